@@ -1,0 +1,139 @@
+"""Public and synthetic data sets, shuffled, split 80/20 and standardised.
+
+The public ones come from Debian packages, which are unpacked (not installed) into
+`benchmarks/data` on first use. Elsewhere, unpack the same packages there yourself.
+"""
+
+import functools
+import gzip
+import subprocess
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn import datasets
+from sklearn.preprocessing import StandardScaler, normalize
+
+HOME = Path(__file__).parent / "data"
+
+# name: (R package, table, label column)
+TABLES = {
+    "dna": ("mlbench", "DNA", "Class"),
+    "ionosphere": ("mlbench", "Ionosphere", "Class"),
+    "letter": ("mlbench", "LetterRecognition", "lettr"),
+    "musk": ("kernlab", "musk", "Class"),
+    "pima": ("mlbench", "PimaIndiansDiabetes", "diabetes"),
+    "satellite": ("mlbench", "Satellite", "classes"),
+    "shuttle": ("mlbench", "Shuttle", "Class"),
+    "sonar": ("mlbench", "Sonar", "Class"),
+    "spam": ("kernlab", "spam", "type"),
+    "vehicle": ("mlbench", "Vehicle", "Class"),
+}
+BUNDLED = ("breast_cancer", "digits", "iris", "wine")
+
+
+class Data(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+
+def _file(package, path):
+    if not (HOME / path).exists():
+        HOME.mkdir(exist_ok=True)
+        subprocess.run(["apt-get", "download", package], cwd=HOME, check=True)
+        for archive in HOME.glob(f"{package}_*.deb"):
+            subprocess.run(["dpkg", "-x", archive, HOME], check=True)
+            archive.unlink()
+    return HOME / path
+
+
+def _table(package, table, label):
+    import rdata
+
+    path = f"usr/lib/R/site-library/{package}/data/{table}.rda"
+    with warnings.catch_warnings(action="ignore"):
+        frame = rdata.read_rda(_file(f"r-cran-{package}", path))[table]
+    y = np.unique(frame.pop(label).astype(str), return_inverse=True)[1]
+    return frame.astype(float).to_numpy(), y
+
+
+def _fashion(part):
+    def read(name, header):
+        path = f"usr/share/datasets/fashion-mnist/{part}-{name}-ubyte.gz"
+        content = gzip.decompress(_file("dataset-fashion-mnist", path).read_bytes())
+        return np.frombuffer(content, np.uint8, offset=header)
+
+    images = read("images-idx3", 16).reshape(-1, 784)
+    return images.astype(float), read("labels-idx1", 8).astype(int)
+
+
+def gaussians(n, d, n_classes=2, distance=3.0, seed=0):
+    """Unit Gaussians whose means lie about `distance` apart."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(n_classes, size=n)
+    X = rng.standard_normal((n, d))
+    X += (rng.standard_normal((n_classes, d)) * distance / np.sqrt(2 * d))[y]
+    return X, y
+
+
+def text(n, d, n_classes=2, words=100, seed=0):
+    """Unit-length tf-idf rows of Zipf-distributed words, some typical of a class."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(n_classes, size=n)
+    columns = np.empty((n, words), np.int32)
+    for label in range(n_classes):
+        odds = np.exp(0.3 * rng.standard_normal(d)) / (np.arange(d) + 10)
+        shape = ((y == label).sum(), words)
+        columns[y == label] = rng.choice(d, shape, p=odds / odds.sum())
+    starts = np.arange(n + 1, dtype=np.int32) * words
+    X = sparse.csr_matrix((np.ones(n * words), columns.ravel(), starts), (n, d))
+    X.sum_duplicates()
+    X.data *= 1 + np.log((1 + n) / (1 + X.getnnz(axis=0)))[X.indices]
+    return normalize(X), y
+
+
+def whole(name):
+    """Return all rows of a set, in their own units.
+
+    The suffix "-2" makes two classes: letters A-M against N-Z, else odd against even.
+    """
+    if name.endswith("-2"):
+        X, y = whole(name.removesuffix("-2"))
+        return X, (y >= 13).astype(int) if name == "letter-2" else y % 2
+    if name in TABLES:
+        return _table(*TABLES[name])
+    if name in BUNDLED:
+        return getattr(datasets, f"load_{name}")(return_X_y=True)
+    if name == "fashion10k":
+        return tuple(part[:12_500] for part in _fashion("train"))
+    return {
+        "tall": lambda: gaussians(1_250_000, 50),
+        "wide": lambda: gaussians(250, 20_000, distance=10.0),
+        "text": lambda: text(25_000, 100_000),
+    }[name]()
+
+
+def split(X, y, standardise=True):
+    """Shuffle, and hold out a fifth of the rows."""
+    order = np.random.default_rng(0).permutation(len(y))
+    train, test = np.split(order, [len(y) * 4 // 5])
+    return _scaled(Data(X[train], y[train], X[test], y[test]), standardise)
+
+
+def _scaled(data, standardise):
+    if not standardise or sparse.issparse(data.X):
+        return data
+    scale = StandardScaler().fit(data.X).transform
+    return data._replace(X=scale(data.X), X_test=scale(data.X_test))
+
+
+@functools.lru_cache(maxsize=1)
+def load(name, standardise=True):
+    """Return a set's training and test rows. "fashion" keeps its published split."""
+    if name == "fashion":
+        return _scaled(Data(*_fashion("train"), *_fashion("t10k")), standardise)
+    return split(*whole(name), standardise)

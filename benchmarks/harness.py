@@ -1,0 +1,111 @@
+"""Timing contenders against each other, and printing the result as Markdown."""
+
+import statistics
+import subprocess
+import sys
+import time
+import tracemalloc
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+OURS = "ours"
+# Idle BLAS and OpenMP threads spin for a while, and would slow the next contender.
+SETTLE = 0.15
+
+
+@dataclass
+class Case:
+    """Calls that do the same work. The one named `OURS` is compared with the best.
+
+    `quality` turns a call's result into a short text. Calls named in `aside` are
+    shown but not counted as peers, because they do not solve the same problem.
+    """
+
+    name: str
+    calls: dict[str, Callable]
+    quality: Callable = lambda result: ""
+    aside: tuple[str, ...] = ()
+
+
+def race(calls, rounds=5, budget=3.0):
+    """Return the median seconds and the result of each call, from interleaved runs.
+
+    A call stops repeating once it has had `budget` seconds. Its first run, which may
+    compile or load code, counts only if it alone used up the budget.
+    """
+    times = {name: [] for name in calls}
+    results = {}
+    for _ in range(rounds + 1):
+        for name, call in calls.items():
+            if sum(times[name]) > budget and (name != OURS or len(times[name]) > 1):
+                continue
+            time.sleep(SETTLE)
+            began = time.perf_counter()
+            while (start := time.perf_counter()) < began + 0.03:
+                results[name] = call()
+                times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(t[1:] or t) for name, t in times.items()}, results
+
+
+def duration(seconds):
+    if seconds >= 1:
+        return f"{seconds:.3g} s"
+    return f"{seconds * 1e3:.3g} ms"
+
+
+def table(title, cases):
+    """Time each case, and print a row for it and a summary of the ratios."""
+    print(f"\n### {title}\n\n| case | ours | peers | ratio |\n|---|---|---|---|")
+    ratios = []
+    for case in cases:
+        with warnings.catch_warnings(action="ignore"):
+            times, results = race(case.calls)
+            cells = {
+                name: f"{duration(seconds)} {case.quality(results[name])}".strip()
+                for name, seconds in times.items()
+            }
+        ours = cells.pop(OURS)
+        ratios.append(min(times[n] for n in cells if n not in case.aside) / times[OURS])
+        peers = "; ".join(f"{name} {cell}" for name, cell in cells.items())
+        print(f"| {case.name} | {ours} | {peers} | {ratios[-1]:.2f}x |", flush=True)
+    mean = statistics.geometric_mean(ratios)
+    print(f"\nGeometric mean {mean:.2f}x, worst {min(ratios):.2f}x.", flush=True)
+
+
+def fitting(name, estimators, data, aside=()):
+    """Return the case of fitting each estimator, with its test accuracy."""
+    return Case(
+        name,
+        {key: lambda e=e: e.fit(data.X, data.y) for key, e in estimators.items()},
+        lambda model: f"({(model.predict(data.X_test) == data.y_test).mean():.3f})",
+        aside,
+    )
+
+
+def predicting(name, estimators, data, n_rows=5000, method="predict"):
+    """Return the case of applying each estimator, once fitted, to test rows."""
+    X = data.X_test[:n_rows]
+    with warnings.catch_warnings(action="ignore"):
+        bound = {
+            k: getattr(e.fit(data.X, data.y), method) for k, e in estimators.items()
+        }
+    return Case(name, {key: lambda call=call: call(X) for key, call in bound.items()})
+
+
+def peak_memory(call):
+    """Return the most megabytes that NumPy and Python held at once during a call."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+def in_new_process(code, env=None):
+    """Run Python code in a fresh interpreter, and return what it prints."""
+    run = subprocess.run(
+        [sys.executable, "-c", code], env=env, check=True, text=True, stdout=-1
+    )
+    return run.stdout.strip()

@@ -1,0 +1,46 @@
+"""The support vector machines to compare with."""
+
+import numpy as np
+from scipy import sparse
+from sklearn.svm import SVC
+
+
+class LibSVM:
+    """LIBSVM's own Python interface, behind `fit` and `predict`."""
+
+    def __init__(self, C, kernel, gamma, options=""):
+        kind = ["linear", "poly", "rbf"].index(kernel)
+        self.options = f"-q -c {C} -t {kind} -g {gamma} -m 200 {options}"
+
+    def fit(self, X, y):
+        from libsvm import svmutil
+
+        self.model = svmutil.svm_train(y, sparse.csr_matrix(X), self.options)
+        return self
+
+    def _predict(self, X, options):
+        from libsvm import svmutil
+
+        return svmutil.svm_predict([], sparse.csr_matrix(X), self.model, options)
+
+    def predict(self, X):
+        return np.array(self._predict(X, "-q")[0])
+
+    def predict_proba(self, X):
+        columns = np.argsort(self.model.get_labels())
+        return np.array(self._predict(X, "-q -b 1")[2])[:, columns]
+
+
+def svm_peers(data, C=1.0, kernel="rbf", gamma=None):
+    """Return SVC, intelex and LIBSVM, by default at this package's gamma="scale"."""
+    from sklearnex.svm import SVC as IntelexSVC
+
+    if gamma is None:
+        X = data.X
+        squares = X.multiply(X) if sparse.issparse(X) else X**2
+        gamma = 1 / float(squares.mean(axis=0).sum() - np.square(X.mean(axis=0)).sum())
+    return {
+        "SVC": SVC(C=C, kernel=kernel, gamma=gamma),
+        "intelex": IntelexSVC(C=C, kernel=kernel, gamma=gamma),
+        "LIBSVM": LibSVM(C, kernel, gamma),
+    }

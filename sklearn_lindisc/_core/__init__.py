@@ -1,0 +1,1 @@
+"""What estimators share: base classes, input preparation, multi-class schemes."""

@@ -1,0 +1,1 @@
+"""Numerical building blocks, and the boundaries to cvxopt, numba and threads."""

@@ -1,0 +1,72 @@
+"""Names for array types, and operations that serve dense and sparse rows alike."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+# A two-dimensional ndarray, or a float64 CSR array with sorted, unique indices.
+Rows: TypeAlias = Any
+
+EPS = float(np.finfo(np.float64).eps)
+
+
+def dense(X: Rows) -> Array:
+    """Return X as a float64 ndarray, without a copy if it is one."""
+    return np.asarray(X if isinstance(X, np.ndarray) else X.toarray(), np.float64)
+
+
+def squared_norms(X: Rows) -> Array:
+    """Return the squared length of each row."""
+    if isinstance(X, np.ndarray):
+        return np.einsum("ij,ij->i", X, X)
+    return X.multiply(X).sum(axis=1)
+
+
+def shift(X: Rows, origin: Array) -> Rows:
+    """Return X - origin in float64; sparse rows fill only where origin is nonzero."""
+    if isinstance(X, np.ndarray):
+        return np.subtract(X, origin, dtype=np.float64, order="C")
+    ones = sparse.csr_array(np.ones((X.shape[0], 1)))
+    shifted = X - ones @ sparse.csr_array(origin[None])
+    shifted.sort_indices()
+    return shifted
+
+
+@dataclass(frozen=True)
+class Centred:
+    """A copy of some rows, moved so that no offset drowns their differences."""
+
+    X: Rows
+    origin: Array  # what was subtracted
+    mean: Array  # of the moved rows: rounding error if dense, else not negligible
+    variance: Array  # exactly zero for a constant column
+
+
+def centre(X: Rows, weights: Array) -> Centred:
+    """Move rows to their weighted mean, as far as their storage allows.
+
+    Of sparse rows, only the columns that are more than half full move. That at most
+    doubles the storage, and in the others the mean is no larger than the spread.
+    """
+    share = weights / weights.sum()
+    if isinstance(X, np.ndarray):
+        origin = _mean(X, share)
+        moved = shift(X, origin)
+        squares = np.einsum("i,ij,ij->j", share, moved, moved)
+    else:
+        full = np.flatnonzero(share @ (X != 0) > 0.5)
+        origin = np.zeros(X.shape[1])
+        origin[full] = _mean(dense(X[:, full]), share)
+        moved = shift(X, origin)
+        squares = share @ moved.multiply(moved)
+    mean = share @ moved
+    return Centred(moved, origin, mean, np.maximum(squares - mean**2, 0.0))
+
+
+def _mean(X: Array, share: Array) -> Array:
+    # Measured from the first row, the mean of a constant column is exact.
+    return X[0] + share @ shift(X, X[0])

@@ -1,0 +1,265 @@
+"""Kernel functions, evaluated a block at a time.
+
+A kernel first turns rows into *points*, a row-indexable form that suits it. Solvers
+ask for blocks and products between points, and never learn which kernel or storage
+gave them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .arrays import Array, Rows, dense, squared_norms
+from .jit import compiled
+from .threads import TILE, spread, tiles
+
+# Exponents come from |x|^2 + |y|^2 - 2 x.y, which loses the digits of the norms.
+# Past this size of term, more than 1e-10 would be lost.
+_CANCELLATION = 5e5
+
+
+class Kernel(ABC):
+    """A symmetric function of two rows."""
+
+    # Whether Mercer's condition holds by construction.
+    definite = False
+
+    def points(self, X: Rows) -> Rows:
+        """Prepare rows for `block`."""
+        return X
+
+    @abstractmethod
+    def block(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
+        """Return K(a, b) for all points a in A and b in B."""
+
+    def diagonal(self, A: Rows) -> Array:
+        """Return K(a, a) for each point."""
+        parts = [A[tile] for tile in tiles(A.shape[0], 64)]
+        return np.concatenate([self.block(part, part).diagonal() for part in parts])
+
+    def single(self, A: Rows) -> Rows:
+        """Return points whose float32 blocks are as fast as rough work allows."""
+        return A
+
+    def matrix(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
+        """Return `block(A, B)`, computed in tiles on the allowed threads."""
+        if out is None:
+            out = np.empty((A.shape[0], B.shape[0]))
+        if out.size <= tile_area(A):
+            return self.block(A, B, out)
+        rows, columns = _grid(A, B)
+        spread(
+            lambda at: self.block(A[at[0]], B[at[1]], out[at]),
+            [(row, column) for row in rows for column in columns],
+        )
+        return out
+
+    def product(self, A: Rows, B: Rows, coef: Array) -> Array:
+        """Return `block(A, B) @ coef` without holding the block."""
+        if A.shape[0] * B.shape[0] <= tile_area(A):
+            return self.block(A, B) @ coef
+        rows, columns = _grid(A, B)
+        parts = [(B[column], coef[column]) for column in columns]
+
+        def strip(row: slice) -> Any:
+            points = A[row]
+            return sum(self.block(points, part) @ factor for part, factor in parts)
+
+        return np.concatenate(spread(strip, rows))
+
+
+def tile_area(A: Rows) -> int:
+    """Return the number of kernel values to compute at once."""
+    # Short rows want their block to stay in cache. For long or sparse ones, the
+    # cost of arranging the operands must be spread over more values.
+    short = isinstance(A, np.ndarray) and A.shape[-1] < 128
+    return TILE if short else 4 * TILE
+
+
+def _grid(A: Rows, B: Rows) -> tuple[list[slice], list[slice]]:
+    area = tile_area(A)
+    height = min(A.shape[0], max(int(area**0.5) // 2, area // B.shape[0]))
+    return tiles(A.shape[0], height), tiles(B.shape[0], area // height)
+
+
+def _store(values: Array, out: Array | None) -> Array:
+    if out is None:
+        return np.array(values, np.float64)
+    out[...] = values
+    return out
+
+
+@dataclass(frozen=True)
+class DotKernel(Kernel):
+    """A function of scale * x.y + h(x) + h(y): linear, poly, rbf or sigmoid.
+
+    A point is (sqrt(scale) * x, h(x), 1). With the last two entries of one operand
+    swapped, a single matrix product gives the whole argument.
+    """
+
+    name: str
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 0.0
+
+    @property
+    def definite(self) -> bool:  # type: ignore[override]
+        return self.name != "sigmoid" and (self.name != "poly" or self.coef0 >= 0)
+
+    def points(self, X: Rows) -> Rows:
+        scale = {"linear": 1.0, "rbf": 2 * self.gamma}.get(self.name, self.gamma)
+        n, d = X.shape
+        if isinstance(X, np.ndarray):
+            points = np.empty((n, d + 2))
+            scaled = np.multiply(X, scale**0.5, out=points[:, :d], dtype=np.float64)
+            tail = points[:, d:]
+        else:
+            scaled, tail = X * scale**0.5, np.empty((n, 2))
+        if self.name == "rbf":
+            tail[:, 0] = -0.5 * squared_norms(scaled)
+        else:
+            tail[:, 0] = 0.0 if self.name == "linear" else self.coef0 / 2
+        tail[:, 1] = 1.0
+        if isinstance(X, np.ndarray):
+            return points
+        return sparse.hstack([scaled, sparse.csr_array(tail)], format="csr")
+
+    def block(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
+        if A.shape[0] <= B.shape[0]:
+            small = _swap_tail(A)
+            out = _inner_products(small, B, out)
+        else:
+            small = _swap_tail(B)
+            out = _inner_products(A, small, out)
+        if self.name == "rbf" and small.shape[0]:
+            # Two points are close only if their norms are, so one side tells.
+            reach = -(small[:, -1] if isinstance(small, np.ndarray) else small).min()
+            if reach > _CANCELLATION:
+                _subtract_close_pairs(A, B, out, reach)
+        return self._link(out)
+
+    def diagonal(self, A: Rows) -> Array:
+        if self.name == "rbf":
+            return np.ones(A.shape[0])
+        coef0 = 0.0 if self.name == "linear" else self.coef0
+        return self._link(squared_norms(A[:, :-2]) + coef0)
+
+    def single(self, A: Rows) -> Rows:
+        if not isinstance(A, np.ndarray):
+            return A
+        # Beyond this, float32 exponents are off by more than 1e-4.
+        far = self.name == "rbf" and A[:, -2].min() < -1e3
+        return A if far else A.astype(np.float32)
+
+    def _link(self, values: Array) -> Array:
+        if self.name == "rbf":
+            return np.exp(values, out=values)
+        if self.name == "sigmoid":
+            return np.tanh(values, out=values)
+        if self.name == "poly":
+            _raise_to(values, self.degree)
+        return values
+
+
+def _raise_to(values: Array, degree: int) -> None:
+    # Repeated squaring is many times faster than np.power.
+    if degree == 0:
+        values[...] = 1
+    elif degree % 2 == 0:
+        values *= values
+        _raise_to(values, degree // 2)
+    elif degree > 1:
+        rest = values * values
+        _raise_to(rest, degree // 2)
+        values *= rest
+
+
+def _swap_tail(A: Rows) -> Rows:
+    swapped = A.copy()
+    if isinstance(A, np.ndarray):
+        swapped[:, -2], swapped[:, -1] = A[:, -1], A[:, -2]
+    else:
+        tail = A.indices >= A.shape[1] - 2
+        swapped.indices[tail] = 2 * A.shape[1] - 3 - A.indices[tail]
+        swapped.has_canonical_format = swapped.has_sorted_indices = False
+    return swapped
+
+
+def _inner_products(A: Rows, B: Rows, out: Array | None) -> Array:
+    if isinstance(A, np.ndarray) and isinstance(B, np.ndarray):
+        return np.matmul(A, B.T, out=out)
+    if isinstance(A, np.ndarray) or isinstance(B, np.ndarray):
+        return _store(A @ B.T, out)
+    # Where a tile is this full, BLAS wins even though it multiplies the zeros.
+    if min(M.nnz / max(M.shape[0] * M.shape[1], 1) for M in (A, B)) > 0.1:
+        return np.matmul(dense(A), dense(B).T, out=out)
+    by_column = B.tocsc()
+    products = np.zeros((A.shape[0], B.shape[0]))
+    _add_sparse_products(
+        (A.data, A.indices, A.indptr),
+        (by_column.data, by_column.indices, by_column.indptr),
+        products,
+    )
+    return products if out is None else _store(products, out)
+
+
+@compiled()
+def _add_sparse_products(
+    by_row: tuple[Array, Array, Array],
+    by_column: tuple[Array, Array, Array],
+    out: Array,
+) -> None:
+    a, a_columns, a_starts = by_row
+    b, b_rows, b_starts = by_column
+    for i in range(out.shape[0]):
+        row = out[i]
+        for p in range(a_starts[i], a_starts[i + 1]):
+            column, value = a_columns[p], a[p]
+            for q in range(b_starts[column], b_starts[column + 1]):
+                row[np.uintp(b_rows[np.uintp(q)])] += value * b[np.uintp(q)]
+
+
+def _subtract_close_pairs(A: Rows, B: Rows, exponents: Array, reach: float) -> None:
+    """Recompute, from differences, the RBF exponents that could matter."""
+    # exp(-40) is below float64's resolution; the rest allows for the error itself.
+    i, j = np.nonzero(exponents > -40 - 1e-13 * reach)
+    for tile in tiles(i.size, TILE // min(A.shape[1], 1024)):
+        differences = (A[i[tile]] - B[j[tile]])[:, :-2]
+        exponents[i[tile], j[tile]] = -0.5 * squared_norms(differences)
+
+
+@dataclass(frozen=True)
+class CallableKernel(Kernel):
+    """The user's function of two sets of rows."""
+
+    function: Callable[[Rows, Rows], Any]
+
+    def block(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
+        shape = (A.shape[0], B.shape[0])
+        if 0 in shape:
+            return _store(np.empty(shape), out)
+        values = self.function(A, B)
+        values = dense(values) if sparse.issparse(values) else np.asarray(values)
+        if values.shape != shape or not np.isfinite(values).all():
+            raise ValueError(
+                f"kernel(A, B) must return finite values of shape {shape}, one for "
+                f"each row of A and of B; it returned shape {values.shape}."
+            )
+        return _store(values, out)
+
+
+@dataclass(frozen=True)
+class PrecomputedKernel(Kernel):
+    """A table of kernel values. Points are row numbers, as a column."""
+
+    table: Array
+
+    def block(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
+        return _store(self.table[A, B[:, 0]], out)
+
+    def diagonal(self, A: Rows) -> Array:
+        return self.table[A[:, 0], A[:, 0]].astype(np.float64)

@@ -1,0 +1,1 @@
+"""Optimisation problems: arrays in, records out. Nothing here warns."""

@@ -1,0 +1,56 @@
+"""Data and estimator discovery that the test modules share."""
+
+import inspect
+
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+from sklearn.base import BaseEstimator, clone
+
+import sklearn_lindisc
+
+# Six points on a line, on which every method has a known answer.
+LINE = np.array([[0.0], [1], [2], [4], [5], [6]])
+SIDES = np.array([0, 0, 0, 1, 1, 1])
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def blobs(seed=0, n=60, d=3, n_classes=2, distance=2.0):
+    """Return unit Gaussian classes of equal size around random centres."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(n) % n_classes
+    centres = rng.standard_normal((n_classes, d)) * distance / np.sqrt(2)
+    return centres[y] + rng.standard_normal((n, d)), y
+
+
+def public_estimators():
+    """Return every public estimator with default parameters, so none is missed."""
+    found = []
+    for name in sklearn_lindisc.__all__:
+        kind = getattr(sklearn_lindisc, name)
+        if inspect.isclass(kind) and issubclass(kind, BaseEstimator):
+            inner = inspect.signature(kind).parameters.get("estimator")
+            if inner is not None and inner.default is inner.empty:
+                found.append(kind(_inner(name)))
+            else:
+                found.append(kind())
+    return found
+
+
+def _inner(wrapper):
+    if wrapper == "MinimumRisk":  # it needs probabilities
+        return sklearn_lindisc.FisherDiscriminant()
+    return sklearn_lindisc.SupportVectorMachine()
+
+
+def every_estimator(having=None):
+    """Run a test on each public estimator, or each that has a parameter or method."""
+    chosen = [e for e in public_estimators() if having is None or hasattr(e, having)]
+    return pytest.mark.parametrize("estimator", chosen, ids=lambda e: type(e).__name__)
+
+
+def scores(estimator, X, y, at=None, **fit_params):
+    """Fit a clone, and return its scores on X or on the rows `at`."""
+    model = clone(estimator).fit(X, y, **fit_params)
+    return model.decision_function(X if at is None else at)
