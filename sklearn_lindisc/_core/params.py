@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 
 def check_option(name: str, value: Any, options: Collection[str]) -> None:
@@ -56,3 +57,11 @@ def check_n_jobs(value: Any) -> None:
     check_number("n_jobs", value, integer=True, also=(None,))
     if value == 0:
         raise ValueError("n_jobs must not be 0; use None for every core, or 1.")
+
+
+def seed_of(random_state: Any) -> int:
+    """Return an integer seed for a `random_state` as scikit-learn understands it."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31))
+    check_number("random_state", random_state, at_least=0, integer=True, also=(None,))
+    return int(random_state)
