@@ -1,0 +1,79 @@
+"""Centring and rescaling columns, and carrying weights back to the given units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Array, Rows, centre, shift
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The map from a row x to `(x - origin) * factor`.
+
+    Sparse rows stay sparse, so they are not fully centred: `mean` is what remains. A
+    method that needs centred rows subtracts it implicitly, whatever the storage.
+    """
+
+    origin: Array
+    factor: Array  # zero for a constant column
+    mean: Array  # of the mapped rows
+
+    @classmethod
+    def identity(cls, n_features: int) -> "Scaling":
+        """Return the map that changes nothing."""
+        return cls(np.zeros(n_features), np.ones(n_features), np.zeros(n_features))
+
+    def apply(self, X: Rows) -> Rows:
+        """Return a mapped copy of some rows, in float64."""
+        return _stretch(shift(X, self.origin), self.factor)
+
+    def to_user(self, coef: Array, intercept: Array) -> tuple[Array, Array]:
+        """Express functions of mapped rows, shaped (..., d) and (...), in x itself."""
+        coef = coef * self.factor
+        return coef, intercept - coef @ self.origin
+
+    def from_user(self, coef: Array, intercept: Array) -> tuple[Array, Array]:
+        """Invert `to_user`. A constant column's weight moves to the intercept."""
+        mapped = np.zeros(coef.shape)
+        np.divide(coef, self.factor, out=mapped, where=self.factor > 0)
+        return mapped, intercept + coef @ self.origin
+
+
+def rescale(
+    X: Rows, weights: Array, *, damp_rare: bool = False
+) -> tuple[Rows, Scaling]:
+    """Return a copy of the rows with columns of unit weighted variance, and the map.
+
+    Unit variance makes the few entries of a rare word huge, p^(-1/2) for a word in a
+    share p of the rows. `damp_rare` makes that p^(-1/4), about its inverse document
+    frequency, and leaves ordinary columns much as they are. Neither way depends on
+    units, offsets or storage.
+    """
+    centred = centre(X, weights)
+    variance, varies = centred.variance, centred.variance > 0
+    scale = np.sqrt(variance)
+    if damp_rare:
+        deviation = _mean_deviation(centred.X, centred.mean, weights / weights.sum())
+        scale[varies] *= np.sqrt(scale[varies] / deviation[varies])
+    factor = np.divide(1.0, scale, out=np.zeros(scale.size), where=varies)
+    scaling = Scaling(centred.origin, factor, centred.mean * factor)
+    return _stretch(centred.X, factor), scaling
+
+
+def _mean_deviation(X: Rows, mean: Array, share: Array) -> Array:
+    if isinstance(X, np.ndarray):
+        return share @ np.abs(X)
+    # Every row deviates by |mean|, except for what its stored entries add.
+    at = mean[X.indices]
+    extra = (np.abs(X.data - at) - np.abs(at)) * share.repeat(np.diff(X.indptr))
+    return np.abs(mean) + np.bincount(X.indices, extra, mean.size)
+
+
+def _stretch(X: Rows, factor: Array) -> Rows:
+    """Multiply the columns in place."""
+    if isinstance(X, np.ndarray):
+        X *= factor
+    else:
+        X.data *= factor[X.indices]
+    return X
