@@ -1,0 +1,225 @@
+"""Class moments: one mergeable value, from which all the closed forms are solved."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array, Rows
+from .scatter import noise_level, pooled_scatter
+from .threads import spread
+from .triangle import factor
+
+# Four gigabytes of float64.
+MOST_VALUES = 2**29
+
+
+def check_size(n_values: float, what: str, remedy: str) -> None:
+    """Raise if an array would be past the size limit."""
+    if n_values > MOST_VALUES:
+        raise ValueError(
+            f"{what} would take {n_values / 2**27:.1f} GiB, past the limit of "
+            f"{MOST_VALUES / 2**27:g} GiB. {remedy}"
+        )
+
+
+@dataclass(frozen=True)
+class ClassMeans:
+    """The weight and mean of each class. A class may be empty."""
+
+    counts: Array  # summed weights
+    sizes: Array  # rows of positive weight
+    origin: Array  # near the data, so that a large offset does not round the means
+    offsets: Array  # the means, less the origin; zero for an empty class
+
+    @cached_property
+    def total(self) -> float:
+        """The summed weight."""
+        return float(self.counts.sum())
+
+    @property
+    def evidence(self) -> Array:
+        """The number of observations in each class, where an estimate needs one.
+
+        Weights count as repeats, but fractions do not make the rows fewer.
+        """
+        return self.counts * max(1.0, self.sizes.sum() / self.total)
+
+    def divisors(self, unbiased: bool) -> Array:
+        """Return what turns each class's scatter into its covariance."""
+        if not unbiased:
+            return self.counts
+        one_row = min(1.0, self.total / self.sizes.sum())
+        return np.maximum(self.counts - one_row, 0.0)
+
+    @cached_property
+    def gaps(self) -> Array:
+        """The class means less the overall mean; zero for an empty class."""
+        gaps = self.offsets - self.counts @ self.offsets / self.total
+        gaps[self.counts == 0] = 0
+        return gaps
+
+    @cached_property
+    def mean(self) -> Array:
+        """The overall mean."""
+        return self.origin + self.counts @ self.offsets / self.total
+
+    @property
+    def within_squares(self) -> Array:
+        """The diagonal of the within-class scatter."""
+        raise NotImplementedError
+
+    @cached_property
+    def total_squares(self) -> Array:
+        """The diagonal of the scatter about the overall mean."""
+        return self.within_squares + self.counts @ self.gaps**2
+
+    @cached_property
+    def noise(self) -> Array:
+        """For each column, the length up to which a variation is rounding error."""
+        return noise_level(self.total_squares, self.counts, self.mean[None])
+
+    def class_squares(self, direction: Array) -> Array:
+        """Return the scatter of each class along a direction."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Moments(ClassMeans):
+    """Class means, and the scatter about them: pooled, or class by class.
+
+    A scatter S is held as a root, any matrix with root.T @ root = S. That keeps the
+    digits which squaring loses, and needs no d x d matrix while the rows are few.
+    """
+
+    roots: list[Array]
+    per_class: bool
+
+    @classmethod
+    def of(
+        cls, X: Rows, codes: Array, weights: Array, n_classes: int, per_class: bool
+    ) -> "Moments":
+        """Measure any number of rows, even none, of classes 0 to n_classes - 1.
+
+        Raises FloatingPointError if X holds values whose squares are not finite.
+        """
+        n, d = X.shape
+        counts = np.bincount(codes, weights, n_classes).astype(np.float64)
+        members = np.bincount(codes, minlength=n_classes)
+        sizes = members
+        if not weights.all():
+            sizes = np.bincount(codes[weights > 0], minlength=n_classes)
+        heights = np.minimum(members if per_class else n, d)
+        _check_roots(int(heights.sum()), d)
+        anchors, offsets = np.zeros((2, n_classes, d))
+        roots = [np.empty((0, d))] * (n_classes if per_class else 1)
+        with np.errstate(invalid="ignore", over="ignore"):
+            if per_class:
+                # NumPy's stable sort of short integers is a radix sort.
+                short = codes.astype(np.min_scalar_type(n_classes))
+                order, ends = short.argsort(kind="stable"), members.cumsum()
+
+                def measure(k: int) -> None:
+                    rows = order[ends[k] - members[k] : ends[k]]
+                    zeros = np.zeros(rows.size, np.int8)
+                    part = pooled_scatter(X, zeros, weights[rows], counts[[k]], rows)
+                    anchors[k], offsets[k] = part.anchors[0], part.offsets[0]
+                    roots[k] = part.root
+
+                # Threads go to the classes if those are many, else to their blocks.
+                even = members.max(initial=0) < n / 4 and n * d * d > 4e6 * n_classes
+                spread(measure, np.flatnonzero(members).tolist(), threaded=even)
+            elif n:
+                part = pooled_scatter(X, codes, weights, counts)
+                anchors, offsets, roots = part.anchors, part.offsets, [part.root]
+        origin = anchors[counts.argmax()].copy() if n_classes else np.zeros(d)
+        offsets += anchors - origin
+        offsets[counts == 0] = 0
+        return cls(counts, sizes, origin, offsets, roots, per_class)
+
+    def merge(self, other: "Moments") -> "Moments":
+        """Return the moments of the rows of both, which list the same classes."""
+        if not (self.total and other.total):
+            return self if self.total else other
+        counts = self.counts + other.counts
+        share = np.divide(other.counts, counts, np.zeros(counts.size), where=counts > 0)
+        steps = other.offsets + (other.origin - self.origin) - self.offsets
+        # The distance between a class's two means adds one row to its root.
+        links = steps * np.sqrt(self.counts * share)[:, None]
+        linked = self.counts * share > 0
+        groups = _groups(counts.size, self.per_class)
+        parts = [
+            (mine, theirs, links[group][linked[group]])
+            for mine, theirs, group in zip(self.roots, other.roots, groups, strict=True)
+        ]
+        d = self.origin.size
+        _check_roots(sum(min(sum(map(len, part)), d) for part in parts), d)
+        merged = replace(
+            self,
+            counts=counts,
+            sizes=self.sizes + other.sizes,
+            offsets=self.offsets + share[:, None] * steps,
+            roots=[np.concatenate(part) for part in parts],
+        )
+        return merged._shortened()
+
+    def _shortened(self) -> "Moments":
+        """Replace each root of more than twice the needed height by a triangle."""
+        roots = list(self.roots)
+        means = self.origin + self.offsets
+        for k, group in enumerate(_groups(len(means), self.per_class)):
+            if len(roots[k]) > 2 * self.origin.size:
+                squares = _column_squares(roots[k])
+                noise = noise_level(squares, self.counts[group], means[group])
+                roots[k] = factor(roots[k], noise).R
+        return replace(self, roots=roots)
+
+    def reindex(self, places: Array, n_classes: int) -> "Moments":
+        """Return the moments in a longer list of classes, where ours are at `places`."""
+
+        def placed(values: Array) -> Array:
+            longer = np.zeros((n_classes, *values.shape[1:]), values.dtype)
+            longer[places] = values
+            return longer
+
+        roots = self.roots
+        if self.per_class:
+            found = dict(zip(places.tolist(), roots, strict=True))
+            empty = np.empty((0, self.origin.size))
+            roots = [found.get(k, empty) for k in range(n_classes)]
+        return replace(
+            self,
+            counts=placed(self.counts),
+            sizes=placed(self.sizes),
+            offsets=placed(self.offsets),
+            roots=roots,
+        )
+
+    def plain(self) -> dict[str, Any]:
+        """Return the fields as arrays and plain values, for `Moments(**plain)`."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def within_squares(self) -> Array:
+        return sum(map(_column_squares, self.roots), np.zeros(self.origin.size))
+
+    def class_squares(self, direction: Array) -> Array:
+        return np.array([np.square(root @ direction).sum() for root in self.roots])
+
+
+def _groups(n_classes: int, per_class: bool) -> list[slice]:
+    """Return, for each root, the classes that it covers."""
+    return [slice(k, k + 1) for k in range(n_classes)] if per_class else [slice(None)]
+
+
+def _column_squares(root: Array) -> Array:
+    return np.einsum("ij,ij->j", root, root)
+
+
+def _check_roots(height: int, d: int) -> None:
+    check_size(
+        height * d,
+        f"The scatter of {d} features",
+        "Reduce the features first, for example with TruncatedSVD.",
+    )

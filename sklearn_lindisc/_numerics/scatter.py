@@ -1,0 +1,180 @@
+"""One threaded pass over some rows, for their class means and pooled scatter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .arrays import EPS, Array, Rows, dense, shift
+from .threads import TILE, checkpoint, cores, spread, tiles
+from .triangle import from_gram
+
+# The shortest residual, relative to its column, that the arithmetic here can tell
+# from zero: `triangle.WEAK` costs three digits, and long sums up to two more.
+RESOLUTION = 1e-11
+# Below this share of nonzeros, sparse products beat BLAS on rows filled with zeros.
+_SPARSE = 0.03
+
+
+def noise_level(squares: Array, counts: Array, means: Array) -> Array:
+    """Return, for each column, the length up to which a variation is rounding error.
+
+    `squares` are the sums of squared deviations. The second term is the rounding of
+    the values themselves, which matters under a large offset.
+    """
+    size = np.sqrt(counts.sum()) * np.abs(means).max(axis=0)
+    return RESOLUTION * np.sqrt(squares) + 4 * EPS * size
+
+
+def class_sums(Z: Rows, codes: Array, weights: Array, n_classes: int) -> Array:
+    """Return the weighted sum of the rows of each class."""
+    if n_classes == 1:
+        return (weights @ Z)[None]
+    if n_classes <= 8:
+        return ((codes == np.arange(n_classes)[:, None]) * weights) @ Z
+    members = (weights, codes, np.arange(codes.size + 1))
+    return dense(sparse.csc_array(members, (n_classes, codes.size)) @ Z)
+
+
+def mostly_full(X: Rows, weights: Array) -> Array:
+    """Mark the sparse columns whose mean could be larger than their spread."""
+    filled = sparse.csr_array((np.ones(X.nnz), X.indices, X.indptr), X.shape)
+    return weights @ filled > weights.sum() / 2
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The means `anchors + offsets`, and root.T @ root: the scatter about them."""
+
+    anchors: Array  # values from the data, so that subtracting them is nearly exact
+    offsets: Array
+    root: Array
+
+
+def pooled_scatter(
+    X: Rows, codes: Array, weights: Array, counts: Array, rows: Array | None = None
+) -> Scatter:
+    """Measure X, or its `rows`, to which `codes` and `weights` then refer.
+
+    Raises FloatingPointError if the sums are not finite.
+    """
+    n, d = codes.size, X.shape[1]
+    blocks = _Blocks(X, codes, weights, counts.size, rows)
+    per_weight = np.divide(1, counts, out=np.zeros(counts.size), where=counts > 0)
+    if n <= d:
+        return _deviations(blocks, per_weight)
+
+    def measure(tile: slice) -> tuple[Array, Array]:
+        Z = blocks.anchored(tile)
+        sums = class_sums(Z, codes[tile], weights[tile], counts.size)
+        return sums, blocks.gram(Z, tile)
+
+    sums, gram = blocks.total(measure)
+    squares = gram.diagonal().copy()
+    if not np.isfinite(squares.sum()):
+        raise FloatingPointError
+    offsets = sums * per_weight[:, None]
+    gram -= sums.T @ offsets
+
+    def gram_of(T: Array) -> Array:
+        centres = offsets @ T
+
+        def project(tile: slice) -> tuple[Array]:
+            residuals = blocks.anchored(tile) @ T - centres[codes[tile]]
+            return (blocks.gram(residuals, tile),)
+
+        return blocks.total(project)[0]
+
+    noise = noise_level(squares, counts, blocks.anchors + offsets)
+    root = from_gram(gram, gram_of, noise, np.sqrt(squares)).R
+    return Scatter(blocks.anchors, offsets, root)
+
+
+def _deviations(blocks: "_Blocks", per_weight: Array) -> Scatter:
+    """With no more rows than columns, the centred rows are the smallest root."""
+    codes, weights = blocks.codes, blocks.weights
+    Z = dense(blocks.anchored(slice(None)))
+    offsets = class_sums(Z, codes, weights, per_weight.size) * per_weight[:, None]
+    for tile in tiles(codes.size, TILE // Z.shape[1]):
+        Z[tile] -= offsets[codes[tile]]
+    if blocks.weighted:
+        Z *= np.sqrt(weights)[:, None]
+    if not np.isfinite(np.vdot(Z, Z)):
+        raise FloatingPointError
+    return Scatter(blocks.anchors, offsets, Z if weights.all() else Z[weights > 0])
+
+
+class _Blocks:
+    """Hands out rows a block at a time, in float64, less their class's anchor."""
+
+    def __init__(
+        self, X: Rows, codes: Array, weights: Array, n_classes: int, rows: Array | None
+    ) -> None:
+        self.X, self.codes, self.weights, self.rows = X, codes, weights, rows
+        self.weighted = bool((weights != 1).any())
+        # Any row will do that has weight. The first few usually hold every class.
+        chosen = np.full(n_classes, -1)
+        for stop in (64 * n_classes, None):
+            candidates = np.flatnonzero(weights[:stop])
+            chosen[codes[candidates]] = candidates
+            if chosen.min() >= 0:
+                break
+        chosen[chosen < 0] = chosen.max()
+        self.anchors = dense(X[chosen if rows is None else rows[chosen]])
+        self.sparse = sparse.issparse(X) and X.nnz < _SPARSE * X.shape[0] * X.shape[1]
+        if self.sparse:
+            full = mostly_full(X if rows is None else X[rows], weights)
+            self.anchors[:] = self.anchors[0] * full
+
+    def anchored(self, tile: slice) -> Rows:
+        """Return a new array of some rows, less their anchors."""
+        block = self.X[tile if self.rows is None else self.rows[tile]]
+        if self.sparse:
+            return shift(block, self.anchors[0]) if self.anchors[0].any() else block
+        if not isinstance(block, np.ndarray):
+            block = block.toarray()
+        if len(self.anchors) == 1:
+            return shift(block, self.anchors[0])
+        Z = self.anchors.take(self.codes[tile], axis=0)
+        return np.subtract(block, Z, out=Z)
+
+    def gram(self, Z: Rows, tile: slice) -> Array:
+        """Return the weighted Z.T @ Z. A dense Z is overwritten."""
+        if self.weighted:
+            roots = np.sqrt(self.weights[tile])[:, None]
+            if isinstance(Z, np.ndarray):
+                Z *= roots
+            else:
+                Z = Z.multiply(roots).tocsr()
+        return dense(Z.T @ Z)
+
+    def total(self, function: Callable[[slice], tuple[Array, ...]]) -> Any:
+        """Add up the arrays that `function` returns for each block."""
+        n, d = self.codes.size, self.X.shape[1]
+        # Short rows should stay in cache; long ones must repay adding a d x d result.
+        size = max(TILE // (2 * d), min(6 * d, 2**22 // d), 256)
+        if self.sparse:
+            size = max(size, 2**20 * self.X.shape[0] // (self.X.nnz + 1))
+        if n <= size:
+            return function(slice(None))
+
+        def add_up(share: slice) -> tuple[Array, ...]:
+            first, *others = (
+                slice(share.start + tile.start, share.start + tile.stop)
+                for tile in tiles(share.stop - share.start, size)
+            )
+            sums = function(first)
+            for tile in others:
+                checkpoint()
+                for total, part in zip(sums, function(tile), strict=True):
+                    total += part
+            return sums
+
+        with cores() as n_threads:
+            shares = tiles(n, -(-n // n_threads) if n * d * (d + 50) > 4e7 else n)
+            return [
+                sum(rest, one)
+                for one, *rest in zip(*spread(add_up, shares), strict=True)
+            ]

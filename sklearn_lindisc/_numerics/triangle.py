@@ -1,0 +1,104 @@
+"""The triangular factor of a matrix Z, at the speed of Z.T @ Z without its loss.
+
+Forming Z.T @ Z squares the condition number. A pivoted Cholesky factorisation shows
+which columns suffer: those that the others nearly explain. Only their residuals are
+formed again from Z, and factored in turn.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from .arrays import Array
+
+# A residual this much shorter than its column has lost six digits by squaring.
+WEAK = 1e-3
+
+
+@dataclass(frozen=True)
+class Triangle:
+    """R with R.T @ R = Z.T @ Z and independent rows; R[:, pivots] is triangular."""
+
+    R: Array
+    pivots: Array  # independent columns of Z, which explain the others
+
+    @property
+    def rank(self) -> int:
+        return self.pivots.size
+
+    def inverse(self) -> Array:
+        """Return W, zero outside the pivot rows, such that Z @ W is orthonormal."""
+        W = np.zeros(self.R.shape[::-1])
+        if self.rank:
+            W[self.pivots] = lapack.dtrtri(self.R[:, self.pivots], overwrite_c=True)[0]
+        return W
+
+    def residuals(self, columns: Array) -> Array:
+        """Return T such that Z @ T is what the pivots leave of some other columns."""
+        T = np.zeros((self.R.shape[1], columns.size))
+        T[columns, np.arange(columns.size)] = 1.0
+        if self.rank and columns.size:
+            square = self.R[:, self.pivots]
+            T[self.pivots] = blas.dtrsm(-1.0, square, self.R[:, columns])
+        return T
+
+    def null_space(self) -> Array:
+        """Return orthonormal columns that span the directions Z sends to zero."""
+        d = self.R.shape[1]
+        if self.rank == d:
+            return np.empty((d, 0))
+        return np.linalg.qr(self.residuals(np.delete(np.arange(d), self.pivots)))[0]
+
+
+def from_gram(
+    gram: Array,
+    gram_of: Callable[[Array], Array],
+    noise: Array,
+    lengths: Array | None = None,
+) -> Triangle:
+    """Factor Z, given Z.T @ Z and a function from T to (Z @ T).T @ (Z @ T).
+
+    A column, or what others leave of it, is zero if it is no longer than its `noise`.
+    If `gram` is a difference, `lengths` are those of the columns before subtracting.
+    """
+    d = len(gram)
+    if lengths is None:
+        lengths = np.sqrt(gram.diagonal())
+    live = lengths > noise
+    # The slope settles ties for the earlier column, where rounding would otherwise.
+    units = np.maximum(lengths, noise / WEAK) * (1 + 1e-9 * np.arange(d))
+    shrink = np.divide(1.0, units, out=np.zeros(d), where=live)
+    scaled = gram * shrink
+    scaled *= shrink[:, None]
+    lower, order, rank, _ = lapack.dpstrf(scaled.T, WEAK**2, True, overwrite_a=True)
+    if rank and lower[0, 0] <= WEAK:  # LAPACK takes the first pivot untested
+        rank = 0
+    order -= 1
+    R = np.triu(lower.T[:rank]).take(order.argsort(), axis=1)
+    R *= units
+    strong = Triangle(R, order[:rank])
+    weak = np.sort(order[rank:])
+    weak = weak[live[weak]]
+    if not weak.size:
+        return strong
+    T = strong.residuals(weak)
+    # The slope must not keep a column that is only just above its noise for ever.
+    floor = np.linalg.norm(T * noise[:, None], axis=0) * (1 if rank else 2)
+    rest = from_gram(gram_of(T), lambda U: gram_of(T @ U), floor)
+    below = np.zeros((rest.rank, d))
+    below[:, weak] = rest.R
+    return Triangle(np.vstack([R, below]), np.append(strong.pivots, weak[rest.pivots]))
+
+
+def factor(Z: Array, noise: Array, ridge: float = 0.0) -> Triangle:
+    """Factor a matrix in memory, with sqrt(ridge) times the identity beneath it."""
+
+    def gram_of(T: Array) -> Array:
+        product = Z @ T
+        return product.T @ product + ridge * (T.T @ T)
+
+    gram = Z.T @ Z
+    gram.flat[:: len(gram) + 1] += ridge
+    return from_gram(gram, gram_of, noise)

@@ -1,0 +1,291 @@
+"""Fisher's linear discriminant."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from ._core.closed_form import (
+    ClosedForm,
+    check_priors,
+    log_of,
+    report_convergence,
+    resolve_priors,
+    solved,
+)
+from ._core.linear import LinearDiscriminant, linear_values
+from ._core.params import check_flag, check_number, check_option
+from ._core.probability import ProbabilityMixin
+from ._numerics.arrays import EPS, Array
+from ._numerics.moments import ClassMeans, check_size
+from ._solvers.fisher import Axes, diagonal_target, fisher_axes, least_error_cut
+
+_THRESHOLDS = ("prior", "midpoint", "mean", "bayes")
+
+
+class FisherDiscriminant(
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    ProbabilityMixin,
+    ClosedForm,
+    LinearDiscriminant,
+):
+    """Fisher's linear discriminant, as a classifier and as a projection.
+
+    The axes maximise the ratio of between-class to within-class scatter. With the
+    defaults this is scikit-learn's ``LinearDiscriminantAnalysis``.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        The number of axes that ``transform`` returns, at most and by default
+        ``min(n_classes - 1, n_features)``. Prediction always uses all of them.
+    threshold : {"prior", "midpoint", "mean", "bayes"}, default="prior"
+        Where to cut between the projected class means. ``"midpoint"`` is halfway;
+        ``"prior"`` moves from there, away from the more probable class; ``"mean"`` is
+        the mean of all rows; ``"bayes"`` is the cut of least error between Gaussians
+        with each class's own variance and prior. The last two need two classes.
+    priors : array-like of shape (n_classes,) or dict, default=None
+        The class probabilities, in the order of ``classes_`` or keyed by label; they
+        are scaled to sum to 1. None means the weighted frequencies.
+    shrinkage : float in [0, 1] or "auto", default=None
+        How far to blend the within-class scatter toward its diagonal. ``"auto"``
+        estimates the best amount. None means 0, unless there are too few rows to
+        invert the scatter; then ``"auto"``. No choice depends on the features' units.
+    unbiased : bool, default=False
+        Whether to divide the scatter by N - n_classes, and not by N.
+    n_jobs : int, default=None
+        The most threads to use. None means every allowed core.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The weights of the log-odds, or of each class's log-probability.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The matching constants.
+    direction_ : ndarray of shape (n_features,)
+        For two classes, ``inv(S_w) @ (means_[1] - means_[0])``, after any shrinkage.
+    threshold_ : float
+        For two classes, ``classes_[1]`` is chosen where ``x @ direction_`` is larger.
+    criterion_ : float
+        For two classes, Fisher's ratio J along ``direction_``.
+    scalings_ : ndarray of shape (n_features, n_components)
+        The axes, scaled to unit within-class variance. An axis along which the class
+        means do not differ is zero.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        Each axis's share of the between-class variance.
+    means_ : ndarray of shape (n_classes, n_features)
+        The class means.
+    xbar_ : ndarray of shape (n_features,)
+        Their mean under the priors, which ``transform`` sends to zero.
+    priors_ : ndarray of shape (n_classes,)
+        The priors used.
+    shrinkage_ : float
+        The shrinkage used.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had string column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_lindisc import FisherDiscriminant
+    >>> X, y = load_iris(return_X_y=True)
+    >>> FisherDiscriminant().fit(X[:100], y[:100]).direction_.round(4)
+    array([-0.0312, -0.1839,  0.2221,  0.3147])
+    >>> FisherDiscriminant().fit_transform(X, y).shape
+    (150, 2)
+    """
+
+    coef_: Array = solved()
+    intercept_: Array = solved()
+    direction_: Array = solved()
+    threshold_: float = solved()
+    criterion_: float = solved()
+    scalings_: Array = solved()
+    explained_variance_ratio_: Array = solved()
+    means_: Array = solved()
+    xbar_: Array = solved()
+    priors_: Array = solved()
+    shrinkage_: float = solved()
+    _between_root: Array = solved()
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        threshold: str = "prior",
+        priors: ArrayLike | dict[Any, float] | None = None,
+        shrinkage: float | str | None = None,
+        unbiased: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.threshold = threshold
+        self.priors = priors
+        self.shrinkage = shrinkage
+        self.unbiased = unbiased
+        self.n_jobs = n_jobs
+
+    def _check_params(self) -> None:
+        check_number(
+            "n_components", self.n_components, at_least=1, integer=True, also=(None,)
+        )
+        check_option("threshold", self.threshold, _THRESHOLDS)
+        check_number(
+            "shrinkage", self.shrinkage, at_least=0, at_most=1, also=(None, "auto")
+        )
+        check_flag("unbiased", self.unbiased)
+
+    def _needs_each_scatter(self) -> bool:
+        return self.threshold == "bayes"
+
+    def _settings(self) -> dict[str, Any]:
+        c = self.classes_.size
+        if c > 2 and self.threshold in ("mean", "bayes"):
+            raise ValueError(
+                f"threshold={self.threshold!r} is a rule for two classes, and y has "
+                f"{c}. Use OneVsOne(FisherDiscriminant(threshold={self.threshold!r}))."
+            )
+        most = min(c - 1, self.n_features_in_)
+        if (self.n_components or most) > most:
+            raise ValueError(
+                f"n_components={self.n_components} is more than "
+                f"min(n_classes - 1, n_features) = {most}."
+            )
+        return {
+            "n_components": int(self.n_components or most),
+            "threshold": self.threshold,
+            "priors": check_priors(self.priors, self.classes_),
+            "shrinkage": self.shrinkage,
+            "unbiased": self.unbiased,
+        }
+
+    def _solve(self, moments: ClassMeans, **settings: Any) -> dict[str, Any]:
+        counts, rule = moments.counts, settings["threshold"]
+        priors = resolve_priors(settings["priors"], counts)
+        axes = fisher_axes(moments, priors, settings["shrinkage"])
+        report_convergence(axes.converged, "Set shrinkage='auto', or raise it.")
+        divisor = float(moments.divisors(settings["unbiased"]).sum()) or moments.total
+        xbar = moments.mean + priors @ moments.gaps
+        fitted = {
+            "means_": moments.origin + moments.offsets,
+            "xbar_": xbar,
+            "priors_": priors,
+            "shrinkage_": axes.shrinkage,
+            **_projection(axes, divisor, settings["n_components"]),
+        }
+        if counts.size == 2:
+            return fitted | _two_classes(moments, axes, priors, divisor, settings)
+        centres = axes.centres - priors @ axes.centres
+        coef = (axes.directions @ (divisor * centres.T)).T
+        odds = log_of(priors if rule == "prior" else 1.0 * (counts > 0))
+        return fitted | {
+            "coef_": coef,
+            "intercept_": odds - divisor / 2 * (centres**2).sum(axis=1) - coef @ xbar,
+            "_between_root": moments.gaps * np.sqrt(counts)[:, None],
+        }
+
+    @property
+    def within_scatter_(self) -> Array:
+        """The (n_features, n_features) scatter about the class means, unshrunk."""
+        self._require_fit()
+        return _squared(np.concatenate(self._merged(self._each_scatter).roots))
+
+    @property
+    def between_scatter_(self) -> Array:
+        """The (n_features, n_features) scatter of the class means.
+
+        For two classes it is the outer product of their difference. For more, it sums
+        that of each mean less the overall mean, times the class's weight.
+        """
+        return _squared(self._between_root)
+
+    @property
+    def _n_features_out(self) -> int:
+        self._require_fit()
+        return self._fitted_settings["n_components"]
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Project rows on Fisher's axes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to project.
+
+        Returns
+        -------
+        projected : ndarray of shape (n_samples, n_components)
+            ``(X - xbar_) @ scalings_``.
+        """
+        axes, offsets = self.scalings_.T, -self.xbar_ @ self.scalings_
+        return self._apply(lambda rows: linear_values(rows, axes, offsets), X)
+
+
+def _squared(root: Array) -> Array:
+    check_size(root.shape[1] ** 2, "A scatter matrix", "Use fewer features.")
+    return root.T @ root
+
+
+def _projection(axes: Axes, divisor: float, n_components: int) -> dict[str, Array]:
+    separations = axes.separations
+    # Smaller separations are rounding error, and so are the directions they give.
+    real = separations[:n_components] > (1e3 * EPS) ** 2 * separations.max(initial=0)
+    k = int(real.sum())
+    scalings = np.zeros((len(axes.directions), n_components))
+    scalings[:, :k] = axes.directions[:, :k] * np.sqrt(divisor)
+    shares = np.zeros(n_components)
+    shares[:k] = separations[:k] / separations.sum()
+    return {"scalings_": scalings, "explained_variance_ratio_": shares}
+
+
+def _two_classes(
+    moments: ClassMeans,
+    axes: Axes,
+    priors: Array,
+    divisor: float,
+    settings: dict[str, Any],
+) -> dict[str, Any]:
+    counts, rule = moments.counts, settings["threshold"]
+    step = axes.centres[1] - axes.centres[0]
+    direction = axes.directions @ step
+    criterion = float(step @ step)  # also the distance between the projected means
+    # Cuts are measured from the projected mean of the first class.
+    if not counts.all() or rule == "prior" or (rule == "bayes" and not priors.all()):
+        cut = criterion / 2 - np.diff(log_of(priors))[0] / divisor
+    elif rule == "midpoint":
+        cut = criterion / 2
+    elif rule == "mean":
+        cut = criterion * counts[1] / moments.total
+    elif criterion:
+        variances = _variances(moments, direction, axes.shrinkage, settings["unbiased"])
+        # A class with no spread along the axis borrows the pooled one.
+        pooled = criterion / divisor
+        variances[variances <= EPS * pooled] = pooled
+        cut = least_error_cut(criterion, variances, priors)
+    else:
+        cut = -np.diff(log_of(priors))[0] / divisor
+    threshold = float(direction @ (moments.origin + moments.offsets[0]) + cut)
+    return {
+        "direction_": direction,
+        "threshold_": threshold,
+        "criterion_": criterion,
+        "coef_": divisor * direction[None],
+        "intercept_": np.array([-divisor * threshold]),
+        "_between_root": np.diff(moments.gaps, axis=0),
+    }
+
+
+def _variances(
+    moments: ClassMeans, direction: Array, shrinkage: float, unbiased: bool
+) -> Array:
+    """Return each class's variance along a direction, shrunk as the scatter was."""
+    divisors = moments.divisors(unbiased)
+    own = moments.class_squares(direction) / np.where(divisors > 0, divisors, np.inf)
+    target = diagonal_target(moments) @ direction**2 / (divisors.sum() or moments.total)
+    return (1 - shrinkage) * own + shrinkage * target

@@ -1,0 +1,129 @@
+"""The minimum-squared-error discriminant."""
+
+from typing import Any
+
+import numpy as np
+
+from ._core.closed_form import ClosedForm, report_convergence, solved
+from ._core.linear import LinearDiscriminant
+from ._core.params import check_number, check_option
+from ._core.progress import Progress
+from ._core.training import TrainingSet
+from ._numerics.arrays import Array
+from ._numerics.moments import ClassMeans
+from ._solvers.ridge import leave_one_out, solve_ridge
+
+
+class LeastSquaresDiscriminant(ClosedForm, LinearDiscriminant):
+    """Linear functions fitted to class targets by least squares.
+
+    Each function has a positive target on its own class and a negative one on the
+    others. With ``targets="ones"`` this is scikit-learn's ``RidgeClassifier``.
+
+    Parameters
+    ----------
+    alpha : float or "auto", default=0.0
+        The ridge penalty on ``coef_``; the intercept is never penalised. At 0, of
+        equally good solutions the shortest on standardised features is taken.
+        ``"auto"`` minimises the leave-one-out squared error, which takes a second
+        pass over the rows and so cannot be used with ``partial_fit``.
+    targets : {"ones", "fisher"}, default="ones"
+        ``"ones"`` aims at +1 and -1. ``"fisher"`` aims at N / N_i with the same
+        signs, which gives Fisher's direction with the ``"mean"`` threshold.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weight of each class's rows. ``partial_fit`` needs a dict.
+    n_jobs : int, default=None
+        The most threads to use. None means every allowed core.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The weights of each function; two classes have one.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The constant of each function.
+    alpha_ : float
+        The penalty used.
+    alphas_ : ndarray of shape (n_alphas,)
+        The penalties tried, if ``alpha="auto"``.
+    loo_errors_ : ndarray of shape (n_alphas,)
+        The mean squared leave-one-out error of each of those.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had string column names.
+
+    Examples
+    --------
+    >>> from sklearn_lindisc import LeastSquaresDiscriminant
+    >>> X, y = [[0], [1], [2], [4], [5], [6]], [0, 0, 0, 1, 1, 1]
+    >>> model = LeastSquaresDiscriminant().fit(X, y)
+    >>> (7 * model.coef_).round(6), (7 * model.intercept_).round(6)
+    (array([[3.]]), array([-9.]))
+    """
+
+    coef_: Array = solved()
+    intercept_: Array = solved()
+    alpha_: float = solved()
+    alphas_: Array = solved()
+    loo_errors_: Array = solved()
+
+    def __init__(
+        self,
+        alpha: float | str = 0.0,
+        *,
+        targets: str = "ones",
+        class_weight: dict[Any, float] | str | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.targets = targets
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+
+    def _check_params(self) -> None:
+        check_number("alpha", self.alpha, at_least=0, also=("auto",))
+        check_option("targets", self.targets, ("ones", "fisher"))
+
+    def _check_streamable(self) -> None:
+        if self.alpha == "auto":
+            raise ValueError(
+                "alpha='auto' needs all rows at once, to leave each one out. For "
+                "batches, pass a number, such as the alpha_ of a fit on a sample."
+            )
+
+    def _settings(self) -> dict[str, Any]:
+        return {"alpha": self.alpha, "targets": self.targets}
+
+    def _fit(self, data: TrainingSet, progress: Progress) -> None:
+        if self.alpha != "auto":
+            return super()._fit(data, progress)
+        moments = self._moments_of(data)
+        # A weight above 1 stands for repeats, of which one is left out.
+        left_out = np.minimum(data.weights, data.class_weights[data.codes])
+        targets = _targets(self.targets, moments.counts)
+        alphas, errors = leave_one_out(
+            moments, targets, data.X, data.codes, data.weights, left_out
+        )
+        best = alphas[errors.argmin()]
+        self._fit_moments(moments, {**self._settings(), "alpha": best})
+        self.alphas_, self.loo_errors_ = alphas, errors
+
+    def _solve(self, moments: ClassMeans, **settings: Any) -> dict[str, Any]:
+        alpha = float(settings["alpha"])
+        targets = _targets(settings["targets"], moments.counts)
+        fit = solve_ridge(moments, targets, alpha)
+        report_convergence(fit.converged, "Scale the features, or raise alpha.")
+        return {"coef_": fit.coef, "intercept_": fit.intercept, "alpha_": alpha}
+
+
+def _targets(kind: str, counts: Array) -> Array:
+    """Return the (n_classes, n_functions) value at which each function aims."""
+    own, rest = np.ones((2, counts.size))
+    if kind == "fisher":
+        total = counts.sum()
+        np.divide(total, counts, out=own, where=counts > 0)
+        np.divide(total, total - counts, out=rest, where=counts < total)
+    targets = np.where(np.eye(counts.size, dtype=bool), own, -rest)
+    return targets[:, 1:] if counts.size == 2 else targets
