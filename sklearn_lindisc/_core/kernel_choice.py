@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.exceptions import PositiveSpectrumWarning
 
 from .._numerics.arrays import Array, Rows
-from .._numerics.kernels import CallableKernel, DotKernel, Kernel
+from .._numerics.kernels import CallableKernel, DotKernel, Kernel, LinearKernel
 from .params import check_number, check_option
 
 KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
@@ -35,6 +35,8 @@ def make_kernel(kernel: Any, gamma: float, degree: int, coef0: float) -> Kernel:
     """Return the kernel for any choice but "precomputed"."""
     if callable(kernel):
         return CallableKernel(kernel)
+    if kernel == "linear":
+        return LinearKernel()
     return DotKernel(kernel, gamma, int(degree), float(coef0))
 
 

@@ -63,3 +63,10 @@ def _dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
         return numba.njit(function, nogil=True, cache=True, **options)
     except RuntimeError:  # a read-only install with no writable cache directory
         return numba.njit(function, nogil=True, **options)
+
+
+def lapack_address(name: str) -> int:
+    """Return the address of a routine in SciPy's LAPACK."""
+    from numba.extending import get_cython_function_address
+
+    return get_cython_function_address("scipy.linalg.cython_lapack", name)

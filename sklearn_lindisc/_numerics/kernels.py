@@ -93,9 +93,30 @@ def _store(values: Array, out: Array | None) -> Array:
     return out
 
 
+class LinearKernel(Kernel):
+    """The plain inner product. Points are the rows."""
+
+    definite = True
+
+    def points(self, X: Rows) -> Rows:
+        return dense(X) if isinstance(X, np.ndarray) else X
+
+    def block(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
+        return _inner_products(A, B, out)
+
+    def diagonal(self, A: Rows) -> Array:
+        return squared_norms(A)
+
+    def single(self, A: Rows) -> Rows:
+        return A.astype(np.float32) if isinstance(A, np.ndarray) else A
+
+    def product(self, A: Rows, B: Rows, coef: Array) -> Array:
+        return A @ (B.T @ coef)
+
+
 @dataclass(frozen=True)
 class DotKernel(Kernel):
-    """A function of scale * x.y + h(x) + h(y): linear, poly, rbf or sigmoid.
+    """A function of scale * x.y + h(x) + h(y): poly, rbf or sigmoid.
 
     A point is (sqrt(scale) * x, h(x), 1). With the last two entries of one operand
     swapped, a single matrix product gives the whole argument.
@@ -111,7 +132,7 @@ class DotKernel(Kernel):
         return self.name != "sigmoid" and (self.name != "poly" or self.coef0 >= 0)
 
     def points(self, X: Rows) -> Rows:
-        scale = {"linear": 1.0, "rbf": 2 * self.gamma}.get(self.name, self.gamma)
+        scale = 2 * self.gamma if self.name == "rbf" else self.gamma
         n, d = X.shape
         if isinstance(X, np.ndarray):
             points = np.empty((n, d + 2))
@@ -122,7 +143,7 @@ class DotKernel(Kernel):
         if self.name == "rbf":
             tail[:, 0] = -0.5 * squared_norms(scaled)
         else:
-            tail[:, 0] = 0.0 if self.name == "linear" else self.coef0 / 2
+            tail[:, 0] = self.coef0 / 2
         tail[:, 1] = 1.0
         if isinstance(X, np.ndarray):
             return points
@@ -145,8 +166,7 @@ class DotKernel(Kernel):
     def diagonal(self, A: Rows) -> Array:
         if self.name == "rbf":
             return np.ones(A.shape[0])
-        coef0 = 0.0 if self.name == "linear" else self.coef0
-        return self._link(squared_norms(A[:, :-2]) + coef0)
+        return self._link(squared_norms(A[:, :-2]) + self.coef0)
 
     def single(self, A: Rows) -> Rows:
         if not isinstance(A, np.ndarray):
@@ -160,8 +180,7 @@ class DotKernel(Kernel):
             return np.exp(values, out=values)
         if self.name == "sigmoid":
             return np.tanh(values, out=values)
-        if self.name == "poly":
-            _raise_to(values, self.degree)
+        _raise_to(values, self.degree)
         return values
 
 
@@ -259,7 +278,19 @@ class PrecomputedKernel(Kernel):
     table: Array
 
     def block(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
-        return _store(self.table[A, B[:, 0]], out)
+        if out is None:
+            out = np.empty((len(A), len(B)))
+        gather(self.table, A.ravel(), B.ravel(), out)
+        return out
 
     def diagonal(self, A: Rows) -> Array:
         return self.table[A[:, 0], A[:, 0]].astype(np.float64)
+
+
+@compiled()
+def gather(table: Array, rows: Array, columns: Array, out: Array) -> None:
+    """Set `out = table[np.ix_(rows, columns)]`, several times faster than NumPy."""
+    for i in range(rows.size):
+        source, target = table[rows[i]], out[i]
+        for j in range(columns.size):
+            target[j] = source[np.uintp(columns[j])]

@@ -1,0 +1,112 @@
+"""Screening the SVM dual for the linear kernel, by Newton steps on the primal.
+
+This is the method of multipliers. With the current multipliers v0 and a stiffness
+sigma, let v = clip(v0 + sigma * (s - X @ w - b), low, high). Newton's method finds
+the (w, b) with w = X.T @ v and sum(v) = 0; then v becomes v0 and sigma grows. Unlike
+pair steps, it is slowed neither by a large C nor by features in unequal units. The
+other symbols are those of `svm_dual`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from .._numerics.arrays import EPS, Array, Rows, dense
+from .._numerics.curvature import cholesky_solver
+from .._numerics.threads import checkpoint
+from .svm_loops import line_search
+
+# With more features than this, conjugate gradients replace the factorisation.
+_FACTORED = 1500
+TUNE = dict(grow=5.0, inner=0.1, cg=0.1)
+
+
+@dataclass(frozen=True)
+class Hyperplane:
+    coef: Array
+    intercept: float
+    sigma: float
+
+
+@dataclass(frozen=True)
+class NewtonResult:
+    plane: Hyperplane
+    n_steps: int
+    converged: bool
+    unbounded: bool  # a hard margin on classes that overlap
+
+
+def screen_by_newton(
+    X: Rows, signs: Array, state: Array, start: Hyperplane, *, tol: float, max_steps: int, stop: Callable[[], bool]
+) -> NewtonResult:
+    """Improve `state` (r, v, low, high) in place until the margins are within `tol`."""
+    r, v, low, high = state
+    w, b, sigma = start.coef.copy(), start.intercept, start.sigma
+    XT = X.T
+    hard = bool(np.isinf(high).any())
+    spread = dense(abs(X).max(axis=0)).ravel() if hard else np.ones(0)
+    t = v + sigma * (signs - X @ w - b)
+    held = np.minimum(np.maximum(t, low), high)
+    inside = held == t
+    n_steps, converged, unbounded = 0, False, False
+    while n_steps < max_steps and not (converged or unbounded):
+        checkpoint()
+        n_steps += 1
+        dw, db = _direction(X[inside], w - XT @ held, -held.sum(), sigma)
+        u = X @ dw
+        u += db
+        length = line_search(t, u, low, high, w @ dw, dw @ dw, sigma)
+        w += length * dw
+        b += length * db
+        held = np.minimum(np.maximum(t, low), high)
+        before, inside = inside, held == t
+        # How far the rows are from their margins, and how far this step moved them.
+        error = np.abs(held - v).max() / sigma
+        moved = max(length, 1.0) * np.abs(u).max()
+        exact = X.shape[1] <= _FACTORED and abs(length - 1) < 1e-6 and (before == inside).all()
+        if exact or moved <= max(TUNE["inner"] * error, tol / 4):
+            v[:] = held
+            converged = error <= tol / 4
+            unbounded = hard and _hulls_meet(XT, v, spread)
+            if stop():
+                break
+            if not converged:
+                sigma *= TUNE["grow"]
+            t = v + sigma * (signs - X @ w - b)
+            held = np.minimum(np.maximum(t, low), high)
+            inside = held == t
+    r[:] = signs - X @ w
+    return NewtonResult(Hyperplane(w, b, sigma), n_steps, converged, unbounded)
+
+
+def _direction(X: Rows, gw: Array, gb: float, sigma: float) -> tuple[Array, float]:
+    """Return the Newton step for gradient (gw, gb), given the rows on the margin."""
+    m, d = X.shape
+    if not m:
+        return -gw, -gb / sigma
+    # Eliminating the intercept centres the rows.
+    XT = X.T
+    mean = XT @ np.full(m, 1 / m)
+    rhs = (gb * mean - gw) / sigma
+    if d <= _FACTORED:
+        scatter = dense(XT @ X)
+        ridge = 8 * EPS * scatter.diagonal()
+        scatter = np.ascontiguousarray(scatter - m * mean * mean[:, None])
+        dw = cholesky_solver(scatter.copy, 1 / sigma, ridge)(rhs)
+    else:
+
+        def times(x: Array) -> Array:
+            checkpoint()
+            scores = X @ x
+            return XT @ (scores - scores.mean()) + x / sigma
+
+        operator = LinearOperator((d, d), times, dtype=np.float64)
+        dw = cg(operator, rhs, rtol=TUNE["cg"], maxiter=200)[0]
+    return dw, -gb / (sigma * m) - mean @ dw
+
+
+def _hulls_meet(XT: Rows, v: Array, spread: Array) -> bool:
+    """Whether v weights the two classes into the same point, in every feature."""
+    return bool((np.abs(XT @ v) <= 1e-11 * np.abs(v).sum() * spread).all())

@@ -1,0 +1,346 @@
+"""The support vector machine."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from ._core import schemes
+from ._core.base import SchemeMixin
+from ._core.kernel_choice import check_kernel_params, make_kernel
+from ._core.linear import GeometryMixin, linear_values
+from ._core.params import check_flag, check_number, check_option
+from ._core.progress import Progress
+from ._core.svm_problem import Problem, table_lines
+from ._core.training import TrainingSet
+from ._numerics.arrays import Array, Rows, dense
+from ._numerics.expansion import Expansion
+from ._numerics.threads import cores, spread
+from ._solvers.svm_dual import DualSolution, Status, largest_block
+from .exceptions import NotSeparableError
+
+_PER_PROBLEM = ("intercept_", "margin_", "dual_objective_", "duality_gap_", "n_iter_")
+
+
+class SupportVectorMachine(SchemeMixin, GeometryMixin):
+    r"""Support vector classifier, solved exactly.
+
+    For each two-class problem, with signs :math:`s_i`, it maximises
+
+    .. math::
+        \sum_i \alpha_i - \frac12 \sum_{i,j} \alpha_i \alpha_j s_i s_j K(x_i, x_j)
+
+    over :math:`0 \le \alpha_i \le C \cdot \text{weight}_i` with
+    :math:`\sum_i \alpha_i s_i = 0`. Parameters shared with
+    :class:`sklearn.svm.SVC` mean the same.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of a margin violation. ``np.inf`` is the hard margin, which raises
+        :class:`NotSeparableError` if the classes overlap.
+    kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, \
+default="rbf"
+        A callable takes two sets of rows and returns their matrix of kernel values.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The scale of "poly", "rbf" and "sigmoid". "scale" is 1 / (sum of the weighted
+        column variances), and "auto" is 1 / n_features.
+    degree : int, default=3
+        The degree of "poly".
+    coef0 : float, default=0.0
+        The constant term of "poly" and "sigmoid".
+    class_weight : dict or "balanced", default=None
+        A factor on C for each label.
+    multi_class : {"ovo", "ovr"}, default="ovo"
+        How more than two classes are split into two-class problems.
+    solver : {"auto", "qp", "smo"}, default="auto"
+        "auto" screens out the multipliers that end on a bound and gives cvxopt the
+        rest. "qp" gives cvxopt the whole dual. Both are exact. "smo" stops after
+        screening, at `tol`.
+    tol : float, default=1e-3
+        The violation of the optimality conditions at which "smo" stops. The exact
+        solvers ignore it.
+    max_iter : int, default=-1
+        The most iterations per problem. With -1 the solver sets its own limits.
+    cache_size : float, default=512
+        Megabytes for kernel values and their factors, shared by all threads.
+    warm_start : bool, default=False
+        Start a refit on the same rows from the last multipliers. It changes the
+        time, not the model.
+    n_jobs : int, default=None
+        The most threads to use. None means all the cores that this process may use.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    support_ : ndarray of shape (n_support,)
+        The rows of X that are support vectors, class by class.
+    support_vectors_ : {ndarray, sparse array} of shape (n_support, n_features)
+        Those rows. For a precomputed kernel it has no columns.
+    n_support_ : ndarray of shape (n_classes,)
+        How many belong to each class.
+    dual_coef_ : ndarray of shape (n_classes - 1, n_support)
+        Multipliers times signs. A support vector's column has one entry for each
+        other class, in order; the later class of a pair is the positive one. For
+        one-vs-rest on more than two classes, there is a row per class instead.
+    intercept_ : ndarray of shape (n_problems,)
+        Problems go by class, or by pair: (0, 1), (0, 2), ..., (1, 2), ...
+    coef_ : ndarray of shape (n_problems, n_features)
+        The weights. Only for the linear kernel.
+    margin_ : ndarray of shape (n_problems,)
+        The width of the margin, 2 / ||w||.
+    dual_objective_ : ndarray of shape (n_problems,)
+        The maximum reached.
+    duality_gap_ : ndarray of shape (n_problems,)
+        (primal - dual) / primal, which bounds the distance from the optimum.
+    n_iter_ : ndarray of shape (n_problems,)
+        Screening steps plus cvxopt's iterations.
+    gamma_ : float
+        The value of gamma in use.
+    n_features_in_ : int
+        The number of features.
+
+    Examples
+    --------
+    >>> from sklearn_lindisc import SupportVectorMachine
+    >>> X, y = [[0, 0], [1, 0], [2, 0], [0, 2]], [1, 1, 0, 0]
+    >>> svm = SupportVectorMachine(kernel="linear", C=float("inf")).fit(X, y)
+    >>> svm.coef_.round(9), svm.intercept_.round(9)
+    (array([[-2., -2.]]), array([3.]))
+    >>> svm.predict([[0.5, 0.5], [2, 2]])
+    array([1, 0])
+    """
+
+    margin_: Array
+    dual_objective_: Array
+    duality_gap_: Array
+    n_iter_: Array
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        kernel: str | Callable[..., Any] = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        *,
+        class_weight: dict[Any, float] | str | None = None,
+        multi_class: str = "ovo",
+        solver: str = "auto",
+        tol: float = 1e-3,
+        max_iter: int = -1,
+        cache_size: float = 512,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.class_weight = class_weight
+        self.multi_class = multi_class
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cache_size = cache_size
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    def _check_params(self) -> None:
+        check_number("C", self.C, above=0, also=(np.inf,))
+        check_kernel_params(self.kernel, self.gamma, self.degree, self.coef0)
+        check_option("solver", self.solver, ("auto", "qp", "smo"))
+        check_number("tol", self.tol, above=0)
+        check_number("max_iter", self.max_iter, above=0, integer=True, also=(-1,))
+        check_number("cache_size", self.cache_size, above=0)
+        check_flag("warm_start", self.warm_start)
+
+    def _fit(self, data: TrainingSet, progress: Progress) -> None:
+        problem = Problem.of(data, self.kernel, self.gamma, self.degree, self.coef0)
+        if self.C == np.inf and problem.merged.contradictory:
+            raise NotSeparableError(
+                "The classes overlap: the same row has two labels. Use a finite C."
+            )
+        splits = schemes.splits(self.multi_class, data.classes.size)
+        memory = self._memory_per_problem(problem, splits)
+        start = self._last_multipliers(data, problem) if self.warm_start else None
+        n_lines = len(splits) if splits[0].negative is None else data.classes.size - 1
+        table = np.zeros((n_lines, problem.points.shape[0]))
+
+        def solve(split: schemes.Split) -> DualSolution:
+            dual, weights = problem.dual(split, memory)
+            index = problem.table_index(split)
+            if start is not None and start.shape == table.shape:
+                dual.start_from(start[index])
+            with progress.task("problem", None) as task:
+                solution = dual.solve(
+                    self.C * weights, self.solver, self.tol, self.max_iter,
+                    lambda: task.step("round"),
+                )
+            self._raise_on_failure(solution, split)
+            table[index] = solution.v
+            return solution
+
+        solutions = spread(solve, splits, threaded=table.shape[1] > 1000)
+        if not progress.stopped:
+            self._warn_if_inexact(solutions)
+        self._keep_support(data, problem, table)
+        self._keep_solutions(problem, solutions)
+
+    def _memory_per_problem(self, problem: Problem, splits: list[schemes.Split]) -> float:
+        memory = self.cache_size * 2**20
+        with cores() as n_threads:
+            share = memory / min(n_threads, len(splits))
+        if self.solver == "qp":
+            counts = np.sort(np.bincount(problem.merged.data.codes))
+            n = int(counts.sum() if splits[0].negative is None else counts[-2:].sum())
+            if n > (most := largest_block(problem.kernel, problem.points.shape[1], share)):
+                raise ValueError(
+                    f"solver='qp' would give cvxopt {n} rows at once, but "
+                    f"cache_size={self.cache_size} MB holds only {most}. Use "
+                    "solver='auto', which is as exact, or raise cache_size."
+                )
+        return share
+
+    def _last_multipliers(self, data: TrainingSet, problem: Problem) -> Array | None:
+        """Return `dual_coef_` by merged row, if it is a feasible start on these data."""
+        if not hasattr(self, "support_") or self.n_support_.size != data.classes.size:
+            return None
+        merged, support = problem.merged, self.support_
+        if not (
+            np.isin(support, merged.source).all()
+            and np.array_equal(data.codes[support], self._support_codes())
+        ):
+            return None
+        table = np.zeros((problem.points.shape[0], len(self.dual_coef_)))
+        np.add.at(table, merged.target[merged.source.searchsorted(support)], self.dual_coef_.T)
+        return table.T
+
+    def _support_codes(self) -> Array:
+        return np.repeat(np.arange(self.n_support_.size), self.n_support_)
+
+    def _raise_on_failure(self, solution: DualSolution, split: schemes.Split) -> None:
+        if solution.status is Status.OVERLAP:
+            raise NotSeparableError(
+                f"No hard margin separates {split.describe(self.classes_)}, to within "
+                "float64's precision. Use a finite C."
+            )
+        if solution.status is Status.IMPRECISE:
+            raise ValueError(
+                f"float64 cannot resolve {split.describe(self.classes_)}: the kernel "
+                "values times C are so large that rounding swamps the scores. Centre "
+                "and scale the features, for example with StandardScaler, or lower C."
+            )
+
+    def _warn_if_inexact(self, solutions: list[DualSolution]) -> None:
+        if gaps := [s.gap for s in solutions if s.status is Status.STOPPED]:
+            message = f"The solver stopped at a duality gap of {max(gaps):.2g}"
+            remedy = "raise max_iter" if self.max_iter > 0 else "raise cache_size"
+        elif (noise := max(s.noise for s in solutions)) > 1e-4:
+            message = f"Rounding leaves errors of about {noise:.1g} in the scores"
+            remedy = "centre them"
+        else:
+            return
+        warnings.warn(
+            f"{message}. Scale the features, {remedy} or lower C.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+
+    def _keep_support(self, data: TrainingSet, problem: Problem, table: Array) -> None:
+        """Share each merged row's multipliers among the caller's rows, by weight."""
+        merged = problem.merged
+        used = table.any(axis=0)[merged.target].nonzero()[0]
+        used = used[data.codes[merged.source[used]].argsort(kind="stable")]
+        support, rows = merged.source[used], merged.target[used]
+        self.support_ = support
+        self.n_support_ = np.bincount(data.codes[support], minlength=data.classes.size)
+        self.dual_coef_ = table[:, rows] * (data.weights[support] / merged.data.weights[rows])
+        if self.kernel == "precomputed":
+            self.support_vectors_ = np.empty((support.size, 0))
+        else:
+            vectors = data.X[support]
+            self.support_vectors_ = dense(vectors) if isinstance(vectors, np.ndarray) else vectors
+
+    def _keep_solutions(self, problem: Problem, solutions: list[DualSolution]) -> None:
+        self.intercept_ = np.array([s.intercept for s in solutions])
+        self.margin_ = np.array([2 / s.norm**0.5 if s.norm > 0 else np.inf for s in solutions])
+        self.dual_objective_ = np.array([s.objective for s in solutions])
+        self.duality_gap_ = np.array([s.gap for s in solutions])
+        self.n_iter_ = np.array([s.n_iter for s in solutions])
+        self.gamma_ = problem.gamma
+        self._kernel = (self.kernel, problem.gamma, self.degree, self.coef0)
+        self._origin = problem.origin
+        vars(self).pop("coef_", None)
+        if self.kernel == "linear":
+            self.coef_ = np.array([s.coef for s in solutions], order="F")
+            self.intercept_ -= self.coef_ @ problem.origin
+        self._prepare_prediction()
+
+    def _prepare_prediction(self) -> None:
+        """Derive from the fitted attributes what prediction needs. It is not pickled."""
+        name = self._kernel[0]
+        self._functions_carry_nan = name == "linear"
+        pairwise = self._scheme == "ovo" and self.classes_.size > 2
+        self._expansion = None if name == "linear" else Expansion(
+            None if name == "precomputed" else make_kernel(*self._kernel),
+            self.support_ if name == "precomputed" else self.support_vectors_,
+            self._origin,
+            self.dual_coef_,
+            self.intercept_,
+            self.n_support_ if pairwise else None,
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        derived = ("_expansion", "_functions_carry_nan")
+        return {k: v for k, v in super().__getstate__().items() if k not in derived}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_kernel" in state:
+            self._prepare_prediction()
+
+    def _functions(self, X: Rows) -> Array:
+        if self._expansion is None:
+            return linear_values(X, self.coef_, self.intercept_)
+        return self._expansion(X)
+
+    def _tile_rows(self, X: Rows) -> int:
+        rows = super()._tile_rows(X)
+        if self._expansion is None:
+            return rows
+        # Enough rows for BLAS, and few enough to give every thread several tiles.
+        return min(max(rows, 256), max(2**19 // self.support_.size, 320))
+
+    def _sub_models(self) -> list["SupportVectorMachine"]:
+        """Return each two-class problem as a machine of its own, on labels 0 and 1."""
+        models, codes = [], self._support_codes()
+        for k, split in enumerate(schemes.splits(self._scheme, self.classes_.size)):
+            signs = split.signs(codes)
+            coef = self.dual_coef_[table_lines(split, codes), np.arange(codes.size)]
+            used = (coef * signs).nonzero()[0]
+            used = used[signs[used].argsort(kind="stable")]
+            model = type(self).__new__(type(self))
+            state = self.__getstate__()
+            state |= {name: state[name][[k]] for name in (*_PER_PROBLEM, "coef_") if name in state}
+            state |= {
+                "classes_": np.arange(2),
+                "support_": self.support_[used],
+                "support_vectors_": self.support_vectors_[used],
+                "n_support_": np.bincount(signs[used] > 0, minlength=2),
+                "dual_coef_": coef[None, used],
+            }
+            model.__setstate__(state)
+            models.append(model)
+        return models
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
