@@ -60,9 +60,7 @@ def separate(X: Rows, signs: Array) -> Separation:
         plane, multipliers = solution
         coef, intercept = scaling.to_user(plane[:-1], plane[-1])
         support = working[multipliers > 0]
-        mixture = _common_point(
-            X[support], signs[support], multipliers[multipliers > 0]
-        )
+        mixture = common_point(X[support], signs[support], multipliers[multipliers > 0])
         if mixture is not None:
             return Separation(False, mixture=np.bincount(support, mixture, n))
         if (signs[working] * (X[working] @ coef + intercept)).min() <= 0:
@@ -109,7 +107,7 @@ def _solve(X: Rows, signs: Array) -> tuple[Array, Array] | None:
     return plane, np.where(multipliers > 1e-12, multipliers / lengths, 0.0)
 
 
-def _common_point(X: Rows, signs: Array, weights: Array) -> Array | None:
+def common_point(X: Rows, signs: Array, weights: Array) -> Array | None:
     """Scale the weights to a mixture of each class; return them if the two coincide."""
     side = (signs > 0).astype(np.intp)
     totals = np.bincount(side, weights, 2)

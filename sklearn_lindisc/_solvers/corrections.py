@@ -1,0 +1,287 @@
+"""The loop that all the error-correcting rules share.
+
+It visits rows in a fixed order, over and over. With one weight vector a, the lead of
+a row is a @ z for z = +-(x, 1). With several, each owned by a class, it is the best
+score of the row's class less the best of any other. A perceptron corrects a lead of
+at most the margin by a step along z; Widrow-Hoff moves every lead toward 1.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._numerics.arrays import Array
+from .._numerics.columns import Prepared
+from .._numerics.jit import compiled
+from .._numerics.threads import checkpoint
+
+# Products in one compiled call: some hundredths of a second, so Ctrl-C is prompt.
+_SLICE = 2**25
+MAX_PATH_BYTES = 2**30
+
+
+class Rule(NamedTuple):
+    """How rows are corrected."""
+
+    rate: float = 1.0
+    margin: float = 0.0
+    period: int = (
+        0  # if positive, the rate is divided by k in the k-th such many visits
+    )
+    squared: bool = False  # Widrow-Hoff
+    batch: bool = False  # corrections take effect at the end of the pass
+    relenting: bool = False  # the margin drops to zero after a pass with no error
+    constant: float = 1.0  # the square of the entry that is appended to each row
+    tie: float = 0.0  # scores this close count as equal, so rounding decides nothing
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Which rows to visit, and what their classes are."""
+
+    rows: Prepared
+    labels: Array  # the class of each row
+    owners: Array  # the class of each weight vector; the earlier one wins a tie
+    order: Array  # the rows of one pass
+    shares: Array  # for each of those visits, a factor on its step
+
+
+class Learner:
+    """Weight vectors under training, shaped (n_vectors, d + 1) with the intercept last.
+
+    The loop keeps each as (v, t, k), which stands for the weights v - k * centre and
+    the intercept t on uncentred rows, so that a correction touches only stored entries.
+
+    The average counts each iterate in proportion to its time, which forgets the poor
+    start. It lags behind the weights by the sum of the steps, each times its time
+    squared, over the present time squared.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        rule: Rule,
+        weights: Array,
+        average: Array | None = None,
+        clock: int = 0,
+        store_path: bool = False,
+    ) -> None:
+        self.problem, self.rule, self.clock = problem, rule, clock
+        self.n_passes = self.n_updates = 0
+        self.clean = False  # whether the last pass corrected nothing
+        self._start = clock
+        self._weights = self._to_loop(weights)
+        self._pending = self._weights.copy() if rule.batch else self._weights
+        self._lag = np.zeros(self._weights.shape)
+        if average is not None:
+            self._lag = (self._weights - self._to_loop(average)) * float(clock) ** 2
+        self._tally = np.zeros((0, 3))  # criterion, errors and corrections, by pass
+        # Room for several times the corrections that a proof of overlap needs.
+        room = 32 * min(weights.size, problem.order.size * len(weights)) + 1024
+        self._log = np.empty(1 << room.bit_length(), np.int64)
+        self._n_logged = 0
+        self._path = [np.empty((0, *weights.shape))] if store_path else None
+
+    def weights(self) -> Array:
+        """Return the present weights."""
+        return self._from_loop(self._weights)
+
+    def average(self) -> Array:
+        """Return the weights averaged over all visits."""
+        return self._from_loop(self._weights - self._lag / max(self.clock, 1.0) ** 2)
+
+    def curve(self) -> Array:
+        """Return the criterion of each pass, summed over its rows as they came."""
+        return self._tally[: self.n_passes, 0]
+
+    def path(self) -> Array | None:
+        """Return the weights after each update, if they were stored."""
+        return None if self._path is None else np.concatenate(self._path)
+
+    def recent(self, count: int) -> Array:
+        """Return the latest corrections, each as row * n_vectors + the rival vector."""
+        first = self._n_logged - min(count, self._n_logged, self._log.size)
+        return self._log[np.arange(first, self._n_logged) % self._log.size]
+
+    def advance(self, n_passes: int) -> None:
+        """Go on until `n_passes` are complete, or one of them corrects nothing."""
+        problem, rows, n = self.problem, self.problem.rows, self.problem.order.size
+        if n_passes > len(self._tally):
+            self._tally = np.concatenate([self._tally, np.zeros((n_passes, 3))])
+        storing = self._path is not None
+        width = rows.X.shape[1] if storing else rows.X.size // rows.X.shape[0]
+        stride = _SLICE // (len(self._weights) * (width + 16)) + 1
+        while self.n_passes < n_passes and not self.clean:
+            checkpoint()
+            done = self.clock - self._start
+            count = min(stride, n_passes * n - done)
+            trail = np.empty((count * storing, *self._weights.shape))
+            done, self._n_logged, n_updates, margin = _visit(
+                *rows.flat,
+                rows.leans,
+                rows.lengths,
+                float(rows.centre @ rows.centre),
+                problem.labels,
+                problem.owners,
+                problem.order,
+                problem.shares,
+                *self.rule,
+                self._weights,
+                self._pending,
+                self._lag,
+                np.empty(len(self._weights)),
+                self._tally,
+                self._log,
+                trail,
+                self._n_logged,
+                self._start,
+                done,
+                done + count,
+            )
+            self.rule = self.rule._replace(margin=margin)
+            self.clock, self.n_passes = self._start + done, done // n
+            self.n_updates += n_updates
+            self.clean = done % n == 0 and not self._tally[self.n_passes - 1, 2]
+            if self._path is not None:
+                self._path.append(self._from_loop(trail[:n_updates]))
+                if self.n_updates * self._weights.nbytes > MAX_PATH_BYTES:
+                    raise ValueError(
+                        f"The path has outgrown {MAX_PATH_BYTES >> 30} GB; lower "
+                        "max_iter or set store_path=False."
+                    )
+
+    def _to_loop(self, weights: Array) -> Array:
+        kept = np.zeros((len(weights), weights.shape[1] + 1))
+        kept[:, :-1] = weights
+        kept[:, -2] -= weights[:, :-1] @ self.problem.rows.centre
+        return kept
+
+    def _from_loop(self, kept: Array) -> Array:
+        weights, centre = kept[..., :-1].copy(), self.problem.rows.centre
+        if not isinstance(self.problem.rows.X, np.ndarray):
+            weights[..., :-1] -= kept[..., -1:] * centre
+            weights[..., -1] += weights[..., :-1] @ centre
+        return weights
+
+
+@compiled(reorder=True)
+def _visit(
+    values: Array,
+    starts: Array,
+    columns: Array,
+    leans: Array,
+    lengths: Array,
+    centre_length: float,
+    labels: Array,
+    owners: Array,
+    order: Array,
+    shares: Array,
+    rate: float,
+    margin: float,
+    period: int,
+    squared: bool,
+    batch: bool,
+    relenting: bool,
+    constant: float,
+    tie: float,
+    W: Array,
+    pending: Array,
+    lag: Array,
+    scores: Array,
+    tally: Array,
+    log: Array,
+    trail: Array,
+    n_logged: int,
+    start: int,
+    done: int,
+    end: int,
+) -> tuple[int, int, int, float]:
+    """Make the visits from `done` to `end`, or to the end of a clean pass."""
+    n, n_vectors, d = order.size, W.shape[0], W.shape[1] - 2
+
+    # These are closures because numba inlines them. A call that passes arrays would
+    # take longer than the product of a short row.
+    def product(i: int, v: int) -> float:
+        total, first = W[v, d] - W[v, d + 1] * leans[i], starts[i]
+        if columns.size:
+            for p in range(first, starts[i + 1]):
+                total += values[p] * W[v, columns[p]]
+        else:
+            for j in range(starts[i + 1] - first):
+                total += values[first + j] * W[v, j]
+        return total
+
+    def add(i: int, target: Array, v: int, step: float) -> None:
+        first = starts[i]
+        if columns.size:
+            for p in range(first, starts[i + 1]):
+                target[v, columns[p]] += step * values[p]
+        else:
+            for j in range(starts[i + 1] - first):
+                target[v, j] += step * values[first + j]
+        target[v, d] += step * (constant - leans[i] + centre_length)
+        target[v, d + 1] += step
+
+    def record(update: int) -> None:
+        for v in range(n_vectors if trail.size else 0):
+            for j in range(d + 2):
+                trail[update, v, j] = W[v, j]
+
+    n_updates = 0
+    while done < end:
+        k, begin = divmod(done, n)
+        stop = min(n, begin + end - done)
+        criterion, errors, corrections = tally[k, 0], tally[k, 1], tally[k, 2]
+        for place in range(begin, stop):
+            i = order[place]
+            own, rival, sign = 0, 0, 1.0
+            if n_vectors == 1:
+                sign = 2.0 * (labels[i] == owners[0]) - 1.0
+                lead = sign * product(i, 0)
+            else:
+                own_score = rival_score = -np.inf
+                for v in range(n_vectors):
+                    score = product(i, v)
+                    if owners[v] == labels[i]:
+                        if score > own_score + tie:
+                            own, own_score = v, score
+                    elif score > rival_score + tie:
+                        rival, rival_score = v, score
+                lead = own_score - rival_score
+            if lead > margin + tie and not squared:
+                continue
+            time = start + k * n + place
+            step = shares[place] * (rate / (time // period + 1) if period else rate)
+            if squared:
+                # A longer step would overshoot this row's target, and could diverge.
+                step = min(step, 1 / (lengths[i] + constant)) * (1 - lead)
+                criterion += shares[place] * (1 - lead) ** 2
+            else:
+                criterion += shares[place] * max(margin - lead, 0.0)
+                log[n_logged & (log.size - 1)] = i * n_vectors + rival
+                n_logged += 1
+            errors += lead <= tie
+            corrections += 1
+            for side in range(min(n_vectors, 2)):
+                v, move = (rival, -step) if side else (own, sign * step)
+                add(i, pending, v, move)
+                if not batch:
+                    add(i, lag, v, move * float(time) ** 2)
+            if not batch:
+                record(n_updates)
+                n_updates += 1
+        tally[k, 0], tally[k, 1], tally[k, 2] = criterion, errors, corrections
+        done += stop - begin
+        if stop < n or not corrections:
+            break
+        if relenting and not errors:
+            margin = 0.0
+        if batch:
+            for v in range(n_vectors):
+                for j in range(d + 2):
+                    lag[v, j] += (pending[v, j] - W[v, j]) * float(start + k * n) ** 2
+                    W[v, j] = pending[v, j]
+            record(n_updates)
+            n_updates += 1
+    return done, n_logged, n_updates, margin

@@ -1,0 +1,84 @@
+"""Deciding when an error-correcting rule has made enough passes.
+
+The decision is taken at passes that double in number, so it costs a bounded share of
+the work, and it does not depend on whether anyone watches.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from .._numerics.arrays import Array
+from .corrections import Learner, Problem, Rule
+from .overlap import Prover
+
+# Called after every pass; true means stop.
+Watcher = Callable[[], bool] | None
+
+# An average needs about this many visits, or this many passes over a small set.
+_ENOUGH_VISITS, _ENOUGH_PASSES = 8000, 32
+
+
+def until_decided(
+    learner: Learner, max_iter: int, tol: float | None, watcher: Watcher
+) -> str:
+    """Train a perceptron; return "separated", "overlap", "max_iter" or "callback"."""
+    prover = Prover(learner)
+    for stopped in _stages(learner, max_iter, watcher):
+        if learner.clean:
+            return "separated"
+        if stopped:
+            return "callback"
+        last, late = learner.n_passes == max_iter, learner.n_passes >= _ENOUGH_PASSES
+        suspect = tol is not None and (last or late or _stalled(learner.curve(), tol))
+        if suspect and prover.attempt(last):
+            return "overlap"
+        if late and learner.rule.relenting:
+            # By now the margin has shaped the weights, and would only delay the end.
+            learner.rule = learner.rule._replace(margin=0.0)
+    return "max_iter"
+
+
+def until_settled(
+    learner: Learner,
+    max_iter: int,
+    tol: float | None,
+    watcher: Watcher,
+    result: Callable[[], Array],
+) -> str:
+    """Train Widrow-Hoff; return "converged", "max_iter" or "callback"."""
+    before = np.inf
+    for stopped in _stages(learner, max_iter, watcher):
+        if stopped:
+            return "callback"
+        if tol is not None:
+            error = _mean_squared_error(learner.problem, result())
+            if min(error, abs(before - error)) <= tol:
+                return "converged"
+            before = error
+    return "max_iter"
+
+
+def _mean_squared_error(problem: Problem, weights: Array) -> float:
+    judge = Learner(problem, Rule(rate=0.0, squared=True), weights)
+    judge.advance(1)
+    return float(judge.curve()[0] / problem.shares.sum())
+
+
+def _stages(learner: Learner, max_iter: int, watcher: Watcher) -> Iterator[bool]:
+    """Advance to each point of decision, and yield whether the watcher said to stop."""
+    visits = 1 if learner.rule.batch else learner.problem.order.size
+    goal = min(max(_ENOUGH_VISITS // visits, 2), _ENOUGH_PASSES)
+    while learner.n_passes < max_iter:
+        goal, stopped = min(goal, max_iter), False
+        while learner.n_passes < goal and not (learner.clean or stopped):
+            learner.advance(learner.n_passes + 1 if watcher else goal)
+            stopped = watcher is not None and watcher()
+        yield stopped
+        goal *= 2
+
+
+def _stalled(curve: Array, tol: float) -> bool:
+    """Say whether doubling the passes lowered the criterion by less than a share."""
+    half = curve.size // 2
+    return curve[half:].mean() >= (1 - tol) * curve[half // 2 : half].mean()

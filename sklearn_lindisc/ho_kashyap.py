@@ -1,0 +1,160 @@
+"""The Ho-Kashyap procedure."""
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ._core.base import SchemeMixin
+from ._core.params import check_flag, check_number
+from ._core.progress import Progress
+from ._core.rule import IterativeLinear, one_or_all
+from ._core.training import TrainingSet
+from ._numerics.scaling import rescale
+from ._numerics.threads import TILE, spread
+from ._solvers.ho_kashyap import ho_kashyap
+
+# Plain steps cost little and often suffice when the classes lie well apart.
+_PLAIN_STEPS = 5
+
+
+class HoKashyap(SchemeMixin, IterativeLinear):
+    """Least squares with adjustable margins: separates the classes or proves overlap.
+
+    With rows z = (x, 1) for ``classes_[1]`` and -(x, 1) for ``classes_[0]`` in a matrix
+    Z, minimise ``||Z a - b||^2`` over the weights a and the margins b. From b = 1,
+    repeat ``a = pinv(Z) b``, ``e = Z a - b`` and ``b += learning_rate * (e + |e|)``.
+    ``Z a > 0`` shows that the classes are separable, and a nonzero ``e <= 0`` that they
+    overlap; the weights then minimise the squared hinge loss.
+
+    Parameters
+    ----------
+    learning_rate : float, default=0.5
+        The rate of the plain steps, above 0 and at most 1.
+    accelerate : bool, default=True
+        After five plain steps, go on by Newton's method, which decides in a few more.
+        False runs the rule as printed, which can take millions.
+    max_iter : int, default=1000
+        The most steps.
+    store_path : bool, default=False
+        Keep the weights after each step in ``path_``.
+    multi_class : {"ovr", "ovo"}, default="ovr"
+        One-vs-rest or one-vs-one, for more than two classes.
+    class_weight : dict or "balanced", default=None
+        A factor on the weights of each class's rows, keyed by label.
+    n_jobs : int, default=None
+        The most threads to use. None means all that are allowed.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    coef_ : ndarray of shape (n_problems, n_features)
+        The weights of each two-class problem, in the units of X.
+    intercept_ : ndarray of shape (n_problems,)
+        The intercepts.
+    verdict_ : str
+        "separable", "overlapping" or "undecided". Like the next three, it is a list
+        with an entry per problem if there are more than two classes.
+    margin_vector_ : ndarray of shape (n_samples,)
+        The final b; NaN for rows that have no weight or no part in the problem.
+    criterion_curve_ : ndarray of shape (n_steps,)
+        ``||Z a - b||^2`` after each step.
+    path_ : ndarray of shape (n_steps, n_features + 1)
+        With `store_path`, the weights after each step in the units of X, intercept
+        last.
+    separated_ : bool
+        Whether the weights classify every training row correctly, with no tie.
+    n_iter_ : int
+        The most steps that a problem took.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had them.
+
+    Examples
+    --------
+    >>> from sklearn_lindisc import HoKashyap
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> HoKashyap().fit(X, [0, 0, 0, 1]).verdict_
+    'separable'
+    >>> HoKashyap().fit(X, [0, 1, 1, 0]).verdict_
+    'overlapping'
+    """
+
+    def __init__(
+        self,
+        *,
+        learning_rate: float = 0.5,
+        accelerate: bool = True,
+        max_iter: int = 1000,
+        store_path: bool = False,
+        multi_class: str = "ovr",
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.learning_rate = learning_rate
+        self.accelerate = accelerate
+        self.max_iter = max_iter
+        self.store_path = store_path
+        self.multi_class = multi_class
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+
+    def _check_params(self) -> None:
+        check_number("learning_rate", self.learning_rate, above=0, at_most=1)
+        check_flag("accelerate", self.accelerate)
+        check_number("max_iter", self.max_iter, at_least=1, integer=True)
+        check_flag("store_path", self.store_path)
+
+    def _fit(self, data: TrainingSet, progress: Progress) -> None:
+        kept = np.flatnonzero(data.weights)
+        used = data if kept.size == data.codes.size else data.take(kept)
+        X, scaling = rescale(used.X, used.weights)
+        splits = self._splits()
+        functions = np.zeros((len(splits), X.shape[1] + 1))
+
+        def snapshot() -> dict[str, Any]:
+            return self._linear(functions)
+
+        def solve(index: int) -> tuple[Any, ...]:
+            signs = splits[index].signs(used.codes)
+            rows = np.flatnonzero(signs)
+            steps = ho_kashyap(
+                X if rows.size == signs.size else X[rows],
+                signs[rows],
+                used.weights[rows],
+                rate=self.learning_rate,
+                n_plain=_PLAIN_STEPS if self.accelerate else np.inf,
+            )
+            curve, path = [], []
+            with progress.task("problem", self.max_iter, snapshot) as task:
+                for step in islice(steps, self.max_iter):
+                    coef, intercept = scaling.to_user(step.coef, step.intercept)
+                    functions[index, :-1], functions[index, -1] = coef, intercept
+                    curve.append(step.criterion)
+                    if self.store_path:
+                        path.append(functions[index].copy())
+                    if task.step("pass", snapshot):
+                        break
+            margins = np.full(data.codes.size, np.nan)
+            margins[kept[rows]] = step.margins
+            return step.verdict, margins, np.array(curve), np.array(path)
+
+        results = spread(solve, range(len(splits)), threaded=X.size > TILE // 4)
+        verdicts, margins, curves, paths = zip(*results, strict=True)
+        vars(self).update(snapshot())
+        self.verdict_ = one_or_all(verdicts)
+        self.margin_vector_ = one_or_all(margins)
+        self.criterion_curve_ = one_or_all(curves)
+        self.n_iter_ = max(curve.size for curve in curves)
+        self.separated_ = self._separates(data)
+        vars(self).pop("path_", None)
+        if self.store_path:
+            self.path_ = one_or_all(paths)
+        remedy = "Raise max_iter" if self.accelerate else "Set accelerate=True"
+        self._warn_unfinished(
+            [verdict == "undecided" and not progress.stopped for verdict in verdicts],
+            f"is undecided after {self.n_iter_} steps (max_iter={self.max_iter}). "
+            f"{remedy}, or ask check_separability whether the classes overlap.",
+        )

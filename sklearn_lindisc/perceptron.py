@@ -1,0 +1,394 @@
+"""The perceptrons: fixed increment, batch, and the linear machine."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ._core.base import SchemeMixin
+from ._core.course import Course
+from ._core.params import check_number
+from ._core.rule import CorrectingRule, RowByRowRule
+from ._core.training import TrainingSet
+from ._numerics.arrays import Array
+from ._solvers.corrections import Learner, Problem, Rule
+from ._solvers.passes import Watcher, until_decided
+
+
+class _Perceptron(CorrectingRule):
+    margin: float | str
+
+    _UNFINISHED = (
+        "reached max_iter before it met the margin on every row or proved that the "
+        "classes overlap. check_separability tells whether they do; if not, raise "
+        "max_iter, or use HoKashyap, which needs far fewer passes."
+    )
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        check_number("learning_rate", self.learning_rate, above=0)
+        check_number("margin", self.margin, at_least=0, also=("auto",))
+
+    def _steps_in_margin(self, course: Course) -> float:
+        """Return the automatic margin, in gains of a typical row from its correction."""
+        return 1.0
+
+    def _rule(self, course: Course, base: Rule) -> Rule:
+        automatic = self.margin == "auto"
+        rule = base._replace(
+            rate=float(self.learning_rate),
+            margin=0.0 if automatic else float(self.margin),
+        )
+        if self.standardize:
+            gain = rule.rate * (course.mean_length() + rule.constant)
+            rule = rule._replace(tie=1e-9 * gain)
+            if automatic:
+                margin = gain * self._steps_in_margin(course)
+                rule = rule._replace(margin=margin, relenting=True)
+        return rule
+
+    def _run(self, learner: Learner, limit: int, watcher: Watcher) -> tuple[str, Array]:
+        reason = until_decided(learner, limit, self.tol, watcher)
+        if reason == "separated":
+            return reason, learner.weights()
+        if reason == "overlap":
+            return reason, learner.average()
+        return reason, self._best_guess(learner)
+
+
+class FixedIncrementPerceptron(SchemeMixin, RowByRowRule, _Perceptron):
+    """The perceptron: add each misclassified row to the weights.
+
+    With z = (x, 1) for ``classes_[1]`` and -(x, 1) for ``classes_[0]``, visit the rows
+    in turn, and when ``a @ z <= margin`` set ``a += learning_rate * z``. Stop after a
+    pass with no correction or, with averaged weights, once the classes are proved to
+    overlap. ``shuffle=False, standardize=False`` runs the rule exactly as printed.
+
+    Parameters
+    ----------
+    margin : float or "auto", default="auto"
+        Rows that lead by no more than this are corrected. With `standardize`, "auto"
+        is about what a correction gains, which generalises better than 0, and drops to
+        0 after a pass with no error or after 32 to 64 passes. Without, "auto" is 0.
+    learning_rate : float, default=1.0
+        The size of a correction.
+    schedule : {"constant", "decreasing"}, default="constant"
+        "decreasing" divides the rate by k in pass k.
+    max_iter : int, default=None
+        The most passes. None means 1000, or on a small set a million visits to rows.
+    tol : float or None, default=0.2
+        When doubling the passes lowers the criterion by less than this share, look for
+        a proof of overlap. Only a proof ends the fit early; None never looks for one.
+    shuffle : bool, default=True
+        Visit the rows in a random order that depends only on their content. If False,
+        visit them as given.
+    standardize : bool, default=True
+        Work on centred, rescaled features (sparse rows stay sparse), and use averaged
+        weights whenever training ends before the classes are separated.
+    store_path : bool, default=False
+        Keep the weights after each correction in ``path_``.
+    multi_class : {"ovr", "ovo"}, default="ovr"
+        One-vs-rest or one-vs-one, for more than two classes.
+    class_weight : dict or "balanced", default=None
+        A factor on the weights of each class's rows, keyed by label.
+    n_jobs : int, default=None
+        The most threads to use. None means all that are allowed.
+    random_state : int, RandomState or None, default=0
+        The seed of the order of the rows.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    coef_ : ndarray of shape (n_problems, n_features)
+        The weights of each two-class problem, in the units of X.
+    intercept_ : ndarray of shape (n_problems,)
+        The intercepts.
+    separated_ : bool
+        Whether these weights classify every training row correctly, with no tie.
+    stop_reason_ : str
+        "separated", "overlap", "max_iter", "callback" or "partial_fit". Like the next
+        two, it is a list with an entry per problem if there are more than two classes.
+    criterion_curve_ : ndarray of shape (n_passes,)
+        For each pass, the sum of ``margin - a @ z`` over the corrected rows.
+    path_ : ndarray of shape (n_corrections, n_features + 1)
+        With `store_path`, the weights after each correction in the units of X,
+        intercept last.
+    n_iter_ : int
+        The most passes that a problem took.
+    n_updates_ : int
+        The number of corrections, over all problems.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had them.
+
+    Examples
+    --------
+    >>> from sklearn_lindisc import FixedIncrementPerceptron
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [1, 1, 0, 0]
+    >>> rule = FixedIncrementPerceptron(shuffle=False, standardize=False).fit(X, y)
+    >>> rule.coef_, rule.intercept_, rule.n_updates_, rule.separated_
+    (array([[-2.,  0.]]), array([1.]), 5, True)
+    """
+
+    def __init__(
+        self,
+        *,
+        margin: float | str = "auto",
+        learning_rate: float = 1.0,
+        schedule: str = "constant",
+        max_iter: int | None = None,
+        tol: float | None = 0.2,
+        shuffle: bool = True,
+        standardize: bool = True,
+        store_path: bool = False,
+        multi_class: str = "ovr",
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.margin = margin
+        self.learning_rate = learning_rate
+        self.schedule = schedule
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.standardize = standardize
+        self.store_path = store_path
+        self.multi_class = multi_class
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+
+class BatchPerceptron(SchemeMixin, _Perceptron):
+    """Gradient descent on the perceptron criterion.
+
+    With z = (x, 1) for ``classes_[1]`` and -(x, 1) for ``classes_[0]``, each pass adds
+    ``learning_rate`` times the sum of all z with ``a @ z <= margin`` to the weights a.
+    It stops when there is none or, with averaged weights, once the classes are proved
+    to overlap. ``standardize=False`` runs the rule exactly as printed.
+
+    Parameters
+    ----------
+    margin : float or "auto", default="auto"
+        Rows that lead by no more than this are corrected. With `standardize`, "auto"
+        is about what a correction gains, which generalises better than 0, and drops to
+        0 after a pass with no error or after 32 to 64 passes. Without, "auto" is 0.
+    learning_rate : float, default=1.0
+        The size of a correction.
+    schedule : {"constant", "decreasing"}, default="constant"
+        "decreasing" divides the rate by k in pass k.
+    max_iter : int, default=None
+        The most passes. None means 1000, or on a small set a million visits to rows.
+    tol : float or None, default=0.2
+        When doubling the passes lowers the criterion by less than this share, look for
+        a proof of overlap. Only a proof ends the fit early; None never looks for one.
+    standardize : bool, default=True
+        Work on centred, rescaled features (sparse rows stay sparse), and use averaged
+        weights whenever training ends before the classes are separated.
+    store_path : bool, default=False
+        Keep the weights after each correction in ``path_``.
+    multi_class : {"ovr", "ovo"}, default="ovr"
+        One-vs-rest or one-vs-one, for more than two classes.
+    class_weight : dict or "balanced", default=None
+        A factor on the weights of each class's rows, keyed by label.
+    n_jobs : int, default=None
+        The most threads to use. None means all that are allowed.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    coef_ : ndarray of shape (n_problems, n_features)
+        The weights of each two-class problem, in the units of X.
+    intercept_ : ndarray of shape (n_problems,)
+        The intercepts.
+    separated_ : bool
+        Whether these weights classify every training row correctly, with no tie.
+    stop_reason_ : str
+        "separated", "overlap", "max_iter" or "callback". Like the next two, it
+        is a list with an entry per problem if there are more than two classes.
+    criterion_curve_ : ndarray of shape (n_passes,)
+        For each pass, the sum of ``margin - a @ z`` over the corrected rows.
+    path_ : ndarray of shape (n_corrections, n_features + 1)
+        With `store_path`, the weights after each correction in the units of X,
+        intercept last.
+    n_iter_ : int
+        The most passes that a problem took.
+    n_updates_ : int
+        The number of corrections, over all problems.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had them.
+
+    Examples
+    --------
+    >>> from sklearn_lindisc import BatchPerceptron
+    >>> rule = BatchPerceptron().fit([[5], [6], [7], [8]], [0, 0, 1, 1])
+    >>> rule.predict([[6], [7]]), rule.stop_reason_
+    (array([0, 1]), 'separated')
+    """
+
+    _BATCH = True
+
+    def __init__(
+        self,
+        *,
+        margin: float | str = "auto",
+        learning_rate: float = 1.0,
+        schedule: str = "constant",
+        max_iter: int | None = None,
+        tol: float | None = 0.2,
+        standardize: bool = True,
+        store_path: bool = False,
+        multi_class: str = "ovr",
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.margin = margin
+        self.learning_rate = learning_rate
+        self.schedule = schedule
+        self.max_iter = max_iter
+        self.tol = tol
+        self.standardize = standardize
+        self.store_path = store_path
+        self.multi_class = multi_class
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+
+    def _steps_in_margin(self, course: Course) -> float:
+        # A step sums many rows, and its noise grows as the root of their number.
+        return float(np.sqrt(course.shares.sum())) / 2
+
+
+class LinearMachine(RowByRowRule, _Perceptron):
+    """A perceptron with one function per class, trained jointly.
+
+    The largest function decides, so no region is ambiguous. When a row x of class i
+    leads its best rival j by at most `margin`, set ``a_i += learning_rate * (x, 1)``
+    and ``a_j -= learning_rate * (x, 1)``. Stop after a pass with no correction or, with
+    averaged weights, once it is proved that no linear machine separates the classes.
+    ``shuffle=False, standardize=False`` runs the rule exactly as printed.
+
+    Parameters
+    ----------
+    margin : float or "auto", default="auto"
+        Rows that lead by no more than this are corrected. With `standardize`, "auto"
+        is about what a correction gains, which generalises better than 0, and drops to
+        0 after a pass with no error or after 32 to 64 passes. Without, "auto" is 0.
+    learning_rate : float, default=1.0
+        The size of a correction.
+    schedule : {"constant", "decreasing"}, default="constant"
+        "decreasing" divides the rate by k in pass k.
+    max_iter : int, default=None
+        The most passes. None means 1000, or on a small set a million visits to rows.
+    tol : float or None, default=0.2
+        When doubling the passes lowers the criterion by less than this share, look for
+        a proof of overlap. Only a proof ends the fit early; None never looks for one.
+    shuffle : bool, default=True
+        Visit the rows in a random order that depends only on their content. If False,
+        visit them as given.
+    standardize : bool, default=True
+        Work on centred, rescaled features (sparse rows stay sparse), and use averaged
+        weights whenever training ends before the classes are separated.
+    store_path : bool, default=False
+        Keep the weights after each correction in ``path_``.
+    class_weight : dict or "balanced", default=None
+        A factor on the weights of each class's rows, keyed by label.
+    n_jobs : int, default=None
+        The most threads to use. None means all that are allowed.
+    random_state : int, RandomState or None, default=0
+        The seed of the order of the rows.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    coef_ : ndarray of shape (n_classes, n_features) or (1, n_features)
+        The weights, in the units of X. For two classes, the difference a_1 - a_0.
+    intercept_ : ndarray of shape (n_classes,) or (1,)
+        The intercepts.
+    separated_ : bool
+        Whether these weights classify every training row correctly, with no tie.
+    stop_reason_ : str
+        "separated", "overlap", "max_iter", "callback" or "partial_fit".
+    n_iter_ : int
+        The number of passes.
+    n_updates_ : int
+        The number of corrections.
+    criterion_curve_ : ndarray of shape (n_iter_,)
+        For each pass, the sum of ``margin - lead`` over the corrected rows.
+    path_ : ndarray of shape (n_updates_, n_classes, n_features + 1)
+        With `store_path`, the weights after each correction in the units of X,
+        intercept last. For two classes, of shape (n_updates_, n_features + 1).
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had them.
+
+    Examples
+    --------
+    >>> from sklearn_lindisc import LinearMachine
+    >>> X, y = [[0], [1], [4], [5], [8], [9]], ["a", "a", "b", "b", "c", "c"]
+    >>> LinearMachine().fit(X, y).predict([[0.5], [4.5], [8.5]]).tolist()
+    ['a', 'b', 'c']
+    """
+
+    def __init__(
+        self,
+        *,
+        margin: float | str = "auto",
+        learning_rate: float = 1.0,
+        schedule: str = "constant",
+        max_iter: int | None = None,
+        tol: float | None = 0.2,
+        shuffle: bool = True,
+        standardize: bool = True,
+        store_path: bool = False,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.margin = margin
+        self.learning_rate = learning_rate
+        self.schedule = schedule
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.standardize = standardize
+        self.store_path = store_path
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _n_tasks(self, data: TrainingSet) -> int:
+        return 1
+
+    def _steps_in_margin(self, course: Course) -> float:
+        return 2.0  # a correction moves two functions
+
+    def _problems(self, course: Course) -> list[Callable[[], Problem]]:
+        owners = np.arange(self.classes_.size)
+        if self.shuffle:
+            # Ties go to the class that comes first in the data, not to a name.
+            firsts = np.full(owners.size, course.codes.size)
+            np.minimum.at(firsts, course.codes, np.arange(course.codes.size))
+            owners = firsts.argsort(kind="stable")
+        problem = Problem(
+            course.rows, course.codes, owners, course.order, course.shares
+        )
+        return [lambda: problem]
+
+    def _own(self, problem: Problem) -> Array:
+        return problem.owners
+
+    def _vectors(self, functions: Array) -> Array:
+        if len(functions) == 1:
+            functions = np.array([[-0.5], [0.5]]) * functions
+        return functions[None]
+
+    def _functions_of(self, vectors: Array) -> Array:
+        return np.diff(vectors, axis=-2) if self.classes_.size == 2 else vectors
