@@ -19,7 +19,8 @@ from ._core.params import check_flag, check_number, check_option
 from ._core.probability import ProbabilityMixin
 from ._numerics.arrays import EPS, Array
 from ._numerics.moments import ClassMeans, check_size
-from ._solvers.fisher import Axes, diagonal_target, fisher_axes, least_error_cut
+from ._solvers.fisher import Axes, fisher_axes, least_error_cut
+from ._solvers.regularisation import diagonal_target
 
 _THRESHOLDS = ("prior", "midpoint", "mean", "bayes")
 

@@ -176,7 +176,7 @@ class Moments(ClassMeans):
         return replace(self, roots=roots)
 
     def reindex(self, places: Array, n_classes: int) -> "Moments":
-        """Return the moments in a longer list of classes, where ours are at `places`."""
+        """Return the moments for more classes, among which these are at `places`."""
 
         def placed(values: Array) -> Array:
             longer = np.zeros((n_classes, *values.shape[1:]), values.dtype)

@@ -35,6 +35,11 @@ class Triangle:
             W[self.pivots] = lapack.dtrtri(self.R[:, self.pivots], overwrite_c=True)[0]
         return W
 
+    def in_order(self) -> Array:
+        """Return a factor that is triangular as it stands, if the rank is full."""
+        ordered = (self.pivots[1:] > self.pivots[:-1]).all()
+        return self.R if ordered else np.linalg.qr(self.R, mode="r")
+
     def residuals(self, columns: Array) -> Array:
         """Return T such that Z @ T is what the pivots leave of some other columns."""
         T = np.zeros((self.R.shape[1], columns.size))
@@ -64,9 +69,20 @@ def from_gram(
     If `gram` is a difference, `lengths` are those of the columns before subtracting.
     """
     d = len(gram)
+    if not d:
+        return Triangle(gram, np.arange(0))
     if lengths is None:
         lengths = np.sqrt(gram.diagonal())
     live = lengths > noise
+    if live.all():
+        # Pivoting is slower, and is needed only if the columns are ill-conditioned.
+        lower, failed = lapack.dpotrf(gram.T, lower=True)
+        if (
+            not failed
+            and (lower.diagonal() > np.maximum(WEAK * lengths, noise)).all()
+            and lapack.dtrcon(lower / lengths[:, None], "I", "L")[0] > WEAK / d
+        ):
+            return Triangle(lower.T, np.arange(d))
     # The slope settles ties for the earlier column, where rounding would otherwise.
     units = np.maximum(lengths, noise / WEAK) * (1 + 1e-9 * np.arange(d))
     shrink = np.divide(1.0, units, out=np.zeros(d), where=live)

@@ -11,10 +11,14 @@ from .._numerics.sparse_moments import SparseMoments
 from .._numerics.triangle import factor
 from . import iterative
 from .frames import Frame, frame_of, inverse_lengths, least_norm_inverse
-
-# A direction that has no within-class spread is given this share of its between-class
-# spread: enough to overrule the others, and leave them ten digits.
-_SHARP = 1e-3
+from .regularisation import (
+    diagonal_target,
+    freedom_of,
+    lacks_rows,
+    oracle_shrinkage,
+    sharp_directions,
+    spreads_within,
+)
 
 
 @dataclass(frozen=True)
@@ -28,29 +32,6 @@ class Axes:
     converged: bool
 
 
-def spreads_within(moments: ClassMeans) -> Array:
-    """Mark the features that vary within some class."""
-    return np.sqrt(moments.within_squares) > moments.noise
-
-
-def diagonal_target(moments: ClassMeans) -> Array:
-    """Return the diagonal scatter to shrink toward, which has no zero but constants.
-
-    A feature that varies only between classes gets one row's share of that scatter.
-    """
-    one_row = moments.total_squares / moments.evidence.sum()
-    return np.where(spreads_within(moments), moments.within_squares, one_row)
-
-
-def oracle_shrinkage(off_diagonal: float, p: int, freedom: float) -> float:
-    """Return the oracle-approximating shrinkage of Chen et al. for p x p correlations.
-
-    `off_diagonal` is the sum of the squared correlations between different features.
-    """
-    sampling = (off_diagonal + p + p * p) / (freedom + 1)
-    return sampling / off_diagonal if off_diagonal > sampling else 1.0
-
-
 def fisher_axes(
     moments: ClassMeans, priors: Array, shrinkage: float | str | None
 ) -> Axes:
@@ -60,7 +41,7 @@ def fisher_axes(
     """
     scale = inverse_lengths(moments, diagonal_target(moments))
     p = int(spreads_within(moments).sum())
-    freedom = moments.evidence.sum() - np.count_nonzero(moments.counts)
+    freedom = freedom_of(moments)
     converged = True
     if iterative.is_large(moments, scale):
         assert isinstance(moments, SparseMoments)
@@ -76,12 +57,7 @@ def fisher_axes(
         if shrinkage != "auto":
             amount = float(shrinkage or 0)
             W, rank = _whitener(frame, moments.counts, amount)
-            # A low rank also gives away rows that are few but repeated.
-            if (
-                shrinkage is None
-                and rank < W.shape[1]
-                and (freedom < p or 2 * rank < p)
-            ):
+            if shrinkage is None and rank < W.shape[1] and lacks_rows(moments, rank):
                 shrinkage = "auto"
         if shrinkage == "auto":
             correlations = frame.within.T @ frame.within
@@ -109,18 +85,12 @@ def _whitener(frame: Frame, counts: Array, shrinkage: float) -> tuple[Array, int
     Directions in which nothing varies are left out. Those in which only the class
     means vary come last, as if the classes were very narrow there.
     """
-    if not frame.noise.size:
-        return np.empty((0, 0)), 0
-    triangle = factor(frame.within * np.sqrt(1 - shrinkage), frame.noise, shrinkage)
+    within = frame.within * np.sqrt(1 - shrinkage) if shrinkage else frame.within
+    triangle = factor(within, frame.noise, shrinkage)
     null = triangle.null_space()
+    sharp, widths = sharp_directions(frame, null, counts)
     W = least_norm_inverse(triangle, null)
-    if null.size:
-        between = (frame.gaps * np.sqrt(counts)[:, None]) @ null
-        _, lengths, turn = np.linalg.svd(between, full_matrices=False)
-        sharp = null @ turn.T
-        real = lengths > np.linalg.norm(null * frame.noise[:, None])
-        W = np.hstack([W, sharp[:, real] / (_SHARP * lengths[real])])
-    return W, triangle.rank
+    return np.hstack([W, sharp / widths]), triangle.rank
 
 
 def least_error_cut(distance: float, variances: Array, priors: Array) -> float:

@@ -85,13 +85,10 @@ def solution_frame(
     gaps = moments.gaps * scale
     # The means are dependent, so one class can be left out.
     others = np.delete(np.arange(len(gaps)), moments.counts.argmax())
-    span = np.zeros((scale.size, others.size))
-    converged = True
+    span, converged = gaps[others].T, True
     if np.isfinite(ridge):
         within = _Products.of(moments, scale)
-        span, converged = _solve(within, gaps, moments.counts, ridge, gaps[others].T)
-    else:
-        span = gaps[others].T
+        span, converged = _solve(within, gaps, moments.counts, ridge, span)
     axes, lengths, _ = np.linalg.svd(_unit_columns(span), full_matrices=False)
     axes = axes[:, lengths > _TOLERANCE]
     root = moments.deviations(axes * scale[:, None])

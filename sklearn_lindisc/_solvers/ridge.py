@@ -36,11 +36,9 @@ def solve_ridge(moments: ClassMeans, targets: Array, alpha: float) -> Regression
         frame = frame_of(moments, scale)
     level = moments.counts @ targets / moments.total
     weights = frame.gaps.T @ (moments.counts[:, None] * (targets - level))
-    if weights.size:
-        triangle = frame.total(moments.counts, alpha)
-        W = least_norm_inverse(triangle, triangle.null_space())
-        weights = W @ (W.T @ weights)
-    coef = frame.lift(weights).T
+    triangle = frame.total(moments.counts, alpha)
+    W = least_norm_inverse(triangle, triangle.null_space())
+    coef = frame.lift(W @ (W.T @ weights)).T
     return Regression(coef, level - coef @ moments.mean, converged)
 
 

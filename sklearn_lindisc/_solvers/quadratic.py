@@ -1,0 +1,262 @@
+"""A Gaussian for each class, regularised as by Friedman (1989).
+
+With C_i a class's covariance, C the pooled one and D its diagonal,
+
+    B_i = (1 - pooling) C_i + pooling C
+    Sigma_i = (1 - shrinkage) B_i + shrinkage t_i D
+
+where t_i is the mean of diag(B_i) / D.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._numerics.arrays import Array, Rows, dense
+from .._numerics.moments import ClassMeans, check_size
+from .._numerics.threads import spread, tiles
+from .._numerics.triangle import Triangle, factor, from_gram
+from .frames import Frame, frame_of, inverse_lengths
+from .regularisation import (
+    diagonal_target,
+    lacks_rows,
+    oracle_shrinkage,
+    sharp_directions,
+    spreads_within,
+)
+
+# Rows of a triangle to multiply at once: few enough to skip most of its zeros.
+BAND = 96
+
+
+@dataclass(frozen=True)
+class Gaussians:
+    """Squared Mahalanobis distances, as |whiteners[i] @ (1, z)|^2 for coordinates z.
+
+    z is `(x - mean)[columns]`. With fewer rows than features it is that times `scale`
+    times `basis`, and what the basis misses adds its squared length times `outside`.
+    """
+
+    mean: Array
+    columns: Array
+    scale: Array
+    basis: Array | None
+    whiteners: Array  # (c, r, 1 + r), lower triangular after the first column
+    outside: Array
+    log_determinants: Array
+
+    def distances(self, X: Rows) -> Array:
+        """Return the (n_classes, n) squared distances."""
+        c, r, _ = self.whiteners.shape
+        X = X if isinstance(X, np.ndarray) else dense(X)
+        mean = self.mean
+        if self.columns.size < mean.size:
+            X, mean = X[:, self.columns], mean[self.columns]
+        Z = np.empty((len(X), 1 + r))
+        Z[:, 0] = 1
+        if self.basis is None:
+            np.subtract(X, mean, out=Z[:, 1:])
+            squares = np.zeros((c, len(X)))
+        else:
+            scaled = (X - mean) * self.scale
+            Z[:, 1:] = inside = scaled @ self.basis
+            missed = np.vecdot(scaled, scaled) - np.vecdot(inside, inside)
+            squares = self.outside[:, None] * np.maximum(missed, 0)
+        for band in tiles(r, BAND):
+            width = 1 + band.stop
+            U = self.whiteners[:, band, :width] @ Z[:, :width].T
+            squares += np.einsum("khn,khn->kn", U, U)
+        return squares
+
+    def precision_times(self, k: int, V: Array) -> Array:
+        """Return the inverse covariance of class k, times some columns."""
+        L, Z = self.whiteners[k, :, 1:], V[self.columns]
+        product = np.zeros(V.shape)
+        if self.basis is None:
+            product[self.columns] = L.T @ (L @ Z)
+        else:
+            Z *= self.scale[:, None]
+            inside = self.basis.T @ Z
+            inside = L.T @ (L @ inside) - self.outside[k] * inside
+            scaled = self.basis @ inside + self.outside[k] * Z
+            product[self.columns] = scaled * self.scale[:, None]
+        return product
+
+
+@dataclass(frozen=True)
+class Regularised:
+    """The Gaussians, and the amounts used for each class."""
+
+    gaussians: Gaussians
+    pooling: Array
+    shrinkage: Array
+
+
+def fit_gaussians(
+    moments: ClassMeans, pooling: float | None, shrinkage: float | None, unbiased: bool
+) -> Regularised | None:
+    """Fit the classes, or return None if the given amounts leave one singular.
+
+    An amount of None is 0 if that will do, and otherwise suits each class's size.
+    """
+    scale = inverse_lengths(moments, diagonal_target(moments))
+    classes = _Covariances(moments, frame_of(moments, scale, True), unbiased)
+    c = moments.counts.size
+    poolings = np.full(c, float(pooling or 0))
+    if not shrinkage and (fit := classes.unshrunk(poolings)):
+        return fit
+    if pooling is None and not shrinkage:
+        # As if each class had one more row for each feature, drawn from the pool.
+        poolings = classes.p / (moments.evidence + classes.p)
+    if shrinkage == 0:
+        return classes.unshrunk(poolings) if pooling is None else None
+    return classes.shrunk(poolings, shrinkage)
+
+
+class _Covariances:
+    """The classes in a frame where the pooled scatter has a unit diagonal."""
+
+    def __init__(self, moments: ClassMeans, frame: Frame, unbiased: bool) -> None:
+        self.moments, self.frame = moments, frame
+        c, r = frame.gaps.shape
+        check_size(
+            c * r * r,
+            f"The covariances of {c} classes",
+            "Use FisherDiscriminant, or reduce the features first.",
+        )
+        self.seen = np.flatnonzero(moments.counts).tolist()
+        self.p = max(int(spreads_within(moments).sum()), 1)
+        divisors = moments.divisors(unbiased)
+        self.divisor = divisors.sum() or moments.total
+        # Each scatter times its gain is a covariance, on the scale of the pooled one.
+        self.gains = self.divisor / np.where(divisors > 0, divisors, np.inf)
+        self.threaded = r > 100
+        self.grams = spread(lambda F: F.T @ F, frame.roots, threaded=self.threaded)
+        self.pooled = sum(self.grams[1:], self.grams[0])
+
+    def unshrunk(self, poolings: Array) -> Regularised | None:
+        """Fit without shrinkage, in the directions in which anything varies."""
+        frame, counts = self.frame, self.moments.counts
+        pooled = from_gram(self.pooled, lambda T: _gram(frame.within @ T), frame.noise)
+        if (
+            not poolings.any()
+            and min(frame.heights[k] for k in self.seen) < pooled.rank
+        ):
+            return None
+        sharp, widths = sharp_directions(frame, pooled.null_space(), counts)
+        if widths.size and lacks_rows(self.moments, pooled.rank):
+            return None
+        extra = (sharp * widths).T
+        chosen = np.arange(frame.noise.size)
+        if pooled.rank < chosen.size:
+            chosen = np.sort(factor(np.vstack([pooled.R, extra]), frame.noise).pivots)
+
+        def triangle(k: int) -> Triangle:
+            own = (1 - poolings[k]) * self.gains[k]
+            parts = [(own, frame.roots[k]), (poolings[k], pooled.R), (1.0, extra)]
+            gram = self._blend(k, poolings[k])
+            if extra.size:
+                gram += _gram(extra)
+            if chosen.size < len(gram):
+                gram = gram[np.ix_(chosen, chosen)]
+            return from_gram(
+                gram,
+                lambda T: sum(share * _gram(F[:, chosen] @ T) for share, F in parts),
+                frame.noise[chosen],
+            )
+
+        zeros = np.zeros(counts.size)
+        gaussians = self._gaussians(triangle, chosen, zeros)
+        return gaussians and Regularised(gaussians, poolings, zeros)
+
+    def shrunk(self, poolings: Array, shrinkage: float | None) -> Regularised | None:
+        """Fit with the given shrinkage, or with each class's best if that is None."""
+        frame, p = self.frame, self.p
+        amounts, ridges = np.zeros((2, poolings.size))
+
+        def triangle(k: int) -> Triangle:
+            gram = self._blend(k, poolings[k])
+            size = gram.trace() / p
+            if size <= np.square(frame.noise).sum() / p:
+                # A class with no spread at all takes the pooled diagonal.
+                size, amount = 1.0, 1.0
+            elif shrinkage is None:
+                unevenness = float(np.vdot(gram, gram)) / size**2 - p
+                amount = oracle_shrinkage(unevenness, p, self.moments.evidence[k] + p)
+            else:
+                amount = shrinkage
+            amounts[k], ridges[k] = amount, amount * size
+            gram *= 1 - amount
+            gram.flat[:: len(gram) + 1] += ridges[k]
+
+            def gram_of(T: Array) -> Array:
+                blend = (1 - poolings[k]) * self.gains[k] * _gram(frame.roots[k] @ T)
+                blend += poolings[k] * _gram(frame.within @ T)
+                return (1 - amount) * blend + ridges[k] * _gram(T)
+
+            return from_gram(gram, gram_of, np.zeros(len(gram)))
+
+        gaussians = self._gaussians(triangle, np.arange(frame.noise.size), ridges)
+        return gaussians and Regularised(gaussians, poolings, amounts)
+
+    def _blend(self, k: int, pooling: float) -> Array:
+        gram = (1 - pooling) * self.gains[k] * self.grams[k]
+        if pooling:
+            gram += pooling * self.pooled
+        return gram
+
+    def _gaussians(
+        self, triangle_of: Callable[[int], Triangle], chosen: Array, ridges: Array
+    ) -> Gaussians | None:
+        """Invert each class's factor in the `chosen` coordinates, if none is singular.
+
+        `triangle_of` may fill in `ridges`, the variances outside the frame.
+        """
+        frame, c, r = self.frame, ridges.size, chosen.size
+        whiteners = np.zeros((c, r, 1 + r))
+        inverses = whiteners[:, :, 1:]
+
+        def invert(k: int) -> bool:
+            triangle = triangle_of(k)
+            if r and triangle.rank == r:
+                inverses[k] = lapack.dtrtri(triangle.in_order().T, lower=True)[0]
+            return triangle.rank == r
+
+        if not all(spread(invert, self.seen, threaded=self.threaded)):
+            return None
+        whiteners[:, :, :1] = -inverses @ frame.gaps[:, chosen, None]
+        columns = np.flatnonzero(frame.scale)
+        basis, outside = None, np.zeros(c)
+        if frame.basis:
+            scale = frame.scale[columns]
+            basis = reduce(np.matmul, frame.basis)[:, chosen]
+        else:
+            columns = columns[chosen]
+            scale = frame.scale[columns]
+        root = np.sqrt(self.divisor)
+        log_determinants = np.zeros(c)
+        diagonals = inverses.diagonal(axis1=1, axis2=2)[self.seen]
+        log_determinants[self.seen] = -2 * np.log(np.abs(diagonals) * root).sum(axis=1)
+        log_determinants -= 2 * np.log(scale).sum()
+        whiteners[:, :, 0] *= root
+        inverses *= root if frame.basis else root * scale
+        if frame.basis:
+            shrunk = ridges > 0
+            outside[shrunk] = self.divisor / ridges[shrunk]
+            log_determinants[shrunk] -= (columns.size - r) * np.log(outside[shrunk])
+        return Gaussians(
+            self.moments.mean,
+            columns,
+            scale,
+            basis,
+            whiteners,
+            outside,
+            log_determinants,
+        )
+
+
+def _gram(Z: Array) -> Array:
+    return Z.T @ Z

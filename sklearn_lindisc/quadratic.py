@@ -1,0 +1,180 @@
+"""The quadratic discriminant: a Gaussian for each class."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._core.closed_form import (
+    ClosedForm,
+    check_priors,
+    log_of,
+    resolve_priors,
+    solved,
+)
+from ._core.params import check_flag, check_number
+from ._core.probability import ProbabilityMixin
+from ._numerics.arrays import Array, Rows
+from ._numerics.moments import ClassMeans, check_size
+from ._numerics.threads import TILE
+from ._solvers.quadratic import BAND, Gaussians, fit_gaussians
+
+
+class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
+    """The Bayes rule for Gaussian classes that each have their own covariance.
+
+    The function of class i is the log of its prior times its density, less a common
+    constant: ``x @ quadratic_coef_[i] @ x + linear_coef_[i] @ x + intercept_[i]``.
+
+    By default this is the textbook rule, scikit-learn's
+    ``QuadraticDiscriminantAnalysis``, wherever that exists. If a class's covariance is
+    singular, all classes are regularised, each by amounts that suit its size.
+
+    Parameters
+    ----------
+    pooling : float in [0, 1], default=None
+        How far to blend each covariance toward the pooled one; 1 gives a linear rule.
+        None means 0, unless that leaves a covariance singular.
+    shrinkage : float in [0, 1], default=None
+        How far to blend the result toward the pooled covariance's diagonal, scaled to
+        the class's size. None means 0, unless that leaves a covariance singular.
+        Neither parameter depends on the features' units.
+    priors : array-like of shape (n_classes,) or dict, default=None
+        The class probabilities, in the order of ``classes_`` or keyed by label; they
+        are scaled to sum to 1. None means the weighted frequencies.
+    unbiased : bool, default=False
+        Whether to divide a class's scatter by N_i - 1, and not by N_i.
+    n_jobs : int, default=None
+        The most threads to use. None means every allowed core.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    means_ : ndarray of shape (n_classes, n_features)
+        The class means.
+    priors_ : ndarray of shape (n_classes,)
+        The priors used.
+    pooling_, shrinkage_ : ndarray of shape (n_classes,)
+        The amounts used for each class.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had string column names.
+
+    Examples
+    --------
+    >>> from sklearn_lindisc import QuadraticDiscriminant
+    >>> X, y = [[-9], [-6], [-1], [0], [1], [6], [9]], [0, 0, 1, 1, 1, 0, 0]
+    >>> QuadraticDiscriminant().fit(X, y).predict([[-5], [0.5], [5]])
+    array([0, 1, 0])
+    """
+
+    means_: Array = solved()
+    priors_: Array = solved()
+    pooling_: Array = solved()
+    shrinkage_: Array = solved()
+    _gaussians: dict[str, Any] = solved()
+    _constants: Array = solved()
+    _unseen: Array = solved()
+
+    def __init__(
+        self,
+        *,
+        pooling: float | None = None,
+        shrinkage: float | None = None,
+        priors: ArrayLike | dict[Any, float] | None = None,
+        unbiased: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.pooling = pooling
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.unbiased = unbiased
+        self.n_jobs = n_jobs
+
+    def _check_params(self) -> None:
+        check_number("pooling", self.pooling, at_least=0, at_most=1, also=(None,))
+        check_number("shrinkage", self.shrinkage, at_least=0, at_most=1, also=(None,))
+        check_flag("unbiased", self.unbiased)
+
+    def _needs_each_scatter(self) -> bool:
+        return True
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "pooling": self.pooling,
+            "shrinkage": self.shrinkage,
+            "priors": check_priors(self.priors, self.classes_),
+            "unbiased": self.unbiased,
+        }
+
+    def _solve(self, moments: ClassMeans, **settings: Any) -> dict[str, Any]:
+        priors = resolve_priors(settings.pop("priors"), moments.counts)
+        fit = fit_gaussians(moments, **settings)
+        if fit is None:
+            raise ValueError(
+                f"With pooling={settings['pooling']} and shrinkage="
+                f"{settings['shrinkage']}, the covariance of a class is singular. "
+                "Raise shrinkage, or leave it at None to have it chosen."
+            )
+        return {
+            "means_": moments.origin + moments.offsets,
+            "priors_": priors,
+            "pooling_": fit.pooling,
+            "shrinkage_": fit.shrinkage,
+            "_gaussians": vars(fit.gaussians),
+            "_constants": log_of(priors) - fit.gaussians.log_determinants / 2,
+            "_unseen": moments.counts == 0,
+        }
+
+    def _tile_rows(self, X: Rows) -> int:
+        c, r, _ = self._gaussians["whiteners"].shape
+        # Enough rows to repay reading the whiteners, if that many fit in memory.
+        least = min(256, 32 * TILE // X.shape[1] + 1)
+        return max(2 * TILE // (c * min(r, BAND) + X.shape[1]), least)
+
+    def _functions(self, X: Rows) -> Array:
+        values = Gaussians(**self._gaussians).distances(X)
+        values *= -0.5
+        values += self._constants[:, None]
+        return (values[1:] - values[:1] if len(values) == 2 else values).T
+
+    def mahalanobis(self, X: ArrayLike) -> Array:
+        """Return the squared Mahalanobis distance of each row from each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to measure.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n_classes)
+            Squared, as in ``sklearn.covariance``, and under the regularised
+            covariances.
+        """
+        gaussians = Gaussians(**self._gaussians)
+        return self._apply(
+            lambda rows: np.where(self._unseen, np.inf, gaussians.distances(rows).T), X
+        )
+
+    @property
+    def quadratic_coef_(self) -> Array:
+        """The (n_classes, n_features, n_features) matrices -inv(Sigma_i) / 2."""
+        c, d = self.means_.shape
+        check_size(c * d * d, "quadratic_coef_", "Use mahalanobis(X) instead.")
+        gaussians, half = Gaussians(**self._gaussians), -np.eye(d) / 2
+        return np.array([gaussians.precision_times(k, half) for k in range(c)])
+
+    @property
+    def linear_coef_(self) -> Array:
+        """The (n_classes, n_features) vectors inv(Sigma_i) @ means_[i]."""
+        gaussians = Gaussians(**self._gaussians)
+        means = enumerate(self.means_[:, :, None])
+        return np.array([gaussians.precision_times(*pair)[:, 0] for pair in means])
+
+    @property
+    def intercept_(self) -> Array:
+        """The (n_classes,) constants of the functions."""
+        return self._constants - np.vecdot(self.linear_coef_, self.means_) / 2
