@@ -121,10 +121,11 @@ class ClosedForm(StreamingMixin):
         waiting = n + (backlog[-1]["waiting"] if backlog else 0)
         # Measuring ends in a factorisation, which this many rows repay.
         enough = max(2 * d, min(4 * TILE // d, 4096))
-        if waiting < enough or (moments is None and _stays_sparse(X)):
+        stays = moments is None and _stays_sparse(X)
+        if waiting < enough or stays:
             check_finite(X)
-            batch = {"codes": data.codes, "weights": data.weights, "waiting": waiting}
-            backlog = [*backlog, {"X": X.copy(), **batch}]
+            batch = {"X": _plain_copy(X), "codes": data.codes, "weights": data.weights}
+            backlog = [*backlog, {**batch, "waiting": waiting, "stays": stays}]
         else:
             latest = self._measure(X, data.codes, data.weights, data.classes.size)
             if not first:
@@ -148,9 +149,9 @@ class ClosedForm(StreamingMixin):
             [batch[name] for batch in self._backlog]
             for name in ("X", "codes", "weights")
         )
-        if any(map(sparse.issparse, X)):
-            X = [sparse.csr_array(rows, dtype=np.float64) for rows in X]
-            rows = sparse.vstack(X, format="csr")
+        if any(isinstance(rows, list) for rows in X):
+            d = self.n_features_in_
+            rows = sparse.vstack([_as_sparse(rows, d) for rows in X], format="csr")
         else:
             rows = np.concatenate(X, dtype=np.float64)
         return rows, np.concatenate(codes), np.concatenate(weights), self.classes_.size
@@ -178,7 +179,7 @@ class ClosedForm(StreamingMixin):
             raise NotFittedError("Every weight so far is zero, so there is no model.")
         with cores(self.n_jobs):
             moments: ClassMeans
-            if self._moments is None and _stays_sparse(self._backlog[-1]["X"]):
+            if self._moments is None and self._backlog[-1]["stays"]:
                 moments = SparseMoments.of(*self._backlog_rows())
             else:
                 moments = self._merged(self._each_scatter)
@@ -188,6 +189,18 @@ class ClosedForm(StreamingMixin):
 
 def _stays_sparse(X: Rows) -> bool:
     return X.shape[1] > LONG and sparse.issparse(X)
+
+
+def _plain_copy(X: Rows) -> Array | list[Array]:
+    if isinstance(X, np.ndarray):
+        return X.copy()
+    return [X.data.copy(), X.indices.copy(), X.indptr.copy()]
+
+
+def _as_sparse(plain: Array | list[Array], d: int) -> Rows:
+    if isinstance(plain, list):
+        return sparse.csr_array(tuple(plain), (plain[2].size - 1, d))
+    return sparse.csr_array(plain.astype(np.float64))
 
 
 def report_convergence(converged: bool, remedy: str) -> None:

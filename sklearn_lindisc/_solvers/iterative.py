@@ -19,13 +19,15 @@ from .frames import Frame
 MAX_ITER = 5000
 # The relative residual at which to stop: scores are then right to about 1e-7.
 _TOLERANCE = 1e-9
+# Sparse rows that fill no more values than this, 128 MB, are factored exactly.
+_MOST_FILLED = 2**24
 
 
 def is_large(moments: ClassMeans, scale: Array) -> bool:
-    """Tell whether these are sparse rows that would fill more than 128 MB."""
+    """Tell whether these are sparse rows too large to fill with their zeros."""
     return (
         isinstance(moments, SparseMoments)
-        and moments.codes.size * np.count_nonzero(scale) > 2**24
+        and moments.codes.size * np.count_nonzero(scale) > _MOST_FILLED
     )
 
 
