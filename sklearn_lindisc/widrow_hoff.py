@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from ._core.base import SchemeMixin
 from ._core.course import Course
 from ._core.params import check_number
@@ -128,7 +130,8 @@ class WidrowHoff(SchemeMixin, RowByRowRule):
             pulls = course.shares * (lengths / lengths.max())
             rate = pulls.sum() / (pulls @ lengths)
             # Correlated columns take many visits each to sort out; the rate waits.
-            base = base._replace(period=base.period * 100 * course.rows.X.shape[1])
+            n_columns = int(np.count_nonzero(course.scaling.factor))
+            base = base._replace(period=base.period * max(100 * n_columns, 1))
         return base._replace(rate=float(rate), squared=True)
 
     def _run(self, learner: Learner, limit: int, watcher: Watcher) -> tuple[str, Array]:

@@ -46,7 +46,7 @@ class IterativeLinear(LinearDiscriminant):
         """Say whether the class of every row that has weight wins outright."""
         # Overlap nearly always shows in the first few rows.
         n = data.codes.size
-        parts = tiles(n, self._tile_rows(data.X))
+        parts = tiles(n, 8 * self._tile_rows(data.X))
         for part in [slice(64), *parts] if n > 256 else parts:
             X = data.X if part == slice(0, n) else data.X[part]
             scores, codes = self._scores(self._functions(X)), data.codes[part]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arrays import Array, Rows, centre, shift
+from .threads import TILE, tiles
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,10 @@ def rescale(
 
 def _mean_deviation(X: Rows, mean: Array, share: Array) -> Array:
     if isinstance(X, np.ndarray):
-        return share @ np.abs(X)
+        parts = tiles(len(X), TILE // 8 // X.shape[1])
+        return sum(
+            (share[part] @ np.abs(X[part]) for part in parts), np.zeros(mean.size)
+        )
     # Every row deviates by |mean|, except for what its stored entries add.
     at = mean[X.indices]
     extra = (np.abs(X.data - at) - np.abs(at)) * share.repeat(np.diff(X.indptr))

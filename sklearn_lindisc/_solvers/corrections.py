@@ -19,6 +19,9 @@ from .._numerics.threads import checkpoint
 # Products in one compiled call: some hundredths of a second, so Ctrl-C is prompt.
 _SLICE = 2**25
 MAX_PATH_BYTES = 2**30
+# Passes of rest for a lead of what one correction gains. Late in training, the leads
+# drift by a small part of that in a pass.
+_REST, _LONGEST_REST = 2.0, 100.0
 
 
 class Rule(NamedTuple):
@@ -32,6 +35,7 @@ class Rule(NamedTuple):
     squared: bool = False  # Widrow-Hoff
     batch: bool = False  # corrections take effect at the end of the pass
     relenting: bool = False  # the margin drops to zero after a pass with no error
+    rest: float = 0.0  # a row sits out this many passes for each unit of its lead
     constant: float = 1.0  # the square of the entry that is appended to each row
     tie: float = 0.0  # scores this close count as equal, so rounding decides nothing
 
@@ -76,7 +80,8 @@ class Learner:
         self._lag = np.zeros(self._weights.shape)
         if average is not None:
             self._lag = (self._weights - self._to_loop(average)) * float(clock) ** 2
-        self._tally = np.zeros((0, 3))  # criterion, errors and corrections, by pass
+        self._resting = np.zeros(problem.order.size, np.uint8)  # passes to sit out
+        self._tally = np.zeros((0, 4))  # by pass: criterion, errors, corrected, skipped
         # Room for several times the corrections that a proof of overlap needs.
         room = 32 * min(weights.size, problem.order.size * len(weights)) + 1024
         self._log = np.empty(1 << room.bit_length(), np.int64)
@@ -95,6 +100,12 @@ class Learner:
         """Return the criterion of each pass, summed over its rows as they came."""
         return self._tally[: self.n_passes, 0]
 
+    def hurry(self) -> None:
+        """Drop the margin, and let rows that lead by far sit out some passes."""
+        gain = self.rule.rate * (self.problem.rows.lengths.mean() + self.rule.constant)
+        rest = _REST / float(gain)
+        self.rule = self.rule._replace(margin=0.0, relenting=False, rest=rest)
+
     def path(self) -> Array | None:
         """Return the weights after each update, if they were stored."""
         return None if self._path is None else np.concatenate(self._path)
@@ -108,7 +119,7 @@ class Learner:
         """Go on until `n_passes` are complete, or one of them corrects nothing."""
         problem, rows, n = self.problem, self.problem.rows, self.problem.order.size
         if n_passes > len(self._tally):
-            self._tally = np.concatenate([self._tally, np.zeros((n_passes, 3))])
+            self._tally = np.concatenate([self._tally, np.zeros((n_passes, 4))])
         storing = self._path is not None
         width = rows.X.shape[1] if storing else rows.X.size // rows.X.shape[0]
         stride = _SLICE // (len(self._weights) * (width + 16)) + 1
@@ -131,6 +142,7 @@ class Learner:
                 self._pending,
                 self._lag,
                 np.empty(len(self._weights)),
+                self._resting,
                 self._tally,
                 self._log,
                 trail,
@@ -142,7 +154,7 @@ class Learner:
             self.rule = self.rule._replace(margin=margin)
             self.clock, self.n_passes = self._start + done, done // n
             self.n_updates += n_updates
-            self.clean = done % n == 0 and not self._tally[self.n_passes - 1, 2]
+            self.clean = done % n == 0 and not self._tally[self.n_passes - 1, 2:].any()
             if self._path is not None:
                 self._path.append(self._from_loop(trail[:n_updates]))
                 if self.n_updates * self._weights.nbytes > MAX_PATH_BYTES:
@@ -183,12 +195,14 @@ def _visit(
     squared: bool,
     batch: bool,
     relenting: bool,
+    rest: float,
     constant: float,
     tie: float,
     W: Array,
     pending: Array,
     lag: Array,
     scores: Array,
+    resting: Array,
     tally: Array,
     log: Array,
     trail: Array,
@@ -232,8 +246,12 @@ def _visit(
     while done < end:
         k, begin = divmod(done, n)
         stop = min(n, begin + end - done)
-        criterion, errors, corrections = tally[k, 0], tally[k, 1], tally[k, 2]
+        criterion, errors, corrections, skipped = tally[k]
         for place in range(begin, stop):
+            if resting[place]:
+                resting[place] -= 1
+                skipped += 1
+                continue
             i = order[place]
             own, rival, sign = 0, 0, 1.0
             if n_vectors == 1:
@@ -250,6 +268,8 @@ def _visit(
                         rival, rival_score = v, score
                 lead = own_score - rival_score
             if lead > margin + tie and not squared:
+                if rest:
+                    resting[place] = min((lead + tie) * rest, _LONGEST_REST)
                 continue
             time = start + k * n + place
             step = shares[place] * (rate / (time // period + 1) if period else rate)
@@ -271,10 +291,15 @@ def _visit(
             if not batch:
                 record(n_updates)
                 n_updates += 1
-        tally[k, 0], tally[k, 1], tally[k, 2] = criterion, errors, corrections
+        tally[k, 0], tally[k, 1] = criterion, errors
+        tally[k, 2], tally[k, 3] = corrections, skipped
         done += stop - begin
-        if stop < n or not corrections:
+        if stop < n or not (corrections or skipped):
             break
+        if not corrections:  # only a pass over all the rows can end the training
+            for place in range(n):
+                resting[place] = 0
+            continue
         if relenting and not errors:
             margin = 0.0
         if batch:

@@ -20,9 +20,8 @@ from .._numerics.threads import checkpoint
 from .regression import Regression
 from .separation import TOUCHING, common_point
 
-# The first keeps rounding errors out of the weights. The second is as little as a
-# Cholesky factorisation allows, for the nearly collinear columns that are left.
-_DAMPING, _LEAST_DAMPING, _DAMPED_STEPS = 1e-11, 1e-14, 20
+# After so many Newton steps, or so many that gain nothing, suspect collinear columns.
+_USUAL_STEPS, _USUAL_IDLE, _MAX_IDLE = 25, 2, 10
 
 
 @dataclass(frozen=True)
@@ -47,19 +46,21 @@ def ho_kashyap(
     coef, intercept = np.zeros(X.shape[1]), 0.0
     leads, margins = np.zeros(signs.size), np.ones(signs.size)
     active = np.arange(signs.size)
-    regression = Regression(X, weights, _DAMPING)
-    n_steps, n_idle, before = 0, 0, np.inf
-    while n_idle < _DAMPED_STEPS + 5:
+    regression = Regression(X, weights)
+    n_steps, n_idle, before, careful = 0, 0, np.inf, False
+    while n_idle < _MAX_IDLE:
         checkpoint()
         newton = n_steps >= n_plain
         if newton:
             # Rounding must not decide about the rows that were just fitted exactly.
             short = np.flatnonzero(leads < 1 + 1e-9)
-            age = n_steps - n_plain
-            if age == _DAMPED_STEPS or not np.array_equal(short, active):
-                damping = _DAMPING if age < _DAMPED_STEPS else _LEAST_DAMPING
-                active = short
-                regression = Regression(X[active], weights[active], damping)
+            stuck = (
+                n_steps - n_plain >= _USUAL_STEPS + X.shape[1] // 4
+                or n_idle >= _USUAL_IDLE
+            )
+            if stuck != careful or not np.array_equal(short, active):
+                active, careful = short, stuck
+                regression = Regression(X[active], weights[active], careful)
             margins = np.maximum(leads, 1)
         else:
             margins = margins + 2 * rate * np.maximum(leads - margins, 0)
@@ -71,7 +72,12 @@ def ho_kashyap(
         if newton:
             margins = np.maximum(leads, 1)
         criterion = float(weights @ (leads - margins) ** 2)
-        verdict = _verdict(X, signs, weights, leads, margins)
+        verdict = "undecided"
+        # A lead that is positive by rounding, here or in the sum of steps, is no proof.
+        if leads.min() > 1e-9 and (signs * (X @ coef + intercept)).min() > 0:
+            verdict = "separable"
+        elif _cancel(X, signs, weights, margins - leads):
+            verdict = "overlapping"
         yield Iterate(coef, intercept, margins, criterion, verdict)
         if verdict != "undecided":
             return
@@ -79,19 +85,13 @@ def ho_kashyap(
         n_steps, before = n_steps + 1, criterion
 
 
-def _verdict(
-    X: Rows, signs: Array, weights: Array, leads: Array, margins: Array
-) -> str:
-    # The leads are about 1 in size, and one that is positive by rounding is no proof.
-    if leads.min() > 1e-9:
-        return "separable"
-    lacking = margins - leads
+def _cancel(X: Rows, signs: Array, weights: Array, lacking: Array) -> bool:
+    """Say whether the pulls of the rows that lack their margin prove overlap."""
     pulls = weights * np.where(lacking > 1e-12, lacking, 0.0)
-    if np.abs((signs * pulls) @ X).max() <= 10 * TOUCHING * pulls.sum():
-        support = np.flatnonzero(pulls)
-        if common_point(X[support], signs[support], pulls[support]) is not None:
-            return "overlapping"
-    return "undecided"
+    if np.abs((signs * pulls) @ X).max() > 10 * TOUCHING * pulls.sum():
+        return False
+    support = np.flatnonzero(pulls)
+    return common_point(X[support], signs[support], pulls[support]) is not None
 
 
 def _best_length(lacking: Array, gains: Array, weights: Array) -> float:

@@ -24,7 +24,7 @@ _OVERHEAD = 5e5
 
 
 class Prover:
-    """Looks for a proof, spending about as much work as the rule itself has."""
+    """Looks for a proof, spending about half as much work as the rule itself has."""
 
     def __init__(self, learner: Learner) -> None:
         self._learner, self._problem = learner, learner.problem
@@ -37,7 +37,7 @@ class Prover:
         """Say whether overlap is proved. The last attempt may spend more."""
         problem, X, k = self._problem, self._X, self._problem.owners.size
         work = self._learner.clock * k * (X.size / X.shape[0] + 32)
-        self._allowed = 4 * work + 200 * _OVERHEAD if last else work + 8 * _OVERHEAD
+        self._allowed = work / 2 + (400 if last else 16) * _OVERHEAD
         if self._spent > self._allowed or (k <= 2 and self._separable):
             return False
         self._n_attempts += 1
@@ -105,8 +105,10 @@ class Prover:
         plane, ones = np.zeros(X.shape[1] + 1), np.ones(signs.size)
         X, columns = _compact(X)
         X, scaling = rescale(X, ones)
-        for step in islice(ho_kashyap(X, signs, ones), _MAX_STEPS):  # noqa: B007
+        for step in islice(ho_kashyap(X, signs, ones), _MAX_STEPS):
             self._spent += self._step_cost(signs.size, n_vectors)
+            if self._spent > 3 * self._allowed:
+                break
         plane[columns], plane[-1] = scaling.to_user(step.coef, step.intercept)
         return step.verdict, plane
 

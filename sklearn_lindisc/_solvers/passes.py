@@ -35,7 +35,7 @@ def until_decided(
             return "overlap"
         if late and learner.rule.relenting:
             # By now the margin has shaped the weights, and would only delay the end.
-            learner.rule = learner.rule._replace(margin=0.0)
+            learner.hurry()
     return "max_iter"
 
 

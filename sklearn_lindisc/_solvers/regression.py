@@ -8,7 +8,7 @@ again for what remains.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg.lapack import dpotrs
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from .._numerics.arrays import Array, Rows, dense
@@ -17,12 +17,20 @@ from .._numerics.threads import checkpoint, spread, tiles
 
 # A larger Gram matrix takes longer to factor than LSQR takes on sparse rows.
 MAX_FACTORED = 2500
+# As a share of the Gram matrix's trace. It keeps rounding errors out of the weights.
+_DAMPING = 1e-11
+# The most entries whose singular value decomposition takes about a second.
+_MAX_DECOMPOSED = 2**22
 
 
 class Regression:
-    """The solver for one set of rows. `damping` is a share of the Gram matrix's trace."""
+    """The solver for one set of rows.
 
-    def __init__(self, X: Rows, weights: Array, damping: float) -> None:
+    It factors the Gram matrix, which is blind to directions in which the rows spread a
+    millionth as much as in others. `careful` sees those too, at ten times the cost.
+    """
+
+    def __init__(self, X: Rows, weights: Array, careful: bool = False) -> None:
         self._share = weights / weights.sum()
         self._root = np.sqrt(self._share)
         self._X, self._scaling = rescale(X, weights, damp_rare=True)
@@ -31,15 +39,26 @@ class Regression:
         else:
             self._X.data *= self._root.repeat(np.diff(self._X.indptr))
         self._solve: Callable[[Array], Array] = self._iterate
-        if min(X.shape) <= MAX_FACTORED:
-            self._wide = X.shape[0] < X.shape[1]
-            factors = self._X, self._root, self._scaling.mean
-            self._gram = (
-                _gram(self._X.T, *factors[:0:-1]) if self._wide else _gram(*factors)
+        if careful and X.shape[0] * X.shape[1] <= _MAX_DECOMPOSED:
+            centred = dense(self._X) - np.outer(self._root, self._scaling.mean)
+            U, sizes, Vt = np.linalg.svd(centred, full_matrices=False)
+            rank = np.count_nonzero(sizes > 1e-13 * sizes[0])
+            self._solve = lambda values: (
+                (values @ U[:, :rank] / sizes[:rank]) @ Vt[:rank]
             )
-            ridge = damping * max(self._gram.trace(), 1.0)
-            damped = self._gram + ridge * np.eye(len(self._gram))
-            self._factor = np.linalg.cholesky(damped).T, False
+        elif min(X.shape) <= MAX_FACTORED:
+            damping = _DAMPING / 1000 if careful else _DAMPING
+            self._wide = X.shape[0] < X.shape[1]
+            root, mean = self._root, self._scaling.mean
+            self._gram = (
+                _gram(self._X.T, mean, root)
+                if self._wide
+                else _gram(self._X, root, mean)
+            )
+            diagonal = self._gram.diagonal().copy()
+            np.fill_diagonal(self._gram, diagonal + damping * max(diagonal.sum(), 1.0))
+            self._factor = np.linalg.cholesky(self._gram).T
+            np.fill_diagonal(self._gram, diagonal)
             self._solve = self._substitute
 
     def fit(self, targets: Array) -> tuple[Array, float]:
@@ -62,23 +81,22 @@ class Regression:
         gradient = self._transposed_times(values)
         solved = self._times(gradient) if self._wide else gradient
         for _ in range(2):
-            solved = cho_solve(self._factor, solved, check_finite=False)
+            solved = dpotrs(self._factor, solved)[0]
         return self._transposed_times(solved) if self._wide else self._gram @ solved
 
     def _iterate(self, values: Array) -> Array:
         operator = LinearOperator(
             self._X.shape, self._times, self._transposed_times, dtype=np.float64
         )
-        return lsqr(operator, values, atol=1e-13, btol=1e-10, iter_lim=300)[0]
+        return lsqr(operator, values, atol=1e-12, btol=1e-8, iter_lim=300)[0]
 
 
 def _gram(A: Rows, u: Array, v: Array) -> Array:
-    """Return B.T @ B for B = A - outer(u, v)."""
+    """Return B.T @ B for B = A - outer(u, v), in which dense rows are already centred."""
     if isinstance(A, np.ndarray):
         # Parts of a few billion products share the threads and let Ctrl-C in.
         parts = tiles(len(A), max(2**28 // A.shape[1] ** 2, 4 * A.shape[1]))
-        gram = sum(spread(lambda part: A[part].T @ A[part], parts))
-    else:
-        gram = dense(A.T @ A)
+        gram, *others = spread(lambda part: A[part].T @ A[part], parts)
+        return sum(others, gram)
     cross = np.outer(u @ A - (u @ u) / 2 * v, v)
-    return gram - cross - cross.T
+    return dense(A.T @ A) - cross - cross.T

@@ -1,0 +1,152 @@
+"""The error-correcting rules against scikit-learn's Perceptron."""
+
+import warnings
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression, Perceptron, SGDClassifier
+from sklearn.svm import LinearSVC
+
+from sklearn_lindisc.ho_kashyap import HoKashyap
+from sklearn_lindisc.perceptron import (
+    BatchPerceptron,
+    FixedIncrementPerceptron,
+    LinearMachine,
+)
+from sklearn_lindisc.separability import check_separability
+from sklearn_lindisc.widrow_hoff import WidrowHoff
+
+from . import datasets
+from .harness import OURS, Case, duration, fitting, predicting, race, table
+
+SETS = (*datasets.BUNDLED, *datasets.TABLES, "fashion10k", "wide", "text", "tall")
+
+
+def _passes(model):
+    curves = getattr(model, "criterion_curve_", None)
+    if isinstance(curves, list):
+        return f"{min(map(len, curves))}-{model.n_iter_}"
+    return model.n_iter_
+
+
+def _fitting(name, estimators, data):
+    """Return the case of fitting, with the test accuracy and the number of passes."""
+    case = fitting(name, estimators, data)
+    accuracy = case.quality
+    case.quality = lambda model: f"{accuracy(model)[:-1]}, {_passes(model)} passes)"
+    return case
+
+
+def _noisy_text(n, d, n_classes):
+    """Short documents, a tenth of them mislabelled, so that no rule finishes early."""
+    X, y = datasets.text(n, d, n_classes, words=50)
+    y[::10] = np.random.default_rng(0).integers(n_classes, size=y[::10].size)
+    return datasets.split(X, y)
+
+
+def accuracy():
+    """Test accuracy with default parameters."""
+    models = [
+        FixedIncrementPerceptron(),
+        BatchPerceptron(),
+        LinearMachine(),
+        WidrowHoff(),
+        HoKashyap(),
+        Perceptron(n_jobs=2),
+        LogisticRegression(),
+    ]
+    names = " | ".join(type(model).__name__ for model in models)
+    print(
+        f"\n### Test accuracy by default\n\n| set | {names} |\n|---" + "|---" * 7 + "|"
+    )
+    scores = []
+
+    def show(name, row):
+        print(f"| {name} | " + " | ".join(f"{x:.3f}" for x in row) + " |", flush=True)
+
+    for name in SETS:
+        X, y, X_test, y_test = datasets.load(name)
+        with warnings.catch_warnings(action="ignore"):
+            scores.append([model.fit(X, y).score(X_test, y_test) for model in models])
+        show(name, scores[-1])
+    show("mean", np.mean(scores, axis=0))
+
+
+def same_passes():
+    """Twenty passes each, on sets where no problem is separated sooner."""
+
+    def cases():
+        both = {
+            OURS: FixedIncrementPerceptron(max_iter=20, tol=None),
+            "Perceptron": Perceptron(max_iter=20, tol=None, n_jobs=2),
+        }
+        for name in ("pima", "spam", "satellite", "letter", "shuttle", "fashion10k-2"):
+            yield _fitting(name, both, datasets.load(name))
+        tall = datasets.split(*datasets.gaussians(500_000, 50))
+        yield _fitting("400,000 x 50", both, tall)
+        single = tall._replace(X=tall.X.astype(np.float32))
+        yield _fitting("400,000 x 50, float32", both, single)
+        yield _fitting("sparse 80,000 x 20,000", both, _noisy_text(100_000, 20_000, 2))
+        yield _fitting("sparse, 10 classes", both, _noisy_text(40_000, 5_000, 10))
+
+    table("FixedIncrementPerceptron.fit, 20 passes", cases())
+
+
+def defaults():
+    """Default against default. Ours goes on until it has separated or proved overlap."""
+    both = {OURS: FixedIncrementPerceptron(), "Perceptron": Perceptron(n_jobs=2)}
+    cases = (_fitting(name, both, datasets.load(name)) for name in SETS)
+    table("FixedIncrementPerceptron.fit, defaults", cases)
+
+
+def others():
+    """The other rules, each against its nearest counterpart."""
+    squared = SGDClassifier("squared_error", learning_rate="invscaling", eta0=1e-3)
+    for ours, peer in [
+        (BatchPerceptron(), Perceptron(n_jobs=2)),
+        (LinearMachine(), Perceptron(n_jobs=2)),
+        (WidrowHoff(), squared.set_params(n_jobs=2)),
+        (HoKashyap(), LinearSVC()),
+    ]:
+        both = {OURS: ours, type(peer).__name__: peer}
+        names = ("pima", "spam", "satellite", "letter", "text")
+        cases = (fitting(name, both, datasets.load(name)) for name in names)
+        table(f"{type(ours).__name__}.fit, defaults", cases)
+
+
+def streaming():
+    """partial_fit and predict on small and large batches."""
+
+    def cases():
+        for name in ("spam", "letter", "text"):
+            data = datasets.load(name)
+            classes = np.unique(data.y)
+            for n in (1, 100, 3000):
+                both = {OURS: FixedIncrementPerceptron(), "Perceptron": Perceptron()}
+                calls, batch = {}, (data.X[:n], data.y[:n])
+                for key, model in both.items():
+                    model.partial_fit(data.X, data.y, classes)
+                    calls[key] = lambda m=model, b=batch: m.partial_fit(*b)
+                yield Case(f"partial_fit, {n} rows of {name}", calls)
+                if n != 100:
+                    yield predicting(f"predict, {n} rows of {name}", both, data, n)
+
+    table("FixedIncrementPerceptron, streaming and prediction", cases())
+
+
+def separability():
+    """check_separability has no peer."""
+    X, overlapping = datasets.gaussians(100_000, 50)
+    separable = X @ np.arange(50) > 1
+    problems = {
+        "100,000 x 50, overlapping": (X, overlapping),
+        "100,000 x 50, no gap": (X, separable),
+        "100,000 x 50, one wrong label": (X, separable ^ (np.arange(len(X)) == 0)),
+        **{name: datasets.whole(name) for name in ("sonar", "musk", "spam", "text")},
+    }
+    print("\n### check_separability\n\n| case | time | separable |\n|---|---|---|")
+    for name, problem in problems.items():
+        times, results = race({OURS: lambda p=problem: check_separability(*p)}, 2)
+        print(f"| {name} | {duration(times[OURS])} | {results[OURS].separable} |")
+
+
+SUITES = [accuracy, same_passes, defaults, others, streaming, separability]
