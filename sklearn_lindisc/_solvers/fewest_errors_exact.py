@@ -1,0 +1,81 @@
+"""The fewest weighted errors, as a mixed-integer programme.
+
+For unit rows z_i, minimise sum(weight_i * e_i) over a in [-1, 1]^d and e in {0, 1}^n,
+keeping a @ z_i + M_i e_i >= MARGIN, where M_i is large enough to excuse row i.
+"""
+
+import threading
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import Bounds, LinearConstraint, milp
+
+from .._numerics.arrays import Array, Rows
+from .._numerics.threads import checkpoint
+
+# HiGHS takes e_i = 1e-6 for zero, which would excuse a row from a much smaller margin.
+MARGIN = 1e-4
+
+
+@dataclass(frozen=True)
+class Bound:
+    """What the programme has shown about planes that keep `MARGIN`."""
+
+    plane: Array | None  # one with fewer errors than were given, if found
+    lower: float  # none has fewer errors
+    finished: bool
+
+
+def improve(Z: Rows, weights: Array, errors: float, seconds: float) -> Bound:
+    """Look for a plane with fewer than `errors`, or prove that there is none."""
+    if not errors:
+        return Bound(None, 0.0, True)
+    n, d = Z.shape
+    unit = weights.min()
+    whole = bool(np.allclose(weights / unit, np.round(weights / unit), 0, 1e-9))
+    if not whole or weights.max() > 1e4 * unit:
+        unit, whole = weights.mean(), False
+    costs = np.append(np.zeros(d), np.round(weights / unit, 9))
+    # milp takes no starting point, so the known count enters as a constraint.
+    ceiling = errors / unit - (0.5 if whole else 1e-5)
+    Z = sparse.csr_array(Z)
+    excuses = sparse.diags_array(MARGIN + abs(Z).sum(axis=1))
+    binary = np.arange(d + n) >= d
+    result = _interruptibly(
+        c=costs,
+        integrality=binary,
+        bounds=Bounds(binary - 1.0, 1.0),
+        constraints=[
+            LinearConstraint(sparse.hstack([Z, excuses]), lb=MARGIN),
+            LinearConstraint(costs[None], ub=ceiling),
+        ],
+        options={"time_limit": seconds, "mip_rel_gap": 0.0},
+    )
+    plane = None if result.x is None else result.x[:d]
+    if result.status == 2:  # infeasible
+        return Bound(None, errors, True)
+    lower = max(result.mip_dual_bound or 0.0, 0.0)
+    if whole:
+        lower = np.ceil(lower - 1e-6)
+    return Bound(plane, min(abs(float(lower * unit)), errors), result.status == 0)
+
+
+def _interruptibly(**problem: Any) -> Any:
+    """Run `milp`, which ignores Ctrl-C, in a thread that can be left behind."""
+    future: Future[Any] = Future()
+
+    def solve() -> None:
+        try:
+            future.set_result(milp(**problem))
+        except Exception as failure:
+            future.set_exception(failure)
+
+    thread = threading.Thread(target=solve, daemon=True)
+    thread.start()
+    while thread.is_alive():
+        checkpoint()
+        thread.join(0.1)
+    return future.result()

@@ -1,0 +1,241 @@
+"""Fisher's axes in a kernel's feature space, from ridge regression on class indicators.
+
+With p the rows' shares of the weight, the axes that maximise S_b / (S_w + alpha I) are
+mixtures of the ridge fits to the centred indicators Y. On the principal components of
+the feature space, of variance s, ridge keeps s / (s + alpha) of each. So one
+eigendecomposition gives every alpha's fit, and every row's leave-one-out residual.
+Scatters and alpha are per unit of weight here.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.special import log_softmax
+
+from .._numerics.arrays import EPS, Array, Rows
+from .._numerics.kernels import Kernel
+from .._numerics.threads import checkpoint, cores, spread, tiles
+
+# With a basis, the leave-one-out error is averaged over this many leading rows.
+_JUDGES = 3000
+# In units of the largest variance. Below the first, rounding would show in the scores.
+_ALPHAS = np.geomspace(1e-7, 1, 22)
+
+
+@dataclass(frozen=True)
+class Components:
+    """The principal components, and how the indicators lean on them."""
+
+    basis: Array  # positions among the points
+    variances: Array  # (r,)
+    noise: float  # the rounding error of a variance
+    dual: Array  # (basis, r): mixes kernel values into each component, times its spread
+    levels: Array  # (r,): the mean of each such mixture
+    pull: Array  # (r, c): scores.T @ (sqrt(p) Y), over all rows
+    scores: Array  # (judges, r): orthonormal over all rows, with sqrt(p) as a factor
+
+    def inverses(self, alpha: float) -> Array:
+        """Return 1 / (s + alpha), or zero for a component that is not to be trusted."""
+        s = self.variances
+        # A penalty well above the noise damps it more smoothly than a cut would.
+        real = s > (-self.noise if alpha > 1e4 * self.noise else self.noise)
+        return np.divide(1.0, s + alpha, out=np.zeros(s.size), where=real)
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Functions sum(coef * K(basis, x)) + intercept, and the classes along them."""
+
+    coef: Array  # (c - 1, basis)
+    intercept: Array
+    centres: Array  # (c, c - 1)
+    separations: Array  # (c - 1,): Fisher's criterion
+    mixing: Array  # (c, c - 1): from the ridge fits to the axes
+
+
+def exact_components(kernel: Kernel, points: Rows, masses: Array) -> Components:
+    """Decompose the whole kernel matrix. `masses` is each row's share in each class."""
+    share = masses.sum(axis=1)
+    root = np.sqrt(share)
+    K = kernel.matrix(points, points)
+    noise, centre = _noise(K), share @ K
+    K -= centre
+    K -= (K @ share)[:, None]
+    K *= root
+    K *= root[:, None]
+    variances, scores = np.linalg.eigh(K)
+    dual = np.multiply(scores, root[:, None], out=K)
+    # The intercept absorbs constants; a trace of them in `dual` would not cancel.
+    dual -= np.outer(share, dual.sum(axis=0))
+    pull, basis = scores.T @ _targets(masses, masses.sum(axis=0)), np.arange(len(K))
+    return Components(basis, variances, noise, dual, centre @ dual, pull, scores)
+
+
+def basis_components(
+    kernel: Kernel, points: Rows, masses: Array, size: int
+) -> Components:
+    """Decompose the rows' projection on the span of up to `size` of them (Nystroem)."""
+    basis, whitening, centre, noise = _orthonormal_basis(kernel, points, masses, size)
+    anchors, share, r = points[basis], masses.sum(axis=1), whitening.shape[1]
+    # Whitening the sums costs a third as much as whitening each row, but squares the
+    # condition of the basis.
+    early = np.abs(whitening).max(initial=0) ** 2 * noise > 1e-9
+    width = r if early else basis.size
+
+    def features(tile: slice) -> Array:
+        checkpoint()
+        K = kernel.matrix(points[tile], anchors)
+        K -= centre
+        return K
+
+    def sums(part: list[slice]) -> Array:
+        total = np.zeros((width + masses.shape[1], width))
+        for tile in part:
+            F = features(tile) @ whitening if early else features(tile)
+            total[width:] += masses[tile].T @ F
+            F *= np.sqrt(share[tile, None])
+            total[:width] += F.T @ F
+        return total
+
+    parts = tiles(share.size, 1024)
+    with cores() as n_threads:
+        total = sum(spread(sums, [parts[k::n_threads] for k in range(n_threads)]))
+    scatter, by_class = np.split(total, [width])
+    mean = by_class.sum(axis=0)
+    scatter -= np.outer(mean, mean)
+    by_class -= np.outer(masses.sum(axis=0), mean)
+    if not early:
+        scatter = _product(whitening.T, _product(scatter, whitening))
+        mean, by_class = mean @ whitening, by_class @ whitening
+    variances, axes = np.linalg.eigh(scatter)
+    variances, axes = variances[variances > noise], axes[:, variances > noise]
+    axes /= np.sqrt(variances)
+    dual, level = _product(whitening, axes), mean @ axes
+
+    def scores(tile: slice) -> Array:
+        return (features(tile) @ dual - level) * np.sqrt(share[tile, None])
+
+    judged = np.concatenate(spread(scores, tiles(min(share.size, _JUDGES), 512)))
+    levels, pull = (level + centre @ dual) * variances, (by_class @ axes).T
+    return Components(basis, variances, noise, dual * variances, levels, pull, judged)
+
+
+def _orthonormal_basis(
+    kernel: Kernel, points: Rows, masses: Array, size: int
+) -> tuple[Array, Array, Array, float]:
+    """Return basis rows, the whitening of their kernel values, their mean, and noise."""
+    # Classes get rows by the root of their number, so that rare ones are represented.
+    codes, turn = masses.argmax(axis=1), np.empty(len(masses))
+    for code, count in enumerate(np.bincount(codes)):
+        turn[codes == code] = np.arange(count) / np.sqrt(max(count, 1))
+    basis = turn.argsort(kind="stable")[:size]
+    K = kernel.matrix(points[basis], points[basis])
+    noise, centre = _noise(K), K.mean(axis=0)
+    # The intercept absorbs a translation, so vectors start from the first basis row.
+    K -= K[0].copy()
+    K -= K[:, :1].copy()
+    factor, pivots, rank, _ = lapack.dpstrf(
+        K.T, tol=1e3 * noise, lower=True, overwrite_a=True
+    )
+    inverse = np.empty((0, 0))
+    if rank:
+        inverse = np.tril(lapack.dtrtri(factor[:rank, :rank], lower=True)[0]).T
+    kept = np.append(0, pivots[:rank] - 1)
+    return basis[kept], np.vstack([-inverse.sum(axis=0), inverse]), centre[kept], noise
+
+
+def best_alpha(components: Components, masses: Array, most: float) -> float:
+    """Return the penalty of least leave-one-out error, up to `most` largest variances."""
+    top = components.variances.max(initial=0.0)
+    if top <= components.noise:
+        return 0.0
+    alphas = top * _ALPHAS[_ALPHAS <= max(most, _ALPHAS[0])]
+    residuals = _left_out_residuals(components, masses, alphas)
+    errors = np.einsum("aik,aik->a", residuals, residuals)
+    # Of penalties that the rows cannot tell apart, rounding must not choose.
+    return float(alphas[errors <= errors.min() * (1 + 1e-5)][-1])
+
+
+def fisher_axes(components: Components, priors: Array, alpha: float) -> Axes:
+    """Return the axes, scaled so that S_w + alpha I is the identity along them."""
+    c, inverses = priors.size, components.inverses(alpha)
+    pull = components.pull / np.sqrt(priors)
+    weights = pull * inverses[:, None]
+    explained, turn = np.linalg.eigh((pull.T * components.variances) @ weights)
+    explained, turn = explained[:0:-1], turn[:, :0:-1]
+    # Smaller shares of the total scatter, between or within classes, are rounding error.
+    real = explained > 1e-12
+    explained, within = explained * real, np.maximum(1 - explained, 1e-12)
+    turn = turn * np.where(
+        turn[-1] / priors[-1] ** 0.5 < turn[0] / priors[0] ** 0.5, -1, 1
+    )
+    turn = np.divide(
+        turn, np.sqrt(explained * within), out=np.zeros((c, c - 1)), where=real
+    )
+    mixing, weights = turn / np.sqrt(priors)[:, None], weights @ turn
+    coef, intercept = (components.dual @ weights).T, -components.levels @ weights
+    return Axes(coef, intercept, mixing * explained, explained / within, mixing)
+
+
+def class_functions(axes: Axes, priors: Array) -> Array:
+    """Return the (c, c) weights on (axes, 1) of Gaussian classes' log-probabilities."""
+    halves = 0.5 * (axes.centres**2).sum(axis=1)
+    return np.column_stack([axes.centres, np.log(priors) - halves])
+
+
+def best_temperature(
+    components: Components, masses: Array, alpha: float, axes: Axes
+) -> float:
+    """Return the divisor of the scores that gives the least leave-one-out log loss."""
+    priors, judged = masses.sum(axis=0), masses[: len(components.scores)]
+    share = judged.sum(axis=1, keepdims=True)
+    residuals = _left_out_residuals(components, masses, np.array([alpha]))[0]
+    fits = (_targets(judged, priors) - residuals) / np.sqrt(share)
+    functions = class_functions(axes, priors)
+    scores = fits @ axes.mixing @ functions[:, :-1].T + functions[:, -1]
+    # As in Platt's method, no label is quite certain; else the best could be infinite.
+    doubtful = judged + share * priors / len(judged)
+    low, high = -8, 128  # in quarters of an octave; the loss has a single minimum
+
+    def loss(k: int) -> float:
+        return -float(np.vdot(doubtful, log_softmax(scores / 2 ** (k / 4), axis=1)))
+
+    while low < high:
+        k = (low + high) // 2
+        low, high = (low, k) if loss(k) <= loss(k + 1) * (1 + 1e-6) else (k + 1, high)
+    return float(2 ** (low / 4))
+
+
+def _left_out_residuals(components: Components, masses: Array, alphas: Array) -> Array:
+    """Return sqrt(p) times the (alphas, judges, c) residuals of fits without the row."""
+    scores, pull = components.scores, components.pull
+    kept = np.array([components.variances * components.inverses(a) for a in alphas])
+    fits = (kept[:, None] * pull.T).reshape(len(alphas) * pull.shape[1], len(pull))
+    priors = masses.sum(axis=0)
+
+    def residuals(tile: slice) -> Array:
+        U, rows = scores[tile], masses[tile]
+        fitted = (fits @ U.T).reshape(len(alphas), -1, len(U)).transpose(0, 2, 1)
+        free = 1 - rows.sum(axis=1) - kept @ (U * U).T
+        return (_targets(rows, priors) - fitted) / np.maximum(free, 1e-12)[:, :, None]
+
+    return np.concatenate(spread(residuals, tiles(len(scores), 512)), axis=1)
+
+
+def _targets(masses: Array, priors: Array) -> Array:
+    root = np.sqrt(masses.sum(axis=1, keepdims=True))
+    return masses / root - root * priors
+
+
+def _noise(K: Array) -> float:
+    largest = max(K.max(), -K.min())
+    if not np.isfinite(largest):
+        raise ValueError("The kernel's values overflow; scale the features.")
+    return 32 * EPS * float(largest)
+
+
+def _product(A: Array, B: Array) -> Array:
+    out = np.empty((len(A), B.shape[1]))
+    spread(lambda tile: np.matmul(A[tile], B, out=out[tile]), tiles(len(A), 512))
+    return out

@@ -1,0 +1,271 @@
+"""Fisher's discriminant in the feature space of a kernel."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+
+from ._core.kernel_choice import check_kernel_params, make_kernel
+from ._core.linear import linear_values
+from ._core.params import check_number, seed_of
+from ._core.probability import ProbabilityMixin
+from ._core.progress import Progress
+from ._core.svm_problem import Problem
+from ._core.training import TrainingSet
+from ._numerics.arrays import Array, Rows, dense
+from ._numerics.expansion import Expansion
+from ._numerics.ranking import rank_rows
+from ._solvers import kernel_fisher as solver
+
+# An eigendecomposition of this order takes seconds; of the limit, minutes and 4 GB.
+_AUTO_EXACT, _AUTO_BASIS, _MAX_BASIS = 3000, 2000, 10_000
+
+
+class KernelFisherDiscriminant(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ProbabilityMixin
+):
+    """Fisher's discriminant in the feature space of a kernel.
+
+    Its axes maximise the between-class scatter over ``S_w + alpha * I``. Along them the
+    classes are taken for Gaussians of one covariance, which gives the probabilities.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        The number of axes that ``transform`` returns, by default n_classes - 1.
+        Prediction uses them all.
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, \
+default="rbf"
+        As in ``SupportVectorMachine``.
+    gamma : float, "scale" or "auto", default="scale"
+        As in ``SupportVectorMachine``.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    coef0 : float, default=0.0
+        The constant in the polynomial and sigmoid kernels.
+    alpha : float or "auto", default="auto"
+        The ridge on the within-class scatter. ``"auto"`` minimises the leave-one-out
+        squared error, and also calibrates the probabilities on the left-out rows.
+    n_basis : int or "auto", default="auto"
+        With at most this many distinct rows the fit is exact. With more, the axes are
+        built from this many of them. ``"auto"`` is exact up to 3000, and then 2000.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weight of each class's rows, and so its prior.
+    random_state : int, RandomState or None, default=0
+        Seeds the choice of the basis.
+    n_jobs : int, default=None
+        The most threads to use. None means every allowed core.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    basis_ : ndarray of shape (n_basis,)
+        The positions in X of the rows that the axes are built from.
+    basis_vectors_ : {ndarray, sparse matrix} of shape (n_basis, n_features)
+        Those rows. They have no columns for a precomputed kernel.
+    dual_coef_ : ndarray of shape (n_classes - 1, n_basis)
+        The weight of each basis row's kernel value in each axis. The linear and RBF
+        kernels take rows less their mean.
+    centres_ : ndarray of shape (n_classes, n_classes - 1)
+        The class means along the axes.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        Each axis's share of Fisher's criterion.
+    priors_ : ndarray of shape (n_classes,)
+        Each class's share of the weight.
+    alpha_ : float
+        The ridge used.
+    gamma_ : float
+        The kernel's gamma as a number.
+    temperature_ : float
+        What the Gaussian scores are divided by: 1 unless ``alpha="auto"``. It changes
+        no prediction.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had string column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> from sklearn_lindisc import KernelFisherDiscriminant
+    >>> X, y = make_circles(100, noise=0.05, factor=0.5, random_state=0)
+    >>> model = KernelFisherDiscriminant().fit(X, y)
+    >>> model.predict([[0, 0], [1, 0]]), model.transform(X).shape
+    (array([1, 0]), (100, 1))
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: str | Callable[..., Any] = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        alpha: float | str = "auto",
+        n_basis: int | str = "auto",
+        class_weight: dict[Any, float] | str | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.alpha = alpha
+        self.n_basis = n_basis
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _check_params(self) -> None:
+        check_number(
+            "n_components", self.n_components, at_least=1, integer=True, also=(None,)
+        )
+        check_kernel_params(self.kernel, self.gamma, self.degree, self.coef0)
+        check_number("alpha", self.alpha, at_least=0, also=("auto",))
+        check_number(
+            "n_basis",
+            self.n_basis,
+            at_least=2,
+            at_most=_MAX_BASIS,
+            integer=True,
+            also=("auto",),
+        )
+
+    def _n_tasks(self, data: TrainingSet) -> int | None:
+        return 1
+
+    def _fit(self, data: TrainingSet, progress: Progress) -> None:
+        most = data.classes.size - 1
+        if (self.n_components or most) > most:
+            raise ValueError(
+                f"n_components={self.n_components} is more than n_classes - 1 = {most}."
+            )
+        rng = np.random.default_rng(seed_of(self.random_state))
+        problem = Problem.of(data, self.kernel, self.gamma, self.degree, self.coef0)
+        sources, points, masses = _places(data, problem, rng)
+        total, priors = masses.sum(), masses.sum(axis=0) / masses.sum()
+        masses /= total
+        components = self._decompose(problem, points, masses)
+        progress.step("decomposition")
+        if self.alpha == "auto":
+            # Leaving out all of a row's copies undervalues a few much repeated rows.
+            copies = (data.weights / data.class_weights[data.codes]).sum()
+            alpha = solver.best_alpha(components, masses, sources.size**2 / copies)
+        else:
+            alpha = float(self.alpha) / total
+        axes = solver.fisher_axes(components, priors, alpha)
+        self.alpha_, self.temperature_ = (
+            float(self.alpha) if self.alpha != "auto" else alpha * total,
+            1.0,
+        )
+        if self.alpha == "auto":
+            self.temperature_ = solver.best_temperature(components, masses, alpha, axes)
+        functions = solver.class_functions(axes, priors) / self.temperature_
+        self._class_functions = np.diff(functions, axis=0) if most == 1 else functions
+        shares = axes.separations / (axes.separations.sum() or 1.0)
+        self.explained_variance_ratio_ = shares[: self.n_components]
+        self.centres_, self.priors_, self.gamma_ = axes.centres, priors, problem.gamma
+        self.basis_, self.dual_coef_ = sources[components.basis], axes.coef
+        rows = data.X[self.basis_, : 0 if self.kernel == "precomputed" else None]
+        self.basis_vectors_ = dense(rows) if isinstance(rows, np.ndarray) else rows
+        self._kernel = (self.kernel, problem.gamma, self.degree, self.coef0)
+        self._origin, self._offsets = problem.origin, axes.intercept
+        self._prepare_prediction()
+
+    def _decompose(
+        self, problem: Problem, points: Rows, masses: Array
+    ) -> solver.Components:
+        n = len(masses)
+        if self.n_basis == "auto":
+            size = n if n <= _AUTO_EXACT else _AUTO_BASIS
+        else:
+            size = int(self.n_basis)
+        if n <= size:
+            components = solver.exact_components(problem.kernel, points, masses)
+        else:
+            components = solver.basis_components(problem.kernel, points, masses, size)
+        if n > 1 and components.variances.max(initial=0) <= 1e3 * components.noise:
+            raise ValueError(
+                "The kernel's values differ by no more than rounding. Centre and scale "
+                "the features, for example with StandardScaler, or change gamma."
+            )
+        return components
+
+    def _prepare_prediction(self) -> None:
+        """Derive from the fitted attributes what prediction needs. It is not pickled."""
+        precomputed = self._kernel[0] == "precomputed"
+        self._expansion = Expansion(
+            None if precomputed else make_kernel(*self._kernel),
+            self.basis_ if precomputed else self.basis_vectors_,
+            self._origin,
+            self.dual_coef_,
+            self._offsets,
+            None,
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in super().__getstate__().items() if k != "_expansion"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_kernel" in state:
+            self._prepare_prediction()
+
+    def _functions(self, X: Rows) -> Array:
+        functions = self._class_functions
+        return linear_values(self._expansion(X), functions[:, :-1], functions[:, -1])
+
+    def _tile_rows(self, X: Rows) -> int:
+        return min(max(super()._tile_rows(X), 256), max(2**19 // self.basis_.size, 320))
+
+    @property
+    def _n_features_out(self) -> int:
+        self._require_fit()
+        return self.explained_variance_ratio_.size
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Project rows on the axes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to project.
+
+        Returns
+        -------
+        projected : ndarray of shape (n_samples, n_components)
+            Centred, and scaled to a regularised within-class variance of 1.
+        """
+        k = self._n_features_out
+        return self._apply(lambda rows: self._expansion(rows)[:, :k], X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+
+def _places(
+    data: TrainingSet, problem: Problem, rng: np.random.Generator
+) -> tuple[Array, Rows, Array]:
+    """Shuffle the distinct rows, pooling those that differ only in their class.
+
+    Return a position in X for each, its point, and its weight in each class.
+    """
+    merged = problem.merged
+    sources = np.empty(merged.data.codes.size, np.intp)
+    sources[merged.target[::-1]] = merged.source[::-1]
+    ranks = rank_rows(data.X)[sources]
+    _, first, place = np.unique(ranks, return_index=True, return_inverse=True)
+    masses = np.zeros((first.size, data.classes.size))
+    np.add.at(masses, (place, merged.data.codes), merged.data.weights)
+    order = rng.permutation(first.size)
+    return sources[first[order]], problem.points[first[order]], masses[order]
