@@ -83,10 +83,10 @@ def prepare(X: Rows, scaling: Scaling) -> Prepared:
     """Apply a scaling to float64 C rows, which may be overwritten."""
     origin, centre = scaling.origin, np.zeros(X.shape[1])
     if not isinstance(X, np.ndarray):
-        # Only an offset beyond the spread costs precision, and its column is so full
-        # that subtracting it adds few entries.
+        # Only an offset far beyond the spread costs precision, and its column is so
+        # full that subtracting it adds few entries.
         centre = origin * scaling.factor
-        far = np.abs(centre) > 1
+        far = np.abs(centre) > 30
         if far.any():
             X, centre = shift(X, origin * far), centre * ~far
         origin = np.zeros(X.shape[1])

@@ -19,6 +19,7 @@ from .._numerics.threads import checkpoint
 # Products in one compiled call: some hundredths of a second, so Ctrl-C is prompt.
 _SLICE = 2**25
 MAX_PATH_BYTES = 2**30
+_ONE = np.uint64(1)  # a plain 1 would make an unsigned index signed
 # Passes of rest for a lead of what one correction gains. Late in training, the leads
 # drift by a small part of that in a pass.
 _REST, _LONGEST_REST = 2.0, 100.0
@@ -29,9 +30,7 @@ class Rule(NamedTuple):
 
     rate: float = 1.0
     margin: float = 0.0
-    period: int = (
-        0  # if positive, the rate is divided by k in the k-th such many visits
-    )
+    period: int = 0  # if positive, the k-th run of so many visits has rate / k
     squared: bool = False  # Widrow-Hoff
     batch: bool = False  # corrections take effect at the end of the pass
     relenting: bool = False  # the margin drops to zero after a pass with no error
@@ -141,7 +140,6 @@ class Learner:
                 self._weights,
                 self._pending,
                 self._lag,
-                np.empty(len(self._weights)),
                 self._resting,
                 self._tally,
                 self._log,
@@ -201,7 +199,6 @@ def _visit(
     W: Array,
     pending: Array,
     lag: Array,
-    scores: Array,
     resting: Array,
     tally: Array,
     log: Array,
@@ -219,23 +216,35 @@ def _visit(
     def product(i: int, v: int) -> float:
         total, first = W[v, d] - W[v, d + 1] * leans[i], starts[i]
         if columns.size:
-            for p in range(first, starts[i + 1]):
+            # Unrolled by hand: the compiler would use gathers, which are slower.
+            p, last, odd = first, starts[i + 1], 0.0
+            while p + _ONE < last:
                 total += values[p] * W[v, columns[p]]
+                odd += values[p + _ONE] * W[v, columns[p + _ONE]]
+                p += _ONE + _ONE
+            total += odd + values[p] * W[v, columns[p]] if p < last else odd
         else:
             for j in range(starts[i + 1] - first):
                 total += values[first + j] * W[v, j]
         return total
 
-    def add(i: int, target: Array, v: int, step: float) -> None:
+    def add(i: int, v: int, step: float, lagged: float) -> None:
         first = starts[i]
         if columns.size:
             for p in range(first, starts[i + 1]):
-                target[v, columns[p]] += step * values[p]
+                column, value = columns[p], values[p]
+                pending[v, column] += step * value
+                lag[v, column] += lagged * value
         else:
             for j in range(starts[i + 1] - first):
-                target[v, j] += step * values[first + j]
-        target[v, d] += step * (constant - leans[i] + centre_length)
-        target[v, d + 1] += step
+                value = values[first + j]
+                pending[v, j] += step * value
+                lag[v, j] += lagged * value
+        shift = constant - leans[i] + centre_length
+        pending[v, d] += step * shift
+        lag[v, d] += lagged * shift
+        pending[v, d + 1] += step
+        lag[v, d + 1] += lagged
 
     def record(update: int) -> None:
         for v in range(n_vectors if trail.size else 0):
@@ -271,7 +280,7 @@ def _visit(
                 if rest:
                     resting[place] = min((lead + tie) * rest, _LONGEST_REST)
                 continue
-            time = start + k * n + place
+            time = start + k * n + (0 if batch else place)
             step = shares[place] * (rate / (time // period + 1) if period else rate)
             if squared:
                 # A longer step would overshoot this row's target, and could diverge.
@@ -285,9 +294,7 @@ def _visit(
             corrections += 1
             for side in range(min(n_vectors, 2)):
                 v, move = (rival, -step) if side else (own, sign * step)
-                add(i, pending, v, move)
-                if not batch:
-                    add(i, lag, v, move * float(time) ** 2)
+                add(i, v, move, move * float(time) ** 2)
             if not batch:
                 record(n_updates)
                 n_updates += 1
@@ -305,7 +312,6 @@ def _visit(
         if batch:
             for v in range(n_vectors):
                 for j in range(d + 2):
-                    lag[v, j] += (pending[v, j] - W[v, j]) * float(start + k * n) ** 2
                     W[v, j] = pending[v, j]
             record(n_updates)
             n_updates += 1
