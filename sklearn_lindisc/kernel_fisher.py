@@ -20,8 +20,8 @@ from ._numerics.expansion import Expansion
 from ._numerics.ranking import rank_rows
 from ._solvers import kernel_fisher as solver
 
-# An eigendecomposition of this order takes seconds; of the limit, minutes and 4 GB.
-_AUTO_EXACT, _AUTO_BASIS, _MAX_BASIS = 3000, 2000, 10_000
+# A fit on a basis of this size takes minutes, and 6 GB.
+_MAX_BASIS = 10_000
 
 
 class KernelFisherDiscriminant(
@@ -48,10 +48,10 @@ default="rbf"
         The constant in the polynomial and sigmoid kernels.
     alpha : float or "auto", default="auto"
         The ridge on the within-class scatter. ``"auto"`` minimises the leave-one-out
-        squared error, and also calibrates the probabilities on the left-out rows.
-    n_basis : int or "auto", default="auto"
+        squared error, and calibrates the probabilities on the same left-out rows.
+    n_basis : int, default=3000
         With at most this many distinct rows the fit is exact. With more, the axes are
-        built from this many of them. ``"auto"`` is exact up to 3000, and then 2000.
+        built from this many of them. Time grows with its cube; the limit is 10,000.
     class_weight : dict or "balanced", default=None
         Multiplies the weight of each class's rows, and so its prior.
     random_state : int, RandomState or None, default=0
@@ -107,7 +107,7 @@ default="rbf"
         degree: int = 3,
         coef0: float = 0.0,
         alpha: float | str = "auto",
-        n_basis: int | str = "auto",
+        n_basis: int = 3000,
         class_weight: dict[Any, float] | str | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -130,12 +130,7 @@ default="rbf"
         check_kernel_params(self.kernel, self.gamma, self.degree, self.coef0)
         check_number("alpha", self.alpha, at_least=0, also=("auto",))
         check_number(
-            "n_basis",
-            self.n_basis,
-            at_least=2,
-            at_most=_MAX_BASIS,
-            integer=True,
-            also=("auto",),
+            "n_basis", self.n_basis, at_least=2, at_most=_MAX_BASIS, integer=True
         )
 
     def _n_tasks(self, data: TrainingSet) -> int | None:
@@ -157,16 +152,13 @@ default="rbf"
         if self.alpha == "auto":
             # Leaving out all of a row's copies undervalues a few much repeated rows.
             copies = (data.weights / data.class_weights[data.codes]).sum()
-            alpha = solver.best_alpha(components, masses, sources.size**2 / copies)
+            alpha, temperature = solver.tune(
+                components, masses, sources.size**2 / copies
+            )
+            self.alpha_, self.temperature_ = float(alpha * total), temperature
         else:
-            alpha = float(self.alpha) / total
-        axes = solver.fisher_axes(components, priors, alpha)
-        self.alpha_, self.temperature_ = (
-            float(self.alpha) if self.alpha != "auto" else alpha * total,
-            1.0,
-        )
-        if self.alpha == "auto":
-            self.temperature_ = solver.best_temperature(components, masses, alpha, axes)
+            self.alpha_, self.temperature_ = float(self.alpha), 1.0
+        axes = solver.fisher_axes(components, priors, self.alpha_ / total)
         functions = solver.class_functions(axes, priors) / self.temperature_
         self._class_functions = np.diff(functions, axis=0) if most == 1 else functions
         shares = axes.separations / (axes.separations.sum() or 1.0)
@@ -182,11 +174,7 @@ default="rbf"
     def _decompose(
         self, problem: Problem, points: Rows, masses: Array
     ) -> solver.Components:
-        n = len(masses)
-        if self.n_basis == "auto":
-            size = n if n <= _AUTO_EXACT else _AUTO_BASIS
-        else:
-            size = int(self.n_basis)
+        n, size = len(masses), int(self.n_basis)
         if n <= size:
             components = solver.exact_components(problem.kernel, points, masses)
         else:

@@ -44,7 +44,8 @@ class MinimumErrorDiscriminant(SchemeMixin, LinearDiscriminant):
     time_limit : float, default=10.0
         The seconds that the mixed-integer programmes may take, all together.
     class_weight : dict or "balanced", default=None
-        Multiplies the cost of an error on each class.
+        Multiplies the cost of an error on each class. The margin is shared in the same
+        proportion.
     multi_class : {"ovr", "ovo"}, default="ovr"
         How more than two classes are split into two-class problems.
     random_state : int, RandomState or None, default=0
@@ -191,6 +192,10 @@ class _Pair:
         self.signs, self.weights = signs[rows], data.weights[rows]
         # With the first row always positive, renaming the classes changes nothing.
         self.settled, self.facing = settled, self.signs[0]
+        # The count leaves the cut free within the gap; the dearer class gets more of it.
+        costs, first = data.class_weights[data.codes[rows]], self.signs == self.facing
+        own, other = costs[first].mean(), costs[~first].mean()
+        self.share = float(np.clip(own / (own + other), 0.05, 0.95))
         self.problem = search.Problem(
             settled.X[rows], self.signs * self.facing, settle_weights(self.weights)
         )
@@ -203,7 +208,7 @@ class _Pair:
         return float(self.weights[positive != (self.signs > 0)].sum())
 
     def finish(self, plane: Array) -> Array:
-        wide = search.widen(self.problem, plane)
+        wide = search.widen(self.problem, plane, self.share)
         return self.to_user(search.as_log_odds(self.problem, wide))
 
     def separating(self, function: Array) -> Array:

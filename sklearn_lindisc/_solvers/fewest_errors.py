@@ -193,8 +193,11 @@ def walk_search(
     return best_of(problem, starts[0], *planes), sum(steps)
 
 
-def widen(problem: Problem, plane: Array) -> Array:
-    """Return the plane of widest margin on the rows that this one gets right."""
+def widen(problem: Problem, plane: Array, share: float = 0.5) -> Array:
+    """Return the plane of widest margin on the rows that this one gets right.
+
+    The positive class gets `share` of the gap.
+    """
     margins = problem.Z @ plane
     right = np.flatnonzero(margins > 0)
     signs, d = problem.signs[right], plane.size
@@ -218,8 +221,8 @@ def widen(problem: Problem, plane: Array) -> Array:
             break
         wider = _shortest(dense(Z[working]) * stretch, floors[working]) * stretch
     values = problem.values(plane)[right]
-    middle = (values[signs > 0].min() + values[signs < 0].max()) / 2
-    return best_of(problem, np.append(plane[:-1], plane[-1] - middle), plane)
+    cut = (1 - share) * values[signs > 0].min() + share * values[signs < 0].max()
+    return best_of(problem, np.append(plane[:-1], plane[-1] - cut), plane)
 
 
 def _shortest(G: Array, h: Array) -> Array:

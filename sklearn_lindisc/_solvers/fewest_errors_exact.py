@@ -4,17 +4,15 @@ For unit rows z_i, minimise sum(weight_i * e_i) over a in [-1, 1]^d and e in {0,
 keeping a @ z_i + M_i e_i >= MARGIN, where M_i is large enough to excuse row i.
 """
 
-import threading
-from concurrent.futures import Future
+import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from .._numerics.arrays import Array, Rows
-from .._numerics.threads import checkpoint
+from .._numerics.waiting import interruptibly
 
 # HiGHS takes e_i = 1e-6 for zero, which would excuse a row from a much smaller margin.
 MARGIN = 1e-4
@@ -44,7 +42,8 @@ def improve(Z: Rows, weights: Array, errors: float, seconds: float) -> Bound:
     Z = sparse.csr_array(Z)
     excuses = sparse.diags_array(MARGIN + abs(Z).sum(axis=1))
     binary = np.arange(d + n) >= d
-    result = _interruptibly(
+    solve = functools.partial(
+        milp,
         c=costs,
         integrality=binary,
         bounds=Bounds(binary - 1.0, 1.0),
@@ -54,6 +53,7 @@ def improve(Z: Rows, weights: Array, errors: float, seconds: float) -> Bound:
         ],
         options={"time_limit": seconds, "mip_rel_gap": 0.0},
     )
+    result = interruptibly(solve)
     plane = None if result.x is None else result.x[:d]
     if result.status == 2:  # infeasible
         return Bound(None, errors, True)
@@ -61,21 +61,3 @@ def improve(Z: Rows, weights: Array, errors: float, seconds: float) -> Bound:
     if whole:
         lower = np.ceil(lower - 1e-6)
     return Bound(plane, min(abs(float(lower * unit)), errors), result.status == 0)
-
-
-def _interruptibly(**problem: Any) -> Any:
-    """Run `milp`, which ignores Ctrl-C, in a thread that can be left behind."""
-    future: Future[Any] = Future()
-
-    def solve() -> None:
-        try:
-            future.set_result(milp(**problem))
-        except Exception as failure:
-            future.set_exception(failure)
-
-    thread = threading.Thread(target=solve, daemon=True)
-    thread.start()
-    while thread.is_alive():
-        checkpoint()
-        thread.join(0.1)
-    return future.result()

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.special import log_softmax
 
 from .._numerics.arrays import EPS, Array, Rows
 from .._numerics.kernels import Kernel
 from .._numerics.threads import checkpoint, cores, spread, tiles
+from .._numerics.waiting import interruptibly
 
 # With a basis, the leave-one-out error is averaged over this many leading rows.
 _JUDGES = 3000
@@ -64,7 +64,7 @@ def exact_components(kernel: Kernel, points: Rows, masses: Array) -> Components:
     K -= (K @ share)[:, None]
     K *= root
     K *= root[:, None]
-    variances, scores = np.linalg.eigh(K)
+    variances, scores = _eigh(K)
     dual = np.multiply(scores, root[:, None], out=K)
     # The intercept absorbs constants; a trace of them in `dual` would not cancel.
     dual -= np.outer(share, dual.sum(axis=0))
@@ -108,7 +108,7 @@ def basis_components(
     if not early:
         scatter = _product(whitening.T, _product(scatter, whitening))
         mean, by_class = mean @ whitening, by_class @ whitening
-    variances, axes = np.linalg.eigh(scatter)
+    variances, axes = _eigh(scatter)
     variances, axes = variances[variances > noise], axes[:, variances > noise]
     axes /= np.sqrt(variances)
     dual, level = _product(whitening, axes), mean @ axes
@@ -145,16 +145,28 @@ def _orthonormal_basis(
     return basis[kept], np.vstack([-inverse.sum(axis=0), inverse]), centre[kept], noise
 
 
-def best_alpha(components: Components, masses: Array, most: float) -> float:
-    """Return the penalty of least leave-one-out error, up to `most` largest variances."""
+def tune(components: Components, masses: Array, most: float) -> tuple[float, float]:
+    """Return the alpha and the temperature that do best on left-out rows.
+
+    Alpha has the least squared error, up to `most` times the largest variance. The
+    temperature then has the least log loss.
+    """
     top = components.variances.max(initial=0.0)
     if top <= components.noise:
-        return 0.0
-    alphas = top * _ALPHAS[_ALPHAS <= max(most, _ALPHAS[0])]
-    residuals = _left_out_residuals(components, masses, alphas)
-    errors = np.einsum("aik,aik->a", residuals, residuals)
+        return 0.0, 1.0
+    alphas = top * _ALPHAS[: max(int(_ALPHAS.searchsorted(most, "right")), 1)]
+    priors, judged = masses.sum(axis=0), masses[: len(components.scores)]
+    share, fits = judged.sum(axis=1), _left_out_fits(components, masses, alphas)
+    targets = judged.T / share - priors[:, None]
+    errors = np.array([((fit - targets) ** 2 @ share).sum() for fit in fits])
     # Of penalties that the rows cannot tell apart, rounding must not choose.
-    return float(alphas[errors <= errors.min() * (1 + 1e-5)][-1])
+    best = np.flatnonzero(errors <= errors.min() * (1 + 1e-5))[-1]
+    axes = fisher_axes(components, priors, alphas[best])
+    functions = class_functions(axes, priors)
+    scores = functions[:, :-1] @ axes.mixing.T @ fits[best] + functions[:, -1:]
+    # As in Platt's method, no label is quite certain; else the best could be infinite.
+    doubtful = judged.T + np.outer(priors, share) / share.size
+    return float(alphas[best]), _temperature(scores, doubtful)
 
 
 def fisher_axes(components: Components, priors: Array, alpha: float) -> Axes:
@@ -184,43 +196,39 @@ def class_functions(axes: Axes, priors: Array) -> Array:
     return np.column_stack([axes.centres, np.log(priors) - halves])
 
 
-def best_temperature(
-    components: Components, masses: Array, alpha: float, axes: Axes
-) -> float:
-    """Return the divisor of the scores that gives the least leave-one-out log loss."""
-    priors, judged = masses.sum(axis=0), masses[: len(components.scores)]
-    share = judged.sum(axis=1, keepdims=True)
-    residuals = _left_out_residuals(components, masses, np.array([alpha]))[0]
-    fits = (_targets(judged, priors) - residuals) / np.sqrt(share)
-    functions = class_functions(axes, priors)
-    scores = fits @ axes.mixing @ functions[:, :-1].T + functions[:, -1]
-    # As in Platt's method, no label is quite certain; else the best could be infinite.
-    doubtful = judged + share * priors / len(judged)
-    low, high = -8, 128  # in quarters of an octave; the loss has a single minimum
+def _temperature(scores: Array, targets: Array) -> float:
+    """Return the divisor of (c, n) scores that gives the least log loss."""
+    scores = scores - scores.max(axis=0)
+    share, own = targets.sum(axis=0), np.vdot(targets, scores)
 
     def loss(k: int) -> float:
-        return -float(np.vdot(doubtful, log_softmax(scores / 2 ** (k / 4), axis=1)))
+        sharpness = 2 ** (-k / 4)
+        # Lower exponents add nothing, and underflow is slow.
+        odds = np.exp(np.maximum(scores * sharpness, -50))
+        return float(share @ np.log(odds.sum(axis=0)) - own * sharpness)
 
+    low, high = -8, 119  # in quarters of an octave; the loss has a single minimum
     while low < high:
         k = (low + high) // 2
-        low, high = (low, k) if loss(k) <= loss(k + 1) * (1 + 1e-6) else (k + 1, high)
-    return float(2 ** (low / 4))
+        low, high = (low, k) if loss(k) < loss(k + 1) * (1 + 1e-6) else (k + 1, high)
+    return 2 ** (low / 4)
 
 
-def _left_out_residuals(components: Components, masses: Array, alphas: Array) -> Array:
-    """Return sqrt(p) times the (alphas, judges, c) residuals of fits without the row."""
+def _left_out_fits(components: Components, masses: Array, alphas: Array) -> Array:
+    """Return the (alphas, c, judges) ridge fits at each row, made without that row."""
     scores, pull = components.scores, components.pull
     kept = np.array([components.variances * components.inverses(a) for a in alphas])
-    fits = (kept[:, None] * pull.T).reshape(len(alphas) * pull.shape[1], len(pull))
+    weights = (kept[:, None] * pull.T).reshape(-1, len(pull))
     priors = masses.sum(axis=0)
 
-    def residuals(tile: slice) -> Array:
-        U, rows = scores[tile], masses[tile]
-        fitted = (fits @ U.T).reshape(len(alphas), -1, len(U)).transpose(0, 2, 1)
-        free = 1 - rows.sum(axis=1) - kept @ (U * U).T
-        return (_targets(rows, priors) - fitted) / np.maximum(free, 1e-12)[:, :, None]
+    def fits(tile: slice) -> Array:
+        U, share = scores[tile], masses[tile].sum(axis=1)
+        targets = _targets(masses[tile], priors).T
+        residuals = targets - (weights @ U.T).reshape(len(alphas), -1, len(U))
+        free = np.maximum(1 - share - kept @ (U * U).T, 1e-12)
+        return (targets - residuals / free[:, None]) / np.sqrt(share)
 
-    return np.concatenate(spread(residuals, tiles(len(scores), 512)), axis=1)
+    return np.concatenate(spread(fits, tiles(len(scores), 512)), axis=2)
 
 
 def _targets(masses: Array, priors: Array) -> Array:
@@ -233,6 +241,12 @@ def _noise(K: Array) -> float:
     if not np.isfinite(largest):
         raise ValueError("The kernel's values overflow; scale the features.")
     return 32 * EPS * float(largest)
+
+
+def _eigh(A: Array) -> tuple[Array, Array]:
+    if len(A) < 1000:
+        return np.linalg.eigh(A)
+    return interruptibly(lambda: np.linalg.eigh(A))
 
 
 def _product(A: Array, B: Array) -> Array:

@@ -1,0 +1,28 @@
+"""Keeping Ctrl-C prompt during one long library call."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from .threads import checkpoint
+
+Result = TypeVar("Result")
+
+
+def interruptibly(call: Callable[[], Result]) -> Result:
+    """Run a call that releases the GIL, in a thread that an interrupt leaves behind."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as failure:
+            future.set_exception(failure)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    while thread.is_alive():
+        checkpoint()
+        thread.join(0.1)
+    return future.result()
