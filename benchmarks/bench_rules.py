@@ -49,14 +49,14 @@ def accuracy():
         FixedIncrementPerceptron(),
         BatchPerceptron(),
         LinearMachine(),
-        WidrowHoff(),
-        HoKashyap(),
         Perceptron(n_jobs=2),
         LogisticRegression(),
     ]
     names = " | ".join(type(model).__name__ for model in models)
     print(
-        f"\n### Test accuracy by default\n\n| set | {names} |\n|---" + "|---" * 7 + "|"
+        f"\n### Test accuracy by default\n\n| set | {names} |\n|---"
+        + "|---" * len(models)
+        + "|"
     )
     scores = []
 
@@ -92,7 +92,7 @@ def same_passes():
 
 
 def defaults():
-    """Default against default. Ours goes on until it has separated or proved overlap."""
+    """Default against default. Ours goes on until it separates or proves overlap."""
     both = {OURS: FixedIncrementPerceptron(), "Perceptron": Perceptron(n_jobs=2)}
     cases = (_fitting(name, both, datasets.load(name)) for name in SETS)
     table("FixedIncrementPerceptron.fit, defaults", cases)

@@ -143,15 +143,13 @@ class HoKashyap(SchemeMixin, IterativeLinear):
 
         results = spread(solve, range(len(splits)), threaded=X.size > TILE // 4)
         verdicts, margins, curves, paths = zip(*results, strict=True)
-        vars(self).update(snapshot())
+        self._set_linear(functions)
         self.verdict_ = one_or_all(verdicts)
         self.margin_vector_ = one_or_all(margins)
         self.criterion_curve_ = one_or_all(curves)
         self.n_iter_ = max(curve.size for curve in curves)
         self.separated_ = self._separates(data)
-        vars(self).pop("path_", None)
-        if self.store_path:
-            self.path_ = one_or_all(paths)
+        self._set_path(paths)
         remedy = "Raise max_iter" if self.accelerate else "Set accelerate=True"
         self._warn_unfinished(
             [verdict == "undecided" and not progress.stopped for verdict in verdicts],

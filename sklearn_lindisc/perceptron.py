@@ -30,7 +30,7 @@ class _Perceptron(CorrectingRule):
         check_number("margin", self.margin, at_least=0, also=("auto",))
 
     def _steps_in_margin(self, course: Course) -> float:
-        """Return the automatic margin, in gains of a typical row from its correction."""
+        """Return the automatic margin, in units of what a correction gains its row."""
         return 1.0
 
     def _rule(self, course: Course, base: Rule) -> Rule:

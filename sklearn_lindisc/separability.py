@@ -85,16 +85,16 @@ def check_separability(X: ArrayLike, y: ArrayLike) -> Separability:
     if targets.classes.size > 2:
         a, b = targets.classes[:2].tolist()
         raise ValueError(
-            f"check_separability compares two classes, but y has {targets.classes.size}. "
-            f"Choose two, with the rows where np.isin(y, [{a!r}, {b!r}]), or one against "
-            f"the rest, with y == {a!r}."
+            "check_separability compares two classes, but y has "
+            f"{targets.classes.size}. Choose two, with the rows where "
+            f"np.isin(y, [{a!r}, {b!r}]), or one against the rest, with y == {a!r}."
         )
     with cores():
         found = separate(rows, 2.0 * targets.codes - 1)
     if found.separable is None:
         raise ValueError(
             "The classes come so close that float64 can express neither a hyperplane "
-            "between them nor a common point. Subtracting large offsets from X may help."
+            "between them nor a common point. Removing large offsets from X may help."
         )
     if found.mixture is None:
         return Separability(True, targets.classes, found.coef, found.intercept)

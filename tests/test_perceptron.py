@@ -153,6 +153,14 @@ def test_overlap_ends_the_fit_early(kind, store, X, y):
     assert rule.n_iter_ <= 64
 
 
+@every_perceptron
+def test_overlap_is_proved_in_many_sparse_columns(kind):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((4000, 600), density=0.02, rng=rng)
+    rule = kind().fit(X, rng.integers(2, size=4000))
+    assert (rule.stop_reason_, rule.n_iter_ <= 256) == ("overlap", True)
+
+
 def test_the_machine_proves_overlap_although_every_pair_is_separable():
     # Three blades of a pinwheel.
     blade = np.array([1.5 + 0.6j, -0.9 + 0.6j, 8 + 0.6j])

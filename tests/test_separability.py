@@ -97,6 +97,11 @@ def test_narrow_gaps_and_outliers(x, separable):
     assert certified(np.c_[x], [0, 0, 1, 1, 1]) == separable
 
 
+@pytest.mark.parametrize(("n", "separable"), [(350, True), (700, False)])
+def test_many_columns(n, separable):
+    assert certified(*blobs(n=n, d=220, distance=0)) == separable
+
+
 def test_one_wrong_label_among_many_rows():
     X = np.random.default_rng(0).standard_normal((20_000, 10))
     y = (X.sum(axis=1) > 0).astype(int)

@@ -32,6 +32,8 @@ def one_or_all(values: Sequence[Any]) -> Any:
 class IterativeLinear(LinearDiscriminant):
     """A linear model that solves its problems by passes, and reports how that went."""
 
+    store_path: bool
+
     def _splits(self) -> list[schemes.Split]:
         return schemes.splits(self._scheme, self.classes_.size)
 
@@ -41,6 +43,15 @@ class IterativeLinear(LinearDiscriminant):
             "coef_": np.array(weights[:, :-1], order="F"),
             "intercept_": weights[:, -1].copy(),
         }
+
+    def _set_linear(self, weights: Array) -> None:
+        self.coef_, self.intercept_ = self._linear(weights).values()
+
+    def _set_path(self, paths: Sequence[Any]) -> None:
+        if self.store_path:
+            self.path_ = one_or_all(paths)
+        elif hasattr(self, "path_"):
+            del self.path_
 
     def _separates(self, data: TrainingSet) -> bool:
         """Say whether the class of every row that has weight wins outright."""
@@ -65,9 +76,7 @@ class IterativeLinear(LinearDiscriminant):
         where = ""
         if len(unfinished) > 1:
             first = self._splits()[list(unfinished).index(True)].describe(self.classes_)
-            where = (
-                f" In {sum(unfinished)} of {len(unfinished)} problems, first {first}."
-            )
+            where = f" This holds for {sum(unfinished)} problem(s), first {first}."
         message = f"{type(self).__name__} {what}{where}"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
@@ -75,7 +84,7 @@ class IterativeLinear(LinearDiscriminant):
 class CorrectingRule(IterativeLinear):
     """A rule of the shared loop. A subclass gives `_rule`, `_run` and `_UNFINISHED`.
 
-    Inside, weights are those of the prepared rows, shaped (n_problems, n_vectors, d + 1).
+    Inside, weights suit the prepared rows and have shape (problems, vectors, d + 1).
     """
 
     learning_rate: Any
@@ -83,7 +92,7 @@ class CorrectingRule(IterativeLinear):
     max_iter: int | None
     tol: float | None
     standardize: bool
-    store_path: bool
+    _state: dict[str, Any]  # what `partial_fit` goes on from
 
     _UNFINISHED: str  # what happened at max_iter, and the remedy
     _BATCH = False
@@ -111,7 +120,7 @@ class CorrectingRule(IterativeLinear):
         return [functools.partial(course.problem, split) for split in self._splits()]
 
     def _vectors(self, functions: Array) -> Array:
-        """Turn the (n_functions, d + 1) functions into each problem's weight vectors."""
+        """Turn (n_functions, d + 1) functions into each problem's weight vectors."""
         return functions[:, None]
 
     def _own(self, problem: Problem) -> Any:
@@ -275,15 +284,13 @@ class CorrectingRule(IterativeLinear):
             raise ValueError(
                 "The weights overflowed; lower learning_rate, or set standardize=True."
             )
-        vars(self).update(self._linear(self._in_user_units(vectors, scaling)))
+        self._set_linear(self._in_user_units(vectors, scaling))
         self.n_iter_ = max(result["curve"].size for result in results)
         self.n_updates_ += sum(result["n_updates"] for result in results)
         self.criterion_curve_ = one_or_all([result["curve"] for result in results])
         self.stop_reason_ = one_or_all([result["reason"] for result in results])
         self.separated_ = self._separates(data)
-        vars(self).pop("path_", None)
-        if self.store_path:
-            self.path_ = one_or_all([result["path"] for result in results])
+        self._set_path([result["path"] for result in results])
 
 
 class RowByRowRule(StreamingMixin, CorrectingRule):
@@ -313,7 +320,8 @@ class RowByRowRule(StreamingMixin, CorrectingRule):
                 # A batch of one row is too short a pass for the rate to fall after it.
                 "period": max(data.codes.size, 100),
             }
-            vars(self).update(self._linear(functions), n_updates_=0)
+            self._set_linear(functions)
+            self.n_updates_ = 0
         if not data.weights.any():
             return
         state = self._state

@@ -70,7 +70,7 @@ class ColumnMoments:
 
 @dataclass(frozen=True)
 class Prepared:
-    """Rows `X - centre`, in which the subtraction is implicit so that X stays sparse."""
+    """Rows `X - centre`, where the subtraction is implicit so that X stays sparse."""
 
     X: Rows
     flat: Flat

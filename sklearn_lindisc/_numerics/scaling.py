@@ -1,6 +1,7 @@
 """Centring and rescaling columns, and carrying weights back to the given units."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Scaling:
         """Return a mapped copy of some rows, in float64."""
         return _stretch(shift(X, self.origin), self.factor)
 
-    def to_user(self, coef: Array, intercept: Array) -> tuple[Array, Array]:
+    def to_user(self, coef: Array, intercept: Any) -> tuple[Array, Array]:
         """Express functions of mapped rows, shaped (..., d) and (...), in x itself."""
         coef = coef * self.factor
         return coef, intercept - coef @ self.origin

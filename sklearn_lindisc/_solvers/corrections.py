@@ -7,7 +7,7 @@ at most the margin by a step along z; Widrow-Hoff moves every lead toward 1.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -102,7 +102,7 @@ class Learner:
     def hurry(self) -> None:
         """Drop the margin, and let rows that lead by far sit out some passes."""
         gain = self.rule.rate * (self.problem.rows.lengths.mean() + self.rule.constant)
-        rest = _REST / float(gain)
+        rest = 0.0 if self.rule.batch else _REST / float(gain)  # a gradient needs all
         self.rule = self.rule._replace(margin=0.0, relenting=False, rest=rest)
 
     def path(self) -> Array | None:
@@ -136,7 +136,7 @@ class Learner:
                 problem.owners,
                 problem.order,
                 problem.shares,
-                *self.rule,
+                tuple(self.rule),
                 self._weights,
                 self._pending,
                 self._lag,
@@ -187,15 +187,7 @@ def _visit(
     owners: Array,
     order: Array,
     shares: Array,
-    rate: float,
-    margin: float,
-    period: int,
-    squared: bool,
-    batch: bool,
-    relenting: bool,
-    rest: float,
-    constant: float,
-    tie: float,
+    rule: tuple[Any, ...],
     W: Array,
     pending: Array,
     lag: Array,
@@ -209,6 +201,7 @@ def _visit(
     end: int,
 ) -> tuple[int, int, int, float]:
     """Make the visits from `done` to `end`, or to the end of a clean pass."""
+    rate, margin, period, squared, batch, relenting, rest, constant, tie = rule
     n, n_vectors, d = order.size, W.shape[0], W.shape[1] - 2
 
     # These are closures because numba inlines them. A call that passes arrays would

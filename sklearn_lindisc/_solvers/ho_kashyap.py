@@ -17,8 +17,8 @@ import numpy as np
 
 from .._numerics.arrays import Array, Rows
 from .._numerics.threads import checkpoint
+from .hulls import TOUCHING, common_point
 from .regression import Regression
-from .separation import TOUCHING, common_point
 
 # After so many Newton steps, or so many that gain nothing, suspect collinear columns.
 _USUAL_STEPS, _USUAL_IDLE, _MAX_IDLE = 25, 2, 10
@@ -31,6 +31,7 @@ class Iterate:
     coef: Array
     intercept: float
     margins: Array  # b
+    pulls: Array  # -c e where that is positive
     criterion: float
     verdict: str  # "separable", "overlapping" or "undecided"
 
@@ -72,26 +73,25 @@ def ho_kashyap(
         if newton:
             margins = np.maximum(leads, 1)
         criterion = float(weights @ (leads - margins) ** 2)
+        pulls = weights * (margins - leads) * (margins - leads > 1e-12)
         verdict = "undecided"
         # A lead that is positive by rounding, here or in the sum of steps, is no proof.
         if leads.min() > 1e-9 and (signs * (X @ coef + intercept)).min() > 0:
             verdict = "separable"
-        elif _cancel(X, signs, weights, margins - leads):
+        elif _cancel(X, signs, pulls):
             verdict = "overlapping"
-        yield Iterate(coef, intercept, margins, criterion, verdict)
+        yield Iterate(coef, intercept, margins, pulls, criterion, verdict)
         if verdict != "undecided":
             return
         n_idle += newton and criterion > before * (1 - 1e-12)
         n_steps, before = n_steps + 1, criterion
 
 
-def _cancel(X: Rows, signs: Array, weights: Array, lacking: Array) -> bool:
-    """Say whether the pulls of the rows that lack their margin prove overlap."""
-    pulls = weights * np.where(lacking > 1e-12, lacking, 0.0)
+def _cancel(X: Rows, signs: Array, pulls: Array) -> bool:
+    """Say whether the pulls prove overlap, trying a cheap necessary test first."""
     if np.abs((signs * pulls) @ X).max() > 10 * TOUCHING * pulls.sum():
         return False
-    support = np.flatnonzero(pulls)
-    return common_point(X[support], signs[support], pulls[support]) is not None
+    return common_point(X, signs, pulls) is not None
 
 
 def _best_length(lacking: Array, gains: Array, weights: Array) -> float:

@@ -24,7 +24,7 @@ _OVERHEAD = 5e5
 
 
 class Prover:
-    """Looks for a proof, spending about half as much work as the rule itself has."""
+    """Looks for a proof from time to time, and keeps account of what that costs."""
 
     def __init__(self, learner: Learner) -> None:
         self._learner, self._problem = learner, learner.problem
@@ -33,11 +33,14 @@ class Prover:
         self._n_attempts = 0
         self._separable: set[int] = set()  # the pairs of classes known to be
 
-    def attempt(self, last: bool) -> bool:
-        """Say whether overlap is proved. The last attempt may spend more."""
+    def attempt(self, n_passes: int, extra_steps: int) -> bool:
+        """Say whether overlap is proved.
+
+        All attempts together may cost half of `n_passes`, and some small steps more.
+        """
         problem, X, k = self._problem, self._X, self._problem.owners.size
-        work = self._learner.clock * k * (X.size / X.shape[0] + 32)
-        self._allowed = work / 2 + (400 if last else 16) * _OVERHEAD
+        work = n_passes * problem.order.size * k * (X.size / X.shape[0] + 32)
+        self._allowed = work / 2 + extra_steps * _OVERHEAD
         if self._spent > self._allowed or (k <= 2 and self._separable):
             return False
         self._n_attempts += 1
@@ -106,10 +109,10 @@ class Prover:
         X, columns = _compact(X)
         X, scaling = rescale(X, ones)
         for step in islice(ho_kashyap(X, signs, ones), _MAX_STEPS):
+            plane[columns], plane[-1] = scaling.to_user(step.coef, step.intercept)
             self._spent += self._step_cost(signs.size, n_vectors)
             if self._spent > 3 * self._allowed:
                 break
-        plane[columns], plane[-1] = scaling.to_user(step.coef, step.intercept)
         return step.verdict, plane
 
 

@@ -29,10 +29,15 @@ def until_decided(
             return "separated"
         if stopped:
             return "callback"
-        last, late = learner.n_passes == max_iter, learner.n_passes >= _ENOUGH_PASSES
-        suspect = tol is not None and (last or late or _stalled(learner.curve(), tol))
-        if suspect and prover.attempt(last):
-            return "overlap"
+        done, curve = learner.n_passes, learner.curve()
+        last, late = done == max_iter, done >= _ENOUGH_PASSES
+        if tol is not None and (last or late or _stalled(curve, tol)):
+            # A criterion that has long been flat makes success likely, and a proof is
+            # then worth the passes that it saves. Otherwise it must not slow the rule.
+            flat = done >= _ENOUGH_PASSES // 2 and _stalled(curve, tol / 4)
+            extra_steps = 2000 if flat else 400 if last else 16
+            if prover.attempt(max_iter if flat else done, extra_steps):
+                return "overlap"
         if late and learner.rule.relenting:
             # By now the margin has shaped the weights, and would only delay the end.
             learner.hurry()

@@ -92,7 +92,7 @@ class Regression:
 
 
 def _gram(A: Rows, u: Array, v: Array) -> Array:
-    """Return B.T @ B for B = A - outer(u, v), in which dense rows are already centred."""
+    """Return B.T @ B for B = A - outer(u, v). Dense rows are centred already."""
     if isinstance(A, np.ndarray):
         # Parts of a few billion products share the threads and let Ctrl-C in.
         parts = tiles(len(A), max(2**28 // A.shape[1] ** 2, 4 * A.shape[1]))

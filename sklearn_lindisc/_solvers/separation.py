@@ -5,24 +5,29 @@ entry of a in [-1, 1]. If t > 0, a separates the classes. If not, the multiplier
 constraints give a mixture of each class's rows, and the two mixtures coincide.
 
 Few rows matter, so the programme is solved on a working set to which violated rows are
-added. No answer is taken on trust: each is checked on the rows as they were given.
+added. Least squares chooses the first of them; with many columns, the Ho-Kashyap
+procedure goes on from there and nearly always finds a certificate itself.
+
+No answer is taken on trust: each is checked on the rows as they were given.
 """
 
+from collections import deque
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
-from scipy.sparse.linalg import LinearOperator, lsqr
 
-from .._numerics.arrays import Array, Rows, centre, dense
+from .._numerics.arrays import Array, Rows, dense
 from .._numerics.scaling import Scaling, rescale
 from .._numerics.threads import checkpoint
+from .ho_kashyap import ho_kashyap
+from .hulls import common_point
 
-# Two mixtures coincide if they differ by this share of the spread of the mixed rows,
-# in every column. The simplex method's own rounding errors reach a hundredth of it.
-TOUCHING = 1e-10
-# Each magnifies by up to 1/TOUCHING, so a few exhaust float64.
+# With more columns, a simplex solve takes seconds, during which Ctrl-C has to wait.
+_MANY_COLUMNS = 200
+# Each magnifies by up to 1e10, so a few exhaust float64.
 _MAX_ZOOMS = 4
 
 
@@ -41,7 +46,14 @@ def separate(X: Rows, signs: Array) -> Separation:
     X = dense(X) if isinstance(X, np.ndarray) else X
     n, d = X.shape
     mapped, scaling = rescale(X, np.ones(n))
-    plane = _least_squares_guess(mapped, signs)
+    steps = ho_kashyap(mapped, signs, np.ones(n))
+    (guess,) = deque(islice(steps, 200 if d > _MANY_COLUMNS else 1), maxlen=1)
+    mixture = None
+    if guess.verdict == "overlapping":
+        mixture = common_point(X, signs, guess.pulls)
+    if mixture is not None:
+        return Separation(False, mixture=mixture)
+    plane = np.append(guess.coef, guess.intercept)
     working, n_zooms = np.empty(0, np.intp), 0
     while n_zooms <= _MAX_ZOOMS:
         checkpoint()
@@ -59,27 +71,15 @@ def separate(X: Rows, signs: Array) -> Separation:
             break
         plane, multipliers = solution
         coef, intercept = scaling.to_user(plane[:-1], plane[-1])
-        support = working[multipliers > 0]
-        mixture = common_point(X[support], signs[support], multipliers[multipliers > 0])
+        mixture = common_point(X, signs, np.bincount(working, multipliers, n))
         if mixture is not None:
-            return Separation(False, mixture=np.bincount(support, mixture, n))
+            return Separation(False, mixture=mixture)
         if (signs[working] * (X[working] @ coef + intercept)).min() <= 0:
             # The gap, if there is one, is below the solver's tolerance.
-            zoomed = _zoom(scaling, X[support])
+            zoomed = _zoom(scaling, X[working[multipliers > 0]])
             plane = np.append(*zoomed.from_user(coef, intercept))
             scaling, n_zooms = zoomed, n_zooms + 1
     return Separation(None)
-
-
-def _least_squares_guess(X: Rows, signs: Array) -> Array:
-    """Return a plane that tells which rows matter; on wide data it often separates."""
-    augmented = LinearOperator(
-        (X.shape[0], X.shape[1] + 1),
-        matvec=lambda a: X @ a[:-1] + a[-1],
-        rmatvec=lambda r: np.append(r @ X, r.sum()),
-        dtype=np.float64,
-    )
-    return lsqr(augmented, signs, iter_lim=100 if X.shape[1] > 200 else 5)[0]
 
 
 def _solve(X: Rows, signs: Array) -> tuple[Array, Array] | None:
@@ -105,18 +105,6 @@ def _solve(X: Rows, signs: Array) -> tuple[Array, Array] | None:
     multipliers = -result.ineqlin.marginals
     # They sum to 1. What is left of a zero after rounding must not count as support.
     return plane, np.where(multipliers > 1e-12, multipliers / lengths, 0.0)
-
-
-def common_point(X: Rows, signs: Array, weights: Array) -> Array | None:
-    """Scale the weights to a mixture of each class; return them if the two coincide."""
-    side = (signs > 0).astype(np.intp)
-    totals = np.bincount(side, weights, 2)
-    if not totals.all():
-        return None
-    mixture = weights / totals[side]
-    local = centre(X, mixture)
-    gap = np.abs((signs * mixture) @ local.X)
-    return mixture if (gap <= TOUCHING * np.sqrt(local.variance)).all() else None
 
 
 def _zoom(scaling: Scaling, X: Rows) -> Scaling:
