@@ -99,6 +99,10 @@ class Learner:
         """Return the criterion of each pass, summed over its rows as they came."""
         return self._tally[: self.n_passes, 0]
 
+    def rows_per_pass(self) -> float:
+        """Return how many rows a pass has looked at on average."""
+        return self.problem.order.size - float(self._tally[: self.n_passes, 3].mean())
+
     def hurry(self) -> None:
         """Drop the margin, and let rows that lead by far sit out some passes."""
         gain = self.rule.rate * (self.problem.rows.lengths.mean() + self.rule.constant)

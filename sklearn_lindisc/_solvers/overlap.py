@@ -39,7 +39,7 @@ class Prover:
         All attempts together may cost half of `n_passes`, and some small steps more.
         """
         problem, X, k = self._problem, self._X, self._problem.owners.size
-        work = n_passes * problem.order.size * k * (X.size / X.shape[0] + 32)
+        work = n_passes * self._learner.rows_per_pass() * k * (X.size / X.shape[0] + 32)
         self._allowed = work / 2 + extra_steps * _OVERHEAD
         if self._spent > self._allowed or (k <= 2 and self._separable):
             return False
@@ -92,10 +92,10 @@ class Prover:
                 return False
 
     def _step_cost(self, n_rows: int, n_vectors: int) -> float:
-        stored = n_rows * self._X.size / self._X.shape[0]
+        stored = n_rows * n_vectors * self._X.size / self._X.shape[0]
         small, large = sorted([n_rows, n_vectors * self._X.shape[1]])
         if small > MAX_FACTORED:
-            return 600 * stored
+            return 1200 * stored  # LSQR
         # BLAS multiplies about ten times as fast as the loop.
         return _OVERHEAD + 20 * stored + small * small * min(large, 3 * small) / 10
 
