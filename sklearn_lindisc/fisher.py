@@ -20,7 +20,6 @@ from ._core.probability import ProbabilityMixin
 from ._numerics.arrays import EPS, Array
 from ._numerics.moments import ClassMeans, check_size
 from ._solvers.fisher import Axes, fisher_axes, least_error_cut
-from ._solvers.regularisation import diagonal_target
 
 _THRESHOLDS = ("prior", "midpoint", "mean", "bayes")
 
@@ -264,7 +263,7 @@ def _two_classes(
     elif rule == "mean":
         cut = criterion * counts[1] / moments.total
     elif criterion:
-        variances = _variances(moments, direction, axes.shrinkage, settings["unbiased"])
+        variances = _variances(moments, direction, axes, settings["unbiased"])
         # A class with no spread along the axis borrows the pooled one.
         pooled = criterion / divisor
         variances[variances <= EPS * pooled] = pooled
@@ -283,10 +282,10 @@ def _two_classes(
 
 
 def _variances(
-    moments: ClassMeans, direction: Array, shrinkage: float, unbiased: bool
+    moments: ClassMeans, direction: Array, axes: Axes, unbiased: bool
 ) -> Array:
     """Return each class's variance along a direction, shrunk as the scatter was."""
     divisors = moments.divisors(unbiased)
     own = moments.class_squares(direction) / np.where(divisors > 0, divisors, np.inf)
-    target = diagonal_target(moments) @ direction**2 / (divisors.sum() or moments.total)
-    return (1 - shrinkage) * own + shrinkage * target
+    target = axes.target @ direction**2 / (divisors.sum() or moments.total)
+    return (1 - axes.shrinkage) * own + axes.shrinkage * target

@@ -11,7 +11,7 @@ from ._core.progress import Progress
 from ._core.training import TrainingSet
 from ._numerics.arrays import Array
 from ._numerics.moments import ClassMeans
-from ._solvers.ridge import leave_one_out, solve_ridge
+from ._solvers.ridge import Regression, leave_one_out, solve_ridge
 
 
 class LeastSquaresDiscriminant(ClosedForm, LinearDiscriminant):
@@ -24,7 +24,7 @@ class LeastSquaresDiscriminant(ClosedForm, LinearDiscriminant):
     ----------
     alpha : float or "auto", default=0.0
         The ridge penalty on ``coef_``; the intercept is never penalised. At 0, of
-        equally good solutions the shortest on standardised features is taken.
+        equally good solutions the shortest on rescaled features is taken.
         ``"auto"`` minimises the leave-one-out squared error, which takes a second
         pass over the rows and so cannot be used with ``partial_fit``.
     targets : {"ones", "fisher"}, default="ones"
@@ -103,11 +103,10 @@ class LeastSquaresDiscriminant(ClosedForm, LinearDiscriminant):
         # A weight above 1 stands for repeats, of which one is left out.
         left_out = np.minimum(data.weights, data.class_weights[data.codes])
         targets = _targets(self.targets, moments.counts)
-        alphas, errors = leave_one_out(
+        fit, alphas, errors = leave_one_out(
             moments, targets, data.X, data.codes, data.weights, left_out
         )
-        best = alphas[errors.argmin()]
-        self._fit_moments(moments, {**self._settings(), "alpha": best})
+        self._keep(moments, self._settings(), _attributes(fit))
         self.alphas_, self.loo_errors_ = alphas, errors
 
     def _solve(self, moments: ClassMeans, **settings: Any) -> dict[str, Any]:
@@ -115,7 +114,11 @@ class LeastSquaresDiscriminant(ClosedForm, LinearDiscriminant):
         targets = _targets(settings["targets"], moments.counts)
         fit = solve_ridge(moments, targets, alpha)
         report_convergence(fit.converged, "Scale the features, or raise alpha.")
-        return {"coef_": fit.coef, "intercept_": fit.intercept, "alpha_": alpha}
+        return _attributes(fit)
+
+
+def _attributes(fit: Regression) -> dict[str, Any]:
+    return {"coef_": fit.coef, "intercept_": fit.intercept, "alpha_": fit.alpha}
 
 
 def _targets(kind: str, counts: Array) -> Array:

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
-from sklearn.datasets import load_iris, load_wine
+from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from support import LINE, SIDES, blobs, scores, seeds
 
@@ -156,7 +156,11 @@ def test_shrinkage_is_toward_the_diagonal_in_any_units(d, shrinkage):
     model = FisherDiscriminant(shrinkage=shrinkage).fit(X, y)
     S, amount = model.within_scatter_, model.shrinkage_
     assert 0 < amount < 1 if shrinkage == "auto" else amount == shrinkage
-    blended = (1 - amount) * S + amount * np.diag(S.diagonal())
+    target = S.diagonal()
+    if shrinkage == "auto" and d > len(y):
+        rarity = np.ptp(X, axis=0) ** 2 / X.var(axis=0)
+        target = target * rarity * np.mean(1 / rarity)
+    blended = (1 - amount) * S + amount * np.diag(target)
     assert_allclose(blended @ model.direction_, model.means_[1] - model.means_[0])
     rescaled = X * np.geomspace(1e-9, 1e9, d)
     assert_allclose(scores(model, rescaled, y), model.decision_function(X))
@@ -171,6 +175,16 @@ def test_wide_rows_are_as_accurate_as_shrunk_lda(n_factors):
     theirs = LinearDiscriminantAnalysis("lsqr", "auto").fit(X[:60], y[:60])
     assert ours.shrinkage_ > 0
     assert ours.score(X[60:], y[60:]) > theirs.score(X[60:], y[60:]) - 0.02
+
+
+def test_few_digits_are_as_accurate_as_shrunk_lda():
+    X, y = load_digits(return_X_y=True)
+    X = np.c_[X, X**2, np.sqrt(X)]
+    ours, theirs = (
+        np.mean([e.fit(X[k::15], y[k::15]).score(X, y) for k in range(3)])
+        for e in (FisherDiscriminant(), LinearDiscriminantAnalysis("lsqr", "auto"))
+    )
+    assert ours > theirs - 0.02
 
 
 def test_a_column_that_marks_one_class_leaves_the_others_their_rule():

@@ -57,10 +57,11 @@ def test_of_many_solutions_the_shortest_standardised_one(d):
     X, y = blobs(d=d)
     X[:, 1] = X[:, 0] - X[:, 2]
     X *= np.geomspace(1e-6, 1e6, d)
-    standard = (X - X.mean(axis=0)) / X.std(axis=0)
+    units = X.std(axis=0) if d < len(y) else np.ptp(X, axis=0)
+    standard = (X - X.mean(axis=0)) / units
     shortest = np.linalg.lstsq(standard, 2.0 * y - 1)[0]
     model = LeastSquaresDiscriminant().fit(X, y)
-    assert_allclose(model.coef_[0] * X.std(axis=0), shortest, atol=1e-10)
+    assert_allclose(model.coef_[0] * units, shortest, atol=1e-10)
 
 
 def test_wide_ridge_beside_a_far_larger_column():
@@ -77,6 +78,7 @@ def test_wide_ridge_beside_a_far_larger_column():
 def test_leave_one_out_equals_real_refits(store, d, n_classes):
     X, y = blobs(n=18, d=d, n_classes=n_classes)
     X[:, 0] += 1e4
+    X[:, 1] = 1e5 * (np.arange(18) == 1)  # this row has full leverage
     weights = np.resize([0.5, 1, 3, 0, 1], 18)
     factors = {k: 1.0 + k for k in range(n_classes)}
     model = LeastSquaresDiscriminant("auto", class_weight=factors)
@@ -90,7 +92,7 @@ def test_leave_one_out_equals_real_refits(store, d, n_classes):
             score = refit.fit(X, y, less).decision_function(X[[i]])
             squares.append(np.mean((score - targets[i]) ** 2))
         expected = np.average(squares, weights=weights * (1 + y))
-        assert error == pytest.approx(expected, rel=1e-6)
+        assert error == pytest.approx(expected, rel=1e-5)
     assert model.alpha_ == model.alphas_[model.loo_errors_.argmin()]
     chosen = refit.set_params(alpha=model.alpha_).fit(X, y, weights)
     assert_allclose(model.coef_, chosen.coef_)

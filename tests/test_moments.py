@@ -20,8 +20,10 @@ from support import LINE, SIDES, blobs, scores, seeds
 from sklearn_lindisc._numerics import moments as moments_module
 from sklearn_lindisc._numerics import scatter
 from sklearn_lindisc._numerics.moments import Moments
+from sklearn_lindisc._numerics.sparse_moments import SparseMoments
 from sklearn_lindisc._numerics.triangle import factor
 from sklearn_lindisc._solvers import iterative
+from sklearn_lindisc._solvers.frames import inverse_lengths
 from sklearn_lindisc.fisher import FisherDiscriminant
 from sklearn_lindisc.least_squares import LeastSquaresDiscriminant
 from sklearn_lindisc.quadratic import QuadraticDiscriminant
@@ -81,6 +83,20 @@ def test_merging_partitions_equals_one_batch(seed, d, per_class):
         parts.append(part.reindex(present, 5))
     halves = reduce(Moments.merge, parts[:4]), reduce(Moments.merge, parts[4:])
     assert_describes(halves[1].merge(halves[0]), X, y, weights)
+
+
+@each_setting
+@pytest.mark.parametrize("d", [3, 100])
+def test_merged_partitions_give_the_same_model(estimator, d):
+    X, y = blobs(d=d, n_classes=3)
+    model = clone(estimator).fit(X, y)
+    expected, weights = model.decision_function(X + 1), np.ones(60)
+    if getattr(estimator, "class_weight", None):
+        weights[y == 0] = 3
+    parts = np.split(y.argsort(), [0, 7, 30])
+    moments = [model._measure(X[rows], y[rows], weights[rows], 3) for rows in parts]
+    model._fit_moments(reduce(Moments.merge, moments))
+    assert_close(model.decision_function(X + 1), expected)
 
 
 @pytest.mark.parametrize("per_class", [False, True])
@@ -239,28 +255,42 @@ def test_sparse_rows_equal_dense_ones(estimator, n, d):
 
 
 @pytest.mark.parametrize(
-    ("estimator", "tolerance"),
+    "estimator",
     [
-        (LeastSquaresDiscriminant(), 1e-6),
-        (LeastSquaresDiscriminant(1.0), 1e-6),
-        (FisherDiscriminant(shrinkage=0.3), 1e-6),
-        (FisherDiscriminant(shrinkage=1.0), 1e-6),
-        (FisherDiscriminant(), 0.02),  # its amount of shrinkage is estimated
+        LeastSquaresDiscriminant(),
+        LeastSquaresDiscriminant(1.0),
+        FisherDiscriminant(shrinkage=0.3),
+        FisherDiscriminant(shrinkage=1.0),
     ],
     ids=repr,
 )
-def test_iteration_equals_factoring(estimator, tolerance, monkeypatch):
+def test_iteration_equals_factoring(estimator, monkeypatch):
     X, y = words(0, 150, 300)
     X = sparse.hstack([X] * 10, format="csr")
     queries, weights = words(1, 50, 3000)[0], np.arange(150) % 4.0
     expected = scores(estimator, X, y, queries, sample_weight=weights)
-    monkeypatch.setattr(iterative, "_MOST_FILLED", 0)
+    monkeypatch.setattr(iterative, "_SMALL", 0)
     actual = scores(estimator, X, y, queries, sample_weight=weights)
-    assert_close(actual, expected, tolerance)
+    assert_close(actual, expected, 1e-6)
     monkeypatch.setattr(iterative, "MAX_ITER", 1)
+    assert_close(scores(estimator, X, y, queries, sample_weight=weights), expected)
+    monkeypatch.setattr(iterative, "_FACTORABLE", 0)
     if getattr(estimator, "shrinkage", None) != 1:
         with pytest.warns(ConvergenceWarning, match="raise"):
             clone(estimator).fit(X, y)
+
+
+def test_probes_estimate_the_size_of_the_scatter(monkeypatch):
+    X, y = words(0, 600, 800, per_row=5)
+    X = sparse.hstack([X] * 3, format="csr")
+    within = FisherDiscriminant().partial_fit(X, y, range(3)).within_scatter_
+    moments = SparseMoments.of(X, y, np.ones(600), 3)
+    scale = inverse_lengths(moments, moments.within_squares)
+    exact = np.square(within * scale * scale[:, None]).sum()
+    assert iterative.summed_squares(moments, scale) == pytest.approx(exact, rel=0.05)
+    factored = FisherDiscriminant().fit(X, y).predict(X)
+    monkeypatch.setattr(iterative, "_FACTORABLE", 0)
+    assert np.mean(FisherDiscriminant().fit(X, y).predict(X) == factored) > 0.95
 
 
 @each_default
@@ -296,6 +326,11 @@ def test_a_problem_past_the_limit_is_refused(estimator, monkeypatch):
     monkeypatch.setattr(moments_module, "MOST_VALUES", 50)
     with pytest.raises(ValueError, match="past the limit"):
         clone(estimator).fit(*blobs(d=10))
+
+
+@each_setting
+def test_long_sparse_rows_that_are_all_zero(estimator):
+    assert np.isfinite(scores(estimator, sparse.csr_array((6, 3000)), SIDES)).all()
 
 
 @each_default

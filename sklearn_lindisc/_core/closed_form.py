@@ -54,6 +54,8 @@ class ClosedForm(StreamingMixin):
 
     _fit_finds_nan = True
     n_jobs: int | None
+    _moments: dict[str, Any] | None
+    _deferred: dict[str, Any] | None
 
     def _needs_each_scatter(self) -> bool:
         """Tell whether the pooled scatter is not enough."""
@@ -82,10 +84,16 @@ class ClosedForm(StreamingMixin):
                 "The weighted squares of X overflow; scale the features or weights."
             ) from None
 
-    def _fit_moments(self, moments: ClassMeans, settings: dict[str, Any]) -> None:
+    def _fit_moments(self, moments: ClassMeans) -> None:
         """Set the fitted attributes, once `classes_` and `n_features_in_` are."""
+        settings = self._settings()
+        self._keep(moments, settings, self._solve(moments, **settings))
+
+    def _keep(
+        self, moments: ClassMeans, settings: dict[str, Any], fitted: dict[str, Any]
+    ) -> None:
         self._defer(None, [], settings)
-        vars(self).update(self._solve(moments, **settings))
+        self.__dict__.update(fitted)
         # The moments of few long rows are those rows, which a model should not keep.
         d = self.n_features_in_
         if isinstance(moments, Moments) and (d <= LONG or d < moments.sizes.sum()):
@@ -93,8 +101,7 @@ class ClosedForm(StreamingMixin):
         self._deferred = None
 
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
-        settings = self._settings()
-        self._fit_moments(self._moments_of(data), settings)
+        self._fit_moments(self._moments_of(data))
 
     def _moments_of(self, data: TrainingSet) -> ClassMeans:
         parts = data.X, data.codes, data.weights, data.classes.size
@@ -142,7 +149,7 @@ class ClosedForm(StreamingMixin):
         self._moments, self._backlog = moments, backlog
         self._fitted_settings = settings
         self._each_scatter = self._needs_each_scatter()
-        self._deferred: dict[str, Any] | None = {}
+        self._deferred = {}
 
     def _backlog_rows(self) -> tuple[Rows, Array, Array, int]:
         X, codes, weights = (

@@ -32,6 +32,8 @@ class ClassMeans:
     sizes: Array  # rows of positive weight
     origin: Array  # near the data, so that a large offset does not round the means
     offsets: Array  # the means, less the origin; zero for an empty class
+    # The least and greatest of each column, while the rows are no more than these.
+    extremes: Array | None
 
     @cached_property
     def total(self) -> float:
@@ -122,7 +124,7 @@ class Moments(ClassMeans):
 
                 def measure(k: int) -> None:
                     rows = order[ends[k] - members[k] : ends[k]]
-                    zeros = np.zeros(rows.size, np.int8)
+                    zeros = np.zeros(rows.size, np.intp)
                     part = pooled_scatter(X, zeros, weights[rows], counts[[k]], rows)
                     anchors[k], offsets[k] = part.anchors[0], part.offsets[0]
                     roots[k] = part.root
@@ -136,7 +138,9 @@ class Moments(ClassMeans):
         origin = anchors[counts.argmax()].copy() if n_classes else np.zeros(d)
         offsets += anchors - origin
         offsets[counts == 0] = 0
-        return cls(counts, sizes, origin, offsets, roots, per_class)
+        return cls(
+            counts, sizes, origin, offsets, extremes_of(X, weights), roots, per_class
+        )
 
     def merge(self, other: "Moments") -> "Moments":
         """Return the moments of the rows of both, which list the same classes."""
@@ -155,8 +159,12 @@ class Moments(ClassMeans):
         ]
         d = self.origin.size
         _check_roots(sum(min(sum(map(len, part)), d) for part in parts), d)
+        extremes = None
+        if self.extremes is not None and other.extremes is not None:
+            extremes = np.sort([*self.extremes, *other.extremes], axis=0)[[0, -1]]
         merged = replace(
             self,
+            extremes=extremes,
             counts=counts,
             sizes=self.sizes + other.sizes,
             offsets=self.offsets + share[:, None] * steps,
@@ -206,6 +214,21 @@ class Moments(ClassMeans):
 
     def class_squares(self, direction: Array) -> Array:
         return np.array([np.square(root @ direction).sum() for root in self.roots])
+
+
+def extremes_of(X: Rows, weights: Array) -> Array | None:
+    """Return the `extremes` of the rows that have weight."""
+    kept, d = np.flatnonzero(weights), X.shape[1]
+    if not 0 < kept.size <= d:
+        return None
+    X = X if kept.size == weights.size else X[kept]
+    if isinstance(X, np.ndarray):
+        return np.array([X.min(axis=0), X.max(axis=0)], np.float64)
+    has_zero = np.bincount(X.indices, minlength=d) < kept.size
+    extremes = np.where(has_zero, 0.0, [[np.inf], [-np.inf]])
+    np.minimum.at(extremes[0], X.indices, X.data)
+    np.maximum.at(extremes[1], X.indices, X.data)
+    return extremes
 
 
 def _groups(n_classes: int, per_class: bool) -> list[slice]:

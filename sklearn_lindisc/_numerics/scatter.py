@@ -38,7 +38,7 @@ def class_sums(Z: Rows, codes: Array, weights: Array, n_classes: int) -> Array:
     return dense(sparse.csc_array(members, (n_classes, codes.size)) @ Z)
 
 
-def mostly_full(X: Rows, weights: Array) -> Array:
+def _mostly_full(X: Rows, weights: Array) -> Array:
     """Mark the sparse columns whose mean could be larger than their spread."""
     filled = sparse.csr_array((np.ones(X.nnz), X.indices, X.indptr), X.shape)
     return weights @ filled > weights.sum() / 2
@@ -58,6 +58,8 @@ def pooled_scatter(
 ) -> Scatter:
     """Measure X, or its `rows`, to which `codes` and `weights` then refer.
 
+    If the rows are no more than the features, the root is the deviation of each row
+    that has weight, in order, times the square root of that weight.
     Raises FloatingPointError if the sums are not finite.
     """
     n, d = codes.size, X.shape[1]
@@ -94,16 +96,35 @@ def pooled_scatter(
 
 def _deviations(blocks: "_Blocks", per_weight: Array) -> Scatter:
     """With no more rows than columns, the centred rows are the smallest root."""
-    codes, weights = blocks.codes, blocks.weights
-    Z = dense(blocks.anchored(slice(None)))
-    offsets = class_sums(Z, codes, weights, per_weight.size) * per_weight[:, None]
-    for tile in tiles(codes.size, TILE // Z.shape[1]):
-        Z[tile] -= offsets[codes[tile]]
-    if blocks.weighted:
-        Z *= np.sqrt(weights)[:, None]
+    codes, weights, anchors = blocks.codes, blocks.weights, blocks.anchors
+    X = blocks.rows_of(slice(None))
+    Z, offsets = np.empty(X.shape), np.empty(anchors.shape)
+    shares, roots = weights * per_weight[codes], np.sqrt(weights)[:, None]
+
+    def fill(columns: slice) -> None:
+        block = X[:, columns] - anchors[:, columns].take(codes, axis=0)
+        offsets[:, columns] = means = class_sums(block, codes, shares, len(anchors))
+        block -= means.take(codes, axis=0)
+        Z[:, columns] = block * roots if blocks.weighted else block
+
+    strips = tiles(X.shape[1], max(TILE // (2 * len(X)), 256))
+    spread(fill, strips, threaded=X.size > 4 * TILE)
     if not np.isfinite(np.vdot(Z, Z)):
         raise FloatingPointError
     return Scatter(blocks.anchors, offsets, Z if weights.all() else Z[weights > 0])
+
+
+def _representatives(codes: Array, weights: Array, n_classes: int) -> Array:
+    """Return a row of each class that has weight, or of another if there is none."""
+    if n_classes == 1:
+        return weights.argmax(axis=0, keepdims=True)
+    chosen = np.full(n_classes, -1)
+    for stop in (64 * n_classes, None):  # the first few rows usually hold every class
+        candidates = np.flatnonzero(weights[:stop])
+        chosen[codes[candidates]] = candidates
+        if chosen.min() >= 0:
+            break
+    return np.where(chosen < 0, chosen.max(), chosen)
 
 
 class _Blocks:
@@ -114,29 +135,32 @@ class _Blocks:
     ) -> None:
         self.X, self.codes, self.weights, self.rows = X, codes, weights, rows
         self.weighted = bool((weights != 1).any())
-        # Any row will do that has weight. The first few usually hold every class.
-        chosen = np.full(n_classes, -1)
-        for stop in (64 * n_classes, None):
-            candidates = np.flatnonzero(weights[:stop])
-            chosen[codes[candidates]] = candidates
-            if chosen.min() >= 0:
-                break
-        chosen[chosen < 0] = chosen.max()
+        chosen = _representatives(codes, weights, n_classes)
         self.anchors = dense(X[chosen if rows is None else rows[chosen]])
-        self.sparse = sparse.issparse(X) and X.nnz < _SPARSE * X.shape[0] * X.shape[1]
+        n, d = X.shape
+        self.sparse = (
+            not isinstance(X, np.ndarray) and codes.size > d and X.nnz < _SPARSE * n * d
+        )
         if self.sparse:
-            full = mostly_full(X if rows is None else X[rows], weights)
+            full = _mostly_full(X if rows is None else X[rows], weights)
             self.anchors[:] = self.anchors[0] * full
+
+    def rows_of(self, tile: slice) -> Rows:
+        """Return some rows, perhaps as a view; dense unless they are very sparse."""
+        X, at = self.X, tile if self.rows is None else self.rows[tile]
+        if not isinstance(X, np.ndarray):
+            return X[at] if self.sparse else X[at].toarray()
+        # `take` is the faster, but would first copy all of X in any other layout.
+        if not isinstance(at, slice) and X.flags.c_contiguous and X.flags.aligned:
+            return X.take(at, axis=0)
+        return X[at]
 
     def anchored(self, tile: slice) -> Rows:
         """Return a new array of some rows, less their anchors."""
-        block = self.X[tile if self.rows is None else self.rows[tile]]
+        block = self.rows_of(tile)
         if self.sparse:
             return shift(block, self.anchors[0]) if self.anchors[0].any() else block
-        if not isinstance(block, np.ndarray):
-            block = block.toarray()
-        if len(self.anchors) == 1:
-            return shift(block, self.anchors[0])
+        # Whole arrays subtract faster than a short row broadcasts.
         Z = self.anchors.take(self.codes[tile], axis=0)
         return np.subtract(block, Z, out=Z)
 

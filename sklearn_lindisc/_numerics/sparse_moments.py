@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from .arrays import Array, Rows, dense, shift
-from .moments import ClassMeans, Moments
-from .scatter import class_sums, mostly_full
+from .moments import ClassMeans, Moments, extremes_of
+from .scatter import class_sums
 
 # Past this many features, factoring a scatter takes longer than iterating on the rows.
 LONG = 2048
@@ -18,7 +18,7 @@ LONG = 2048
 class SparseMoments(ClassMeans):
     """Class means, and the rows in place of their scatter."""
 
-    X: Rows  # less the origin, which is zero outside the columns that are mostly full
+    X: Rows  # less the origin, which is zero outside the columns with a large offset
     codes: Array
     weights: Array
 
@@ -30,19 +30,21 @@ class SparseMoments(ClassMeans):
         if not weights.all():
             kept = np.flatnonzero(weights)
             X, codes, weights = X[kept], codes[kept], weights[kept]
-        origin = dense(X[:1])[0] * mostly_full(X, weights)
+        extremes = extremes_of(X, weights)
+        # Subtracting an offset fills in its column, so only large ones repay it.
+        share = weights / weights.sum()
+        mean = share @ X
+        origin = dense(X[:1])[0] * (mean**2 > 0.99 * (share @ _squared(X)))
         if origin.any():
             X = shift(X, origin)
         counts = np.bincount(codes, weights, n_classes)
         offsets = class_sums(X, codes, weights / counts[codes], n_classes)
         sizes = np.bincount(codes, minlength=n_classes)
-        return cls(counts, sizes, origin, offsets, X, codes, weights)
+        return cls(counts, sizes, origin, offsets, extremes, X, codes, weights)
 
     @cached_property
     def within_squares(self) -> Array:
-        X = self.X
-        squared = sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape)
-        raw = self.weights @ squared
+        raw = self.weights @ _squared(self.X)
         squares = raw - self.counts @ self.offsets**2
         # Where the difference has lost most of its digits, the column is at least
         # constant in each class for every practical purpose.
@@ -61,3 +63,7 @@ class SparseMoments(ClassMeans):
         """Return the ordinary moments of some columns, less the origin."""
         X = self.X[:, columns]
         return Moments.of(X, self.codes, self.weights, self.counts.size, per_class)
+
+
+def _squared(X: Rows) -> Rows:
+    return sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape)

@@ -7,6 +7,7 @@ formed again from Z, and factored in turn.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -28,25 +29,46 @@ class Triangle:
     def rank(self) -> int:
         return self.pivots.size
 
+    @cached_property
+    def _is_plain(self) -> bool:
+        return np.array_equal(self.pivots, np.arange(self.R.shape[1]))
+
+    @cached_property
+    def _lower(self) -> Array:
+        """The transpose of the triangular part, in the layout that LAPACK wants."""
+        return (self.R if self._is_plain else self.R.take(self.pivots, axis=1)).T
+
     def inverse(self) -> Array:
         """Return W, zero outside the pivot rows, such that Z @ W is orthonormal."""
+        if not self.rank:
+            return self.R.T
+        square = lapack.dtrtri(self._lower, lower=True)[0].T
+        if self._is_plain:
+            return square
         W = np.zeros(self.R.shape[::-1])
-        if self.rank:
-            W[self.pivots] = lapack.dtrtri(self.R[:, self.pivots], overwrite_c=True)[0]
+        W[self.pivots] = square
         return W
+
+    def solve(self, B: Array) -> Array:
+        """Return the shortest V that comes closest to Z.T @ Z @ V = B."""
+        null, V = self.null_space(), np.zeros(B.shape)
+        if self.rank:
+            B = B - null @ (null.T @ B)
+            V[self.pivots] = lapack.dpotrs(self._lower, B[self.pivots], lower=True)[0]
+        return V - null @ (null.T @ V)
 
     def in_order(self) -> Array:
         """Return a factor that is triangular as it stands, if the rank is full."""
-        ordered = (self.pivots[1:] > self.pivots[:-1]).all()
-        return self.R if ordered else np.linalg.qr(self.R, mode="r")
+        return self.R if self._is_plain else np.asarray(np.linalg.qr(self.R, mode="r"))
 
     def residuals(self, columns: Array) -> Array:
         """Return T such that Z @ T is what the pivots leave of some other columns."""
         T = np.zeros((self.R.shape[1], columns.size))
         T[columns, np.arange(columns.size)] = 1.0
         if self.rank and columns.size:
-            square = self.R[:, self.pivots]
-            T[self.pivots] = blas.dtrsm(-1.0, square, self.R[:, columns])
+            T[self.pivots] = blas.dtrsm(
+                -1.0, self._lower, self.R[:, columns], lower=True, trans_a=True
+            )
         return T
 
     def null_space(self) -> Array:

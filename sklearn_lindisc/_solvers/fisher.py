@@ -1,6 +1,7 @@
 """Fisher's axes: the directions of greatest between-class to within-class scatter."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -10,11 +11,12 @@ from .._numerics.moments import ClassMeans
 from .._numerics.sparse_moments import SparseMoments
 from .._numerics.triangle import factor
 from . import iterative
-from .frames import Frame, frame_of, inverse_lengths, least_norm_inverse
+from .frames import Frame, frame_of, inverse_lengths, least_norm_inverse, rarity
 from .regularisation import (
     diagonal_target,
     freedom_of,
     lacks_rows,
+    least_error_shrinkage,
     oracle_shrinkage,
     sharp_directions,
     spreads_within,
@@ -29,6 +31,7 @@ class Axes:
     centres: Array  # (c, k): the class means along them, from the overall mean
     separations: Array  # (k,): the variance of the centres under the priors
     shrinkage: float
+    target: Array  # the diagonal shrunk toward
     converged: bool
 
 
@@ -39,31 +42,18 @@ def fisher_axes(
 
     None means no shrinkage, unless S_w is singular for want of rows; then "auto".
     """
-    scale = inverse_lengths(moments, diagonal_target(moments))
-    p = int(spreads_within(moments).sum())
-    freedom = freedom_of(moments)
-    converged = True
-    if iterative.is_large(moments, scale):
-        assert isinstance(moments, SparseMoments)
-        if shrinkage == "auto" or (shrinkage is None and freedom < p):
-            off_diagonal = iterative.off_diagonal_squares(moments, scale)
-            shrinkage = oracle_shrinkage(off_diagonal, p, freedom)
-        amount = float(shrinkage or 0)
+    target = diagonal_target(moments)
+    if shrinkage in (None, "auto"):
+        target = target * rarity(moments)
+    scale, converged = inverse_lengths(moments, target), True
+    if isinstance(moments, SparseMoments) and (
+        (amount := _amount_to_iterate_with(moments, scale, shrinkage)) is not None
+    ):
         ridge = amount / (1 - amount) if amount < 1 else np.inf
         frame, converged = iterative.solution_frame(moments, scale, ridge)
         W = _whitener(frame, moments.counts, amount)[0]
     else:
-        frame = frame_of(moments, scale)
-        if shrinkage != "auto":
-            amount = float(shrinkage or 0)
-            W, rank = _whitener(frame, moments.counts, amount)
-            if shrinkage is None and rank < W.shape[1] and lacks_rows(moments, rank):
-                shrinkage = "auto"
-        if shrinkage == "auto":
-            correlations = frame.within.T @ frame.within
-            off_diagonal = float(np.vdot(correlations, correlations)) - p
-            amount = oracle_shrinkage(off_diagonal, p, freedom)
-            W = _whitener(frame, moments.counts, amount)[0]
+        frame, W, amount = _whiten(moments, scale, shrinkage)
 
     centres = frame.gaps @ W
     between = (centres - priors @ centres) * np.sqrt(priors)[:, None]
@@ -76,7 +66,39 @@ def fisher_axes(
     first, last = np.flatnonzero(moments.counts)[[0, -1]]
     signs = np.where(centres[last] < centres[first], -1.0, 1.0)
     directions = frame.lift(W @ (turn.T * signs))
-    return Axes(directions, centres * signs, lengths**2, amount, converged)
+    return Axes(directions, centres * signs, lengths**2, amount, target, converged)
+
+
+def _whiten(
+    moments: ClassMeans, scale: Array, shrinkage: Any
+) -> tuple[Frame, Array, float]:
+    """Return a frame, the whitener in it, and the shrinkage used."""
+    frame = frame_of(moments, scale)
+    if shrinkage != "auto":
+        amount = float(shrinkage or 0)
+        W, rank = _whitener(frame, moments.counts, amount)
+        if shrinkage is not None or rank == W.shape[1] or not lacks_rows(moments, rank):
+            return frame, W, amount
+    amount = least_error_shrinkage(moments, frame)
+    return frame, _whitener(frame, moments.counts, amount)[0], amount
+
+
+def _amount_to_iterate_with(
+    moments: SparseMoments, scale: Array, shrinkage: Any
+) -> float | None:
+    """Return the shrinkage for sparse rows, or None if they are better factored."""
+    if not iterative.is_large(moments, scale):
+        return None
+    most_rank = moments.codes.size - int(np.count_nonzero(moments.counts))
+    if shrinkage is None and not lacks_rows(moments, most_rank):
+        return 0.0
+    if shrinkage not in (None, "auto"):
+        return float(shrinkage)
+    if iterative.is_factorable(moments, scale):
+        return None
+    p = int(spreads_within(moments).sum())
+    unevenness = iterative.summed_squares(moments, scale) - p
+    return oracle_shrinkage(unevenness, p, freedom_of(moments))
 
 
 def _whitener(frame: Frame, counts: Array, shrinkage: float) -> tuple[Array, int]:

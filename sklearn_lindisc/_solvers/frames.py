@@ -1,12 +1,16 @@
 """Coordinates in which a closed form is small: as many as features, or as rows."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+import operator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
 
-from .._numerics.arrays import Array
-from .._numerics.moments import ClassMeans, Moments
+from .._numerics.arrays import Array, dense
+from .._numerics.moments import ClassMeans, Moments, check_size
 from .._numerics.sparse_moments import SparseMoments
 from .._numerics.threads import cores, spread, tiles
 from .._numerics.triangle import WEAK, Triangle, factor, from_gram
@@ -23,7 +27,7 @@ class Frame:
     scale: Array  # what each feature was multiplied by; zero if it was left out
     # Matrices whose product has the axes as columns. Without any, the axes are the
     # features that were kept.
-    basis: tuple[Array, ...] = ()
+    basis: tuple[Any, ...] = ()
 
     @cached_property
     def roots(self) -> list[Array]:
@@ -59,55 +63,127 @@ def inverse_lengths(moments: ClassMeans, squares: Array) -> Array:
     return np.divide(1, np.sqrt(squares), out=zeros, where=varying(moments))
 
 
+def rarity(moments: ClassMeans) -> Array:
+    """Return a factor for each variance, larger for features that seldom vary.
+
+    With fewer rows than features the scaling decides the model, and unit variance would
+    let rare words drown the rest. The factor is the squared range over the variance,
+    which is blind to units and much the same for all ordinary features. With more rows
+    it is 1.
+    """
+    factors, varies = np.ones(moments.origin.size), varying(moments)
+    if moments.extremes is not None and moments.evidence.sum() <= varies.sum():
+        low, high = moments.extremes
+        ratios = (high - low)[varies] ** 2 / moments.total_squares[varies]
+        # Scaled so that variances divided by them keep their sum.
+        factors[varies] = ratios * np.mean(1 / ratios)
+    return factors
+
+
 def frame_of(moments: ClassMeans, scale: Array, per_class: bool = False) -> Frame:
     """Return coordinates that lose nothing of the scaled rows."""
     kept = np.flatnonzero(scale)
     columns = slice(None) if kept.size == scale.size else kept
-    factors = scale[columns]
-    if isinstance(moments, SparseMoments):
-        roots = moments.explicit(kept, per_class).roots if kept.size else []
-    else:
-        assert isinstance(moments, Moments)
+    factors, c = scale[columns], moments.counts.size
+    noise = moments.noise[columns] * factors
+    if isinstance(moments, Moments):
         roots = [root[:, columns] for root in moments.roots]
+    else:
+        assert isinstance(moments, SparseMoments)
+        if moments.codes.size + c < kept.size:
+            return _sparse_span(moments, scale, noise.max(), per_class)
+        roots = [np.empty((0, 0))] * (c if per_class else 1)
+        if kept.size:
+            roots = moments.explicit(kept, per_class).roots
     heights = [len(root) for root in roots]
-    height = sum(heights)
-    Z = np.empty((height + len(moments.counts), kept.size))
+    Z = np.empty((sum(heights) + c, kept.size))
     start = 0
     for rows in (*roots, moments.gaps[:, columns]):
         np.multiply(rows, factors, out=Z[start : start + len(rows)])
         start += len(rows)
-    frame = Frame(Z[:height], heights, Z[height:], moments.noise[kept] * factors, scale)
-    return frame if len(Z) >= kept.size else _in_span(frame, Z, moments)
+    if len(Z) >= kept.size:
+        return Frame(Z[:-c], heights, Z[-c:], noise, scale)
+    with cores() as n_threads:
+        shares = tiles(kept.size, -(-kept.size // n_threads))
+        grams = spread(
+            lambda at: Z[:, at] @ Z[:, at].T, shares, threaded=Z.size * len(Z) > 4e7
+        )
+    gram = sum(grams[1:], grams[0])
+    return _span(
+        moments, Z, gram, np.sqrt(gram.diagonal()), heights, noise.max(), scale
+    )
 
 
-def _in_span(frame: Frame, Z: Array, moments: ClassMeans) -> Frame:
-    """Change to a basis of the span of the rows of Z, by factoring Z.T."""
+def _sparse_span(
+    moments: SparseMoments, scale: Array, noise: float, per_class: bool
+) -> Frame:
+    """Work in the span of sparse rows, which are centred only by implication."""
+    codes, n, c = moments.codes, moments.codes.size, moments.counts.size
+    check_size(
+        4 * (n + c) ** 2,
+        f"Factoring the products of {n} sparse rows",
+        "Use fewer rows, or reduce the features first, for example with TruncatedSVD.",
+    )
+    # The rows, then the class means; `mix` makes of them the root, then the gaps.
+    B = sparse.vstack([moments.X, sparse.csr_array(moments.offsets)], format="csr")
+    B.data *= scale[B.indices]
+    if not scale.all():
+        B = B[:, np.flatnonzero(scale)]
+    rows = codes.argsort(kind="stable") if per_class else np.arange(n)
+    centring = sparse.eye_array(n + c, format="csr")
+    root = (centring[rows] - centring[n + codes[rows]]).multiply(
+        np.sqrt(moments.weights[rows, None])
+    )
+    gaps = (np.eye(c) - moments.counts / moments.total) * (moments.counts > 0)[:, None]
+    mix = sparse.vstack([root, sparse.csr_array(gaps) @ centring[n:]], format="csr")
+    products = dense(B @ B.T)
+    lengths = abs(mix) @ np.sqrt(products.diagonal())
+    Z = aslinearoperator(mix) @ aslinearoperator(B)
+    heights = moments.sizes.tolist() if per_class else [n]
+    return _span(moments, Z, mix @ (mix @ products).T, lengths, heights, noise, scale)
+
+
+def _span(
+    moments: ClassMeans,
+    Z: Any,
+    gram: Array,
+    lengths: Array,
+    heights: list[int],
+    noise: float,
+    scale: Array,
+) -> Frame:
+    """Find a basis of the rows of Z, the roots above the gaps, by factoring Z.T."""
 
     def gram_of(T: Array) -> Array:
-        product = T.T @ Z
-        return product @ product.T
+        product = (T.T @ Z).T
+        return product.T @ product
 
-    height, d = len(frame.within), Z.shape[1]
-    with cores() as n_threads:
-        shares = tiles(d, -(-d // n_threads) if Z.size * len(Z) > 4e7 else d)
-        gram = np.sum(spread(lambda at: Z[:, at] @ Z[:, at].T, shares), axis=0)
-    noise = np.full(len(Z), frame.noise.max())
-    noise[height:] /= np.sqrt(moments.total)  # a root grows with the weights; gaps not
-    triangle = from_gram(gram, gram_of, noise)
+    height = sum(heights)
+    floors = np.full(len(gram), noise)
+    floors[height:] /= np.sqrt(moments.total)  # a root grows with the weights; gaps not
+    triangle = from_gram(gram, gram_of, floors, lengths)
     coordinates = triangle.R.T
-    basis: tuple[Array, ...] = (Z.T, triangle.inverse())
-    lengths = np.sqrt(gram.diagonal()[triangle.pivots])
-    if (triangle.R[np.arange(triangle.rank), triangle.pivots] < WEAK * lengths).any():
+    basis: tuple[Any, ...] = (Z.T, triangle.inverse())
+    diagonal = triangle.R[np.arange(triangle.rank), triangle.pivots]
+    if (diagonal < WEAK * lengths[triangle.pivots]).any():
         # Going through the two factors each time would square their condition number.
-        basis = (basis[0] @ basis[1],)
+        basis = (explicit_axes(basis),)
         coordinates = Z @ basis[0]
-    return replace(
-        frame,
-        within=coordinates[:height],
-        gaps=coordinates[height:],
-        noise=np.full(triangle.rank, frame.noise.max()),
-        basis=basis,
+    noises = np.full(triangle.rank, noise)
+    return Frame(
+        coordinates[:height], heights, coordinates[height:], noises, scale, basis
     )
+
+
+def explicit_axes(basis: tuple[Any, ...]) -> Array:
+    """Multiply out the `basis` of a frame."""
+    d, r = basis[0].shape[0], basis[-1].shape[1]
+    check_size(
+        d * r,
+        f"A basis of {r} rows of {d} features",
+        "Reduce the features first, for example with TruncatedSVD.",
+    )
+    return reduce(operator.matmul, basis)
 
 
 def least_norm_inverse(triangle: Triangle, null: Array) -> Array:

@@ -1,4 +1,4 @@
-"""A Gaussian for each class, regularised as by Friedman (1989).
+"""A Gaussian for each class, in regularised discriminant analysis.
 
 With C_i a class's covariance, C the pooled one and D its diagonal,
 
@@ -10,7 +10,7 @@ where t_i is the mean of diag(B_i) / D.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -19,10 +19,11 @@ from .._numerics.arrays import Array, Rows, dense
 from .._numerics.moments import ClassMeans, check_size
 from .._numerics.threads import spread, tiles
 from .._numerics.triangle import Triangle, factor, from_gram
-from .frames import Frame, frame_of, inverse_lengths
+from .frames import Frame, explicit_axes, frame_of, inverse_lengths
 from .regularisation import (
     diagonal_target,
     lacks_rows,
+    least_error_shrinkage,
     oracle_shrinkage,
     sharp_directions,
     spreads_within,
@@ -108,11 +109,17 @@ def fit_gaussians(
     poolings = np.full(c, float(pooling or 0))
     if not shrinkage and (fit := classes.unshrunk(poolings)):
         return fit
+    # Where even the pool has too few rows, a class's own shape is nearly all noise,
+    # and the best that can be had is close to the best linear rule.
+    scarce = lacks_rows(moments, classes.pooled_triangle.rank)
     if pooling is None and not shrinkage:
         # As if each class had one more row for each feature, drawn from the pool.
-        poolings = classes.p / (moments.evidence + classes.p)
+        own = moments.evidence / (moments.evidence + classes.p)
+        poolings = 1 - (own**2 if scarce else own)
     if shrinkage == 0:
         return classes.unshrunk(poolings) if pooling is None else None
+    if shrinkage is None and scarce:
+        shrinkage = least_error_shrinkage(moments, classes.frame)
     return classes.shrunk(poolings, shrinkage)
 
 
@@ -137,10 +144,15 @@ class _Covariances:
         self.grams = spread(lambda F: F.T @ F, frame.roots, threaded=self.threaded)
         self.pooled = sum(self.grams[1:], self.grams[0])
 
+    @cached_property
+    def pooled_triangle(self) -> Triangle:
+        frame = self.frame
+        return from_gram(self.pooled, lambda T: _gram(frame.within @ T), frame.noise)
+
     def unshrunk(self, poolings: Array) -> Regularised | None:
         """Fit without shrinkage, in the directions in which anything varies."""
         frame, counts = self.frame, self.moments.counts
-        pooled = from_gram(self.pooled, lambda T: _gram(frame.within @ T), frame.noise)
+        pooled = self.pooled_triangle
         if (
             not poolings.any()
             and min(frame.heights[k] for k in self.seen) < pooled.rank
@@ -164,13 +176,15 @@ class _Covariances:
                 gram = gram[np.ix_(chosen, chosen)]
             return from_gram(
                 gram,
-                lambda T: sum(share * _gram(F[:, chosen] @ T) for share, F in parts),
+                lambda T: np.sum(
+                    [w * _gram(F[:, chosen] @ T) for w, F in parts], axis=0
+                ),
                 frame.noise[chosen],
             )
 
         zeros = np.zeros(counts.size)
         gaussians = self._gaussians(triangle, chosen, zeros)
-        return gaussians and Regularised(gaussians, poolings, zeros)
+        return Regularised(gaussians, poolings, zeros) if gaussians else None
 
     def shrunk(self, poolings: Array, shrinkage: float | None) -> Regularised | None:
         """Fit with the given shrinkage, or with each class's best if that is None."""
@@ -200,7 +214,7 @@ class _Covariances:
             return from_gram(gram, gram_of, np.zeros(len(gram)))
 
         gaussians = self._gaussians(triangle, np.arange(frame.noise.size), ridges)
-        return gaussians and Regularised(gaussians, poolings, amounts)
+        return Regularised(gaussians, poolings, amounts) if gaussians else None
 
     def _blend(self, k: int, pooling: float) -> Array:
         gram = (1 - pooling) * self.gains[k] * self.grams[k]
@@ -232,7 +246,8 @@ class _Covariances:
         basis, outside = None, np.zeros(c)
         if frame.basis:
             scale = frame.scale[columns]
-            basis = reduce(np.matmul, frame.basis)[:, chosen]
+            basis = explicit_axes(frame.basis)
+            basis = basis if r == basis.shape[1] else basis[:, chosen]
         else:
             columns = columns[chosen]
             scale = frame.scale[columns]

@@ -1,6 +1,7 @@
 """What the Gaussian methods do about a singular within-class scatter."""
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from .._numerics.arrays import Array
 from .._numerics.moments import ClassMeans
@@ -25,13 +26,57 @@ def diagonal_target(moments: ClassMeans) -> Array:
     return np.where(spreads_within(moments), moments.within_squares, one_row)
 
 
-def oracle_shrinkage(off_diagonal: float, p: int, freedom: float) -> float:
-    """Return the oracle-approximating shrinkage of Chen et al. for p x p correlations.
+def oracle_shrinkage(unevenness: float, p: int, freedom: float) -> float:
+    """Return the oracle-approximating shrinkage of Chen et al. (2010).
 
-    `off_diagonal` is the sum of the squared correlations between different features.
+    The covariance has trace p, and `unevenness` is its squared distance from the
+    identity: for correlations, the sum of their squares.
     """
-    sampling = (off_diagonal + p + p * p) / (freedom + 1)
-    return sampling / off_diagonal if off_diagonal > sampling else 1.0
+    sampling = (unevenness + p + p * p) / (freedom + 1)
+    return sampling / unevenness if unevenness > sampling else 1.0
+
+
+def least_error_shrinkage(moments: ClassMeans, frame: Frame) -> float:
+    """Return the shrinkage under which the linear rule is expected to err least.
+
+    The oracle amount gives the best covariance, but where a few strong factors dominate
+    it is too small for the best rule. So larger ones are compared, by the error between
+    each pair of Gaussian classes, corrected for overfitting as random-matrix theory
+    prescribes.
+    """
+    p, freedom = int(spreads_within(moments).sum()), freedom_of(moments)
+    values, vectors = np.linalg.eigh(frame.within.T @ frame.within)
+    values = np.maximum(values, 0)
+    least = oracle_shrinkage(values @ values - p, p, freedom)
+    seen = moments.counts > 0
+    if least == 1 or seen.sum() < 2:
+        return least
+    evidence = moments.evidence[seen]
+    # In these units, `values` are the eigenvalues of the covariance.
+    means = (
+        frame.gaps[seen] @ vectors * np.sqrt(moments.total * freedom / evidence.sum())
+    )
+    a, b = np.triu_indices(evidence.size, 1)
+
+    def pairwise(metric: Array) -> Array:
+        products = (means * metric) @ means.T
+        return products[a, a] + products[b, b] - 2 * products[a, b]
+
+    def log_error(ridge: float) -> float:
+        inverse = 1 / (values + ridge)
+        spare = 1 - values @ inverse / freedom
+        if spare <= 0:
+            return np.inf
+        optimism = (values @ inverse / spare) * (1 / evidence[a] + 1 / evidence[b])
+        variances = np.maximum(pairwise(values * inverse**2), 1e-100) / spare**2
+        margins = (pairwise(inverse) - optimism) / (2 * np.sqrt(variances))
+        errors = log_ndtr(-margins) + np.log(evidence[a] + evidence[b])
+        return float(np.logaddexp.reduce(errors))
+
+    start = least / (1 - least)
+    ridges = np.geomspace(start, max(start, 10 * values[-1]), 16)
+    best = min(ridges.tolist(), key=log_error)
+    return best / (1 + best)
 
 
 def freedom_of(moments: ClassMeans) -> float:

@@ -1,5 +1,6 @@
 """Least squares with an intercept, for targets that depend only on the class."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,37 +10,53 @@ from .._numerics.moments import ClassMeans
 from .._numerics.sparse_moments import SparseMoments
 from .._numerics.threads import TILE, spread, tiles
 from . import iterative
-from .frames import frame_of, inverse_lengths, least_norm_inverse, varying
+from .frames import (
+    Frame,
+    frame_of,
+    inverse_lengths,
+    least_norm_inverse,
+    rarity,
+    varying,
+)
+
+# A leverage this close to 1 is 1, but for rounding in the smallest singular values.
+_ALONE = 1e-7
 
 
 @dataclass(frozen=True)
 class Regression:
     coef: Array  # (n_functions, d)
     intercept: Array
+    alpha: float
     converged: bool
 
 
 def solve_ridge(moments: ClassMeans, targets: Array, alpha: float) -> Regression:
     """Minimise the weighted sum of |targets[class] - coef x - b|^2, + alpha |coef|^2.
 
-    Of equally good solutions at alpha = 0, take the shortest on standardised features.
+    Of equally good solutions at alpha = 0, take the shortest on rescaled features.
     """
     if alpha:
         scale = varying(moments).astype(np.float64)
     else:
-        scale = inverse_lengths(moments, moments.total_squares)
+        scale = inverse_lengths(moments, moments.total_squares * rarity(moments))
     converged = True
-    if iterative.is_large(moments, scale):
-        assert isinstance(moments, SparseMoments)
+    if isinstance(moments, SparseMoments) and iterative.is_large(moments, scale):
         frame, converged = iterative.solution_frame(moments, scale, alpha)
     else:
         frame = frame_of(moments, scale)
+    return _solve_in(frame, moments, targets, alpha, converged)
+
+
+def _solve_in(
+    frame: Frame, moments: ClassMeans, targets: Array, alpha: float, converged: bool
+) -> Regression:
     level = moments.counts @ targets / moments.total
     weights = frame.gaps.T @ (moments.counts[:, None] * (targets - level))
     triangle = frame.total(moments.counts, alpha)
     W = least_norm_inverse(triangle, triangle.null_space())
     coef = frame.lift(W @ (W.T @ weights)).T
-    return Regression(coef, level - coef @ moments.mean, converged)
+    return Regression(coef, level - coef @ moments.mean, alpha, converged)
 
 
 def leave_one_out(
@@ -49,45 +66,67 @@ def leave_one_out(
     codes: Array,
     weights: Array,
     left_out: Array,
-) -> tuple[Array, Array]:
-    """Return a grid of alphas, and the mean squared leave-one-out error of each.
+) -> tuple[Regression, Array, Array]:
+    """Return the best fit, a grid of alphas, and the mean squared error of each.
 
     Each row's error is that of the fit in which its weight is less by `left_out`.
     """
     frame = frame_of(moments, varying(moments).astype(np.float64))
-    level = moments.counts @ targets / moments.total
-    targets = targets - level
+    centred = targets - moments.counts @ targets / moments.total
     if frame.noise.size:
         _, lengths, turn = np.linalg.svd(frame.total(moments.counts).R, False)
         alphas = _grid(lengths[-1] ** 2, lengths[0] ** 2)
     else:
         lengths, turn, alphas = np.empty(0), np.empty((0, 0)), np.zeros(1)
-    axes = frame.lift(turn.T)
-    inverses = 1 / (lengths[:, None] ** 2 + alphas)
-    pull = (frame.gaps @ turn.T).T @ (moments.counts[:, None] * targets)
-    shape = (targets.shape[1], alphas.size)
+    # Residuals and leverages are those without a penalty, in the first column, less
+    # what each penalty takes away. A row that only fits itself then cancels exactly.
+    values = lengths[:, None] ** 2
+    inverses = np.hstack([1 / values, alphas / (values * (values + alphas))])
+    pull = (frame.gaps @ turn.T).T @ (moments.counts[:, None] * centred)
+    shape = (centred.shape[1], 1 + alphas.size)
     solutions = (pull[:, :, None] * inverses[:, None]).reshape(-1, shape[0] * shape[1])
-    centre = (moments.counts @ moments.offsets / moments.total) @ axes
+    kept = np.flatnonzero(weights)
+    if frame.basis and frame.heights == [kept.size] and len(codes) <= X.shape[1]:
+        # So few rows are their own root, and their coordinates are known already.
+        known = frame.within / np.sqrt(weights[kept, None]) + frame.gaps[codes[kept]]
+
+        def coordinates(tile: slice) -> Array:
+            return known[tile] @ turn.T
+    else:
+        project = _projection(moments, frame.lift(turn.T), isinstance(X, np.ndarray))
+
+        def coordinates(tile: slice) -> Array:
+            return project(X[kept[tile]])
+
+    def errors(tile: slice) -> Array:
+        U, rows = coordinates(tile), kept[tile]
+        fitted = (U @ solutions).reshape(-1, *shape)
+        leverages = left_out[rows, None] * (np.square(U, out=U) @ inverses)
+        missed = centred[codes[rows]] - fitted[:, :, 0]
+        free = 1 - left_out[rows] / moments.total - leverages[:, 0]
+        alone = free < _ALONE
+        missed[alone], free[alone] = 0, 0
+        fitted += missed[:, :, None]
+        squares = np.einsum("ika,ika->ia", fitted, fitted)[:, 1:]
+        return weights[rows] @ (squares / (free[:, None] + leverages[:, 1:]) ** 2)
+
+    size = max(TILE // (solutions.shape[1] + lengths.size), 256)
+    total = np.sum(spread(errors, tiles(kept.size, size)), axis=0)
+    best = _solve_in(frame, moments, targets, float(alphas[total.argmin()]), True)
+    return best, alphas, total / (moments.total * shape[0])
+
+
+def _projection(
+    moments: ClassMeans, axes: Array, is_dense: bool
+) -> Callable[[Rows], Array]:
+    """Return the map from rows to (rows - mean) @ axes."""
     origin = moments.origin
-    if not isinstance(X, np.ndarray):
+    if not is_dense:
         # Sparse rows move only in the columns whose mean outweighs their spread.
         origin = origin * (moments.mean**2 * moments.total > moments.total_squares)
-        centre += (moments.origin - origin) @ axes
-
-    def errors(rows: Array) -> Array:
-        U = shift(X[rows], origin) @ axes
-        U -= centre
-        residuals = (U @ solutions).reshape(-1, *shape)
-        residuals -= targets[codes[rows], :, None]
-        U *= U
-        leverage = left_out[rows, None] * (U @ inverses + 1 / moments.total)
-        squares = np.einsum("ika,ika->ia", residuals, residuals)
-        return weights[rows] @ (squares / (1 - leverage) ** 2)
-
-    rows = np.flatnonzero(weights)
-    size = max(TILE // (solutions.shape[1] + lengths.size), 256)
-    parts = spread(errors, [rows[tile] for tile in tiles(rows.size, size)])
-    return alphas, np.sum(parts, axis=0) / (moments.total * shape[0])
+    rest = moments.origin - origin + moments.counts @ moments.offsets / moments.total
+    centre = rest @ axes
+    return lambda rows: shift(rows, origin) @ axes - centre
 
 
 def _grid(least: float, greatest: float) -> Array:
