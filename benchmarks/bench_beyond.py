@@ -112,6 +112,8 @@ def kernel_fisher():
             ("satellite", 3000),
         ]:
             models = _kernel_models(load(name), n_basis)
+            if len(load(name).y) > n_basis:  # there it is several times slower than LDA
+                del models["Nystroem + RidgeClassifierCV"]
             yield fitting(f"fit {name}, n_basis {n_basis}", models, load(name))
         data = load("digits")
         for n_rows in (1, 360):

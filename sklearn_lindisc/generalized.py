@@ -120,7 +120,10 @@ class GeneralizedDiscriminant(Discriminant):
         _check_size(data.codes.size, width, int(self.degree))
         self.lift_ = PolynomialFeatures(int(self.degree), include_bias=False, order="F")
         self.lift_.set_output(transform="default").fit(np.zeros((1, width)))
+        self._flat = np.empty(0, np.intp)
         lifted = map_rows(self._lift, data.X, self._tile_rows(data.X))
+        self._flat = _flat_columns(lifted)
+        lifted[:, self._flat] = 0.0
         default = self.estimator is None
         inner = LeastSquaresDiscriminant() if default else clone(self.estimator)
         weighted = {}
@@ -152,14 +155,16 @@ class GeneralizedDiscriminant(Discriminant):
         columns, mean, factor = self._standardisation()
         rows = np.subtract(dense(X[:, columns]), mean, order="F")
         rows *= factor
-        return self.lift_.transform(rows)
+        lifted = self.lift_.transform(rows)
+        lifted[:, self._flat] = 0.0
+        return lifted
 
     def _functions(self, X: Rows) -> Array:
         return self.estimator_.decision_function(self._lift(X)).reshape(X.shape[0], -1)
 
     def _tile_rows(self, X: Rows) -> int:
         # Each tile goes through two estimators' validation, which must not dominate.
-        return max(8 * TILE // self.lift_.n_output_features_, 16)
+        return max(2 * TILE // self.lift_.n_output_features_, 512)
 
     @available_if(_inner_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -200,7 +205,8 @@ class GeneralizedDiscriminant(Discriminant):
         """The coefficient of each monomial, in the units of X."""
         self._require_fit()
         columns, mean, factor = self._standardisation()
-        coef = np.atleast_2d(dense(self.estimator_.coef_))
+        coef = np.array(dense(self.estimator_.coef_), ndmin=2)
+        coef[:, self._flat] = 0.0
         intercept = np.broadcast_to(self.estimator_.intercept_, len(coef))
         powers = np.vstack([np.zeros(columns.size, np.int8), self.lift_.powers_])
         table = _expand(np.vstack([intercept, coef.T]), powers, mean, factor)
@@ -223,6 +229,17 @@ def _check_size(n_rows: int, width: int, degree: int) -> None:
             f"kernel, which never builds them: SupportVectorMachine(kernel='poly', "
             f"degree={degree}, coef0=1)."
         )
+
+
+def _flat_columns(lifted: Array) -> Array:
+    """Find monomials that are constant but for rounding, which must not be fitted.
+
+    The square of an evenly split binary feature is one.
+    """
+    flat = np.arange(lifted.shape[1])
+    for rows in (lifted[:64], lifted):
+        flat = flat[np.ptp(rows[:, flat], axis=0) <= 1e-9 * np.abs(rows[0, flat])]
+    return flat
 
 
 def _expand(table: Array, powers: Array, mean: Array, factor: Array) -> Array:

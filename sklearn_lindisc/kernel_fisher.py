@@ -187,7 +187,7 @@ default="rbf"
         return components
 
     def _prepare_prediction(self) -> None:
-        """Derive from the fitted attributes what prediction needs. It is not pickled."""
+        """Derive what prediction needs from the fitted state. It is not pickled."""
         precomputed = self._kernel[0] == "precomputed"
         self._expansion = Expansion(
             None if precomputed else make_kernel(*self._kernel),

@@ -152,7 +152,7 @@ class MinimumErrorDiscriminant(SchemeMixin, LinearDiscriminant):
         errors, self.n_iter_ = [r[0] for r in results], max(r[1] for r in results)
         unfinished = "callback" if progress.stopped else "effort"
         reasons = [unfinished if count else "separated" for count in errors]
-        vars(self).pop("lower_bound_", None)
+        self.__dict__.pop("lower_bound_", None)
         if self.solver == "exact":
             bounds, end = [0.0] * len(splits), time.monotonic() + self.time_limit
             left = [k for k, reason in enumerate(reasons) if reason == "effort"]
@@ -163,7 +163,7 @@ class MinimumErrorDiscriminant(SchemeMixin, LinearDiscriminant):
                 errors[k] = pair.errors(functions[k])
             self.lower_bound_ = one_or_all(bounds)
             _warn_if_unproved(reasons, errors, bounds)
-        vars(self).update(snapshot())
+        self.__dict__.update(snapshot())
         self.n_errors_, self.stop_reason_ = one_or_all(errors), one_or_all(reasons)
 
 
@@ -192,7 +192,7 @@ class _Pair:
         self.signs, self.weights = signs[rows], data.weights[rows]
         # With the first row always positive, renaming the classes changes nothing.
         self.settled, self.facing = settled, self.signs[0]
-        # The count leaves the cut free within the gap; the dearer class gets more of it.
+        # The count leaves the cut free within the gap; the dearer class gets more.
         costs, first = data.class_weights[data.codes[rows]], self.signs == self.facing
         own, other = costs[first].mean(), costs[~first].mean()
         self.share = float(np.clip(own / (own + other), 0.05, 0.95))

@@ -47,7 +47,7 @@ class PiecewiseLinearDiscriminant(Discriminant):
         in one unit, such as pixels.
     max_iter : int, default=None
         For ``"joint"``, the passes over which the step falls to zero: by default 30,
-        or more on few rows. Otherwise the most passes: by default 1000.
+        or more on few rows. Otherwise the most passes: by default 1000, or more.
     class_weight : dict or "balanced", default=None
         Multiplies the weight of each class's rows. It does not move prototypes.
     random_state : int, RandomState or None, default=0
@@ -141,7 +141,7 @@ class PiecewiseLinearDiscriminant(Discriminant):
             )
             for rows, count in zip(members, counts.tolist(), strict=True)
         ]
-        limit, metric = self.max_iter or 1000, None
+        limit, metric = self.max_iter or max(1000, 2**23 // codes.size), None
         if plain:
             classes = [prototypes.refine(X, masses, part, limit) for part in classes]
         else:
@@ -179,7 +179,7 @@ class PiecewiseLinearDiscriminant(Discriminant):
                 trained = train_by_corrections(task, limit, report)
             pieces = trained.pieces
             self.n_iter_, self.stop_reason_ = trained.n_iter, trained.reason
-        vars(self).update(fitted(pieces))
+        self.__dict__.update(fitted(pieces))
         if self.stop_reason_ == "max_iter":
             warnings.warn(
                 f"method={self.method!r} was still improving after {limit} passes; "

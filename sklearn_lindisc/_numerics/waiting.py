@@ -20,7 +20,8 @@ def interruptibly(call: Callable[[], Result]) -> Result:
         except Exception as failure:
             future.set_exception(failure)
 
-    thread = threading.Thread(target=run, daemon=True)
+    # Not a daemon: one that returns from C++ while Python exits aborts the process.
+    thread = threading.Thread(target=run)
     thread.start()
     while thread.is_alive():
         checkpoint()

@@ -215,7 +215,8 @@ def widen(problem: Problem, plane: Array, share: float = 0.5) -> Array:
         if working.size and room.min() > 1 - 1e-7:
             plane = best_of(problem, wider, plane)
             break
-        batch = min(max(3 * d + 30, working.size), right.size - working.size)
+        wanted = np.count_nonzero(room < 1) + d if working.size else right.size
+        batch = min(wanted, 3 * d + 30, right.size - working.size)
         working = np.concatenate([working, room.argpartition(batch - 1)[:batch]])
         if working.size > min(_SUPPORT, _SUPPORT_VALUES // d):
             break

@@ -39,7 +39,7 @@ class Components:
         """Return 1 / (s + alpha), or zero for a component that is not to be trusted."""
         s = self.variances
         # A penalty well above the noise damps it more smoothly than a cut would.
-        real = s > (-self.noise if alpha > 1e4 * self.noise else self.noise)
+        real = s >= 0 if alpha > 1e4 * self.noise else s > 0
         return np.divide(1.0, s + alpha, out=np.zeros(s.size), where=real)
 
 
@@ -65,6 +65,7 @@ def exact_components(kernel: Kernel, points: Rows, masses: Array) -> Components:
     K *= root
     K *= root[:, None]
     variances, scores = _eigh(K)
+    variances[np.abs(variances) <= noise] = 0.0
     dual = np.multiply(scores, root[:, None], out=K)
     # The intercept absorbs constants; a trace of them in `dual` would not cancel.
     dual -= np.outer(share, dual.sum(axis=0))
@@ -106,12 +107,15 @@ def basis_components(
     scatter -= np.outer(mean, mean)
     by_class -= np.outer(masses.sum(axis=0), mean)
     if not early:
-        scatter = _product(whitening.T, _product(scatter, whitening))
+        half = _triangular_product(whitening.T, scatter)
+        scatter = _triangular_product(whitening.T, half.T)
+        del half
         mean, by_class = mean @ whitening, by_class @ whitening
     variances, axes = _eigh(scatter)
+    del scatter, total
     variances, axes = variances[variances > noise], axes[:, variances > noise]
     axes /= np.sqrt(variances)
-    dual, level = _product(whitening, axes), mean @ axes
+    dual, level = _triangular_product(whitening, axes), mean @ axes
 
     def scores(tile: slice) -> Array:
         return (features(tile) @ dual - level) * np.sqrt(share[tile, None])
@@ -124,7 +128,7 @@ def basis_components(
 def _orthonormal_basis(
     kernel: Kernel, points: Rows, masses: Array, size: int
 ) -> tuple[Array, Array, Array, float]:
-    """Return basis rows, the whitening of their kernel values, their mean, and noise."""
+    """Return basis rows, the whitening of their kernel values, their mean and noise."""
     # Classes get rows by the root of their number, so that rare ones are represented.
     codes, turn = masses.argmax(axis=1), np.empty(len(masses))
     for code, count in enumerate(np.bincount(codes)):
@@ -176,7 +180,7 @@ def fisher_axes(components: Components, priors: Array, alpha: float) -> Axes:
     weights = pull * inverses[:, None]
     explained, turn = np.linalg.eigh((pull.T * components.variances) @ weights)
     explained, turn = explained[:0:-1], turn[:, :0:-1]
-    # Smaller shares of the total scatter, between or within classes, are rounding error.
+    # Smaller shares of the scatter, between or within classes, are rounding error.
     real = explained > 1e-12
     explained, within = explained * real, np.maximum(1 - explained, 1e-12)
     turn = turn * np.where(
@@ -249,7 +253,14 @@ def _eigh(A: Array) -> tuple[Array, Array]:
     return interruptibly(lambda: np.linalg.eigh(A))
 
 
-def _product(A: Array, B: Array) -> Array:
+def _triangular_product(A: Array, B: Array) -> Array:
+    """Return A @ B, skipping the zeros at either end of A's rows."""
     out = np.empty((len(A), B.shape[1]))
-    spread(lambda tile: np.matmul(A[tile], B, out=out[tile]), tiles(len(A), 512))
+
+    def fill(tile: slice) -> None:
+        used = np.flatnonzero(A[tile].any(axis=0))
+        span = slice(used[0], used[-1] + 1) if used.size else slice(0)
+        np.matmul(A[tile, span], B[span], out=out[tile])
+
+    spread(fill, tiles(len(A), 256))
     return out

@@ -1,8 +1,8 @@
 """Training the pieces of g_i(x) = max_l (w_il @ x + b_il), from a start at prototypes.
 
 Joint training is stochastic gradient descent on the cross-entropy of the g_i. Only a
-class's winning piece has a gradient, so a step costs little more than a prediction. Each
-row is blurred by noise and must win by a margin, which keeps boundaries off the data.
+class's winning piece has a gradient, so a step costs little more than a prediction.
+Each row is blurred by noise and must win by a margin, to keep boundaries off the data.
 """
 
 from collections.abc import Callable
@@ -204,7 +204,7 @@ def _descend(
         total = np.float32(0)
         for k in range(c):
             behind = best[k, i] - top[i]
-            # Classes with odds under 1 in 400 are most of the work, and none of the gain.
+            # Classes with odds under 1 in 400 would be most of the work, for no gain.
             odds[k] = np.exp(behind) if behind > -6 else 0
             total += odds[k]
         odds[codes[i]] -= total

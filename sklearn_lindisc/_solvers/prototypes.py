@@ -1,4 +1,4 @@
-"""Sub-class means by k-means within each class, and a metric in which they are round."""
+"""Sub-class means by k-means in each class, and a metric in which they are round."""
 
 from dataclasses import dataclass, replace
 
@@ -56,9 +56,9 @@ def refine(X: Rows, weights: Array, clusters: Clusters, max_iter: int) -> Cluste
     while n_iter < max_iter and not converged:
         checkpoint()
         nearest = _nearest(X, _means(X, weights, labels))
-        converged = np.count_nonzero(nearest != labels) <= labels.size // 1000
+        converged = int(np.count_nonzero(nearest != labels)) <= labels.size // 1000
         labels, n_iter = _renumbered(nearest), n_iter + 1
-    return replace(clusters, labels=labels, n_iter=n_iter, converged=bool(converged))
+    return replace(clusters, labels=labels, n_iter=n_iter, converged=converged)
 
 
 def learn_metric(

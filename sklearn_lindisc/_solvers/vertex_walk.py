@@ -3,11 +3,11 @@
 The inequalities z_i @ a >= h_i, for unit rows z_i, cut the space of a into cells. At a
 vertex, d of them (the basis) hold with equality. Releasing one gives a line, on which
 each other row marks a further vertex. A step moves to one of the nearest, with odds
-exp(-beta * violated weight), by a pivot as in the simplex method; beta rises as the walk
-goes on. Thin cells, which no gradient finds, have as many vertices as wide ones.
+exp(-beta * violated weight), by a pivot as in the simplex method; beta rises as the
+walk goes on. Thin cells, which no gradient finds, have as many vertices as wide ones.
 
-The h_i are random in [1, 2], so that no two vertices coincide. A box around a makes that
-a margin, which float32 rounding of the rows cannot overturn.
+The h_i are random in [1, 2], so that no two vertices coincide. A box around a makes
+that a margin, which float32 rounding of the rows cannot overturn.
 """
 
 from collections.abc import Callable
