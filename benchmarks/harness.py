@@ -56,19 +56,28 @@ def duration(seconds):
 
 def table(title, cases):
     """Time each case, and print a row for it and a summary of the ratios."""
-    print(f"\n### {title}\n\n| case | ours | peers | ratio |\n|---|---|---|---|")
-    ratios = []
-    for case in cases:
+
+    def measure(case):
         with warnings.catch_warnings(action="ignore"):
             times, results = race(case.calls)
-            cells = {
-                name: f"{duration(seconds)} {case.quality(results[name])}".strip()
-                for name, seconds in times.items()
-            }
+            notes = {name: case.quality(result) for name, result in results.items()}
+        return case.name, times, notes, case.aside
+
+    ratios_table(title, map(measure, cases))
+
+
+def ratios_table(title, rows):
+    """Print rows of (case, seconds by contender, note by contender, those aside)."""
+    print(f"\n### {title}\n\n| case | ours | peers | ratio |\n|---|---|---|---|")
+    ratios = []
+    for case, times, notes, aside in rows:
+        cells = {
+            name: f"{duration(times[name])} {notes[name]}".strip() for name in times
+        }
         ours = cells.pop(OURS)
-        ratios.append(min(times[n] for n in cells if n not in case.aside) / times[OURS])
+        ratios.append(min(times[n] for n in cells if n not in aside) / times[OURS])
         peers = "; ".join(f"{name} {cell}" for name, cell in cells.items())
-        print(f"| {case.name} | {ours} | {peers} | {ratios[-1]:.2f}x |", flush=True)
+        print(f"| {case} | {ours} | {peers} | {ratios[-1]:.2f}x |", flush=True)
     mean = statistics.geometric_mean(ratios)
     print(f"\nGeometric mean {mean:.2f}x, worst {min(ratios):.2f}x.", flush=True)
 

@@ -1,5 +1,6 @@
 """The support vector machine."""
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -10,16 +11,18 @@ from sklearn.utils import Tags
 
 from ._core import schemes
 from ._core.base import SchemeMixin
+from ._core.jobs import run_jobs
 from ._core.kernel_choice import check_kernel_params, make_kernel
 from ._core.linear import GeometryMixin, linear_values
 from ._core.params import check_flag, check_number, check_option
 from ._core.progress import Progress
-from ._core.svm_problem import Problem, table_lines
+from ._core.svm_problem import Problem, multipliers_of, solve_split
 from ._core.training import TrainingSet
 from ._numerics.arrays import Array, Rows, dense
 from ._numerics.expansion import Expansion
-from ._numerics.threads import cores, spread
-from ._solvers.svm_dual import DualSolution, Status, largest_block
+from ._numerics.threads import cores
+from ._solvers.svm_dual import DualSolution, Status
+from ._solvers.svm_state import largest_block
 from .exceptions import NotSeparableError
 
 _PER_PROBLEM = ("intercept_", "margin_", "dual_objective_", "duality_gap_", "n_iter_")
@@ -162,44 +165,53 @@ default="rbf"
 
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
         problem = Problem.of(data, self.kernel, self.gamma, self.degree, self.coef0)
-        if self.C == np.inf and problem.merged.contradictory:
+        if np.inf == self.C and problem.merged.contradictory:
             raise NotSeparableError(
                 "The classes overlap: the same row has two labels. Use a finite C."
             )
         splits = schemes.splits(self.multi_class, data.classes.size)
         memory = self._memory_per_problem(problem, splits)
-        start = self._last_multipliers(data, problem) if self.warm_start else None
-        n_lines = len(splits) if splits[0].negative is None else data.classes.size - 1
-        table = np.zeros((n_lines, problem.points.shape[0]))
-
-        def solve(split: schemes.Split) -> DualSolution:
-            dual, weights = problem.dual(split, memory)
-            index = problem.table_index(split)
-            if start is not None and start.shape == table.shape:
-                dual.start_from(start[index])
-            with progress.task("problem", None) as task:
-                solution = dual.solve(
-                    self.C * weights, self.solver, self.tol, self.max_iter,
-                    lambda: task.step("round"),
-                )
-            self._raise_on_failure(solution, split)
-            table[index] = solution.v
-            return solution
-
-        solutions = spread(solve, splits, threaded=table.shape[1] > 1000)
+        solve = functools.partial(
+            solve_split,
+            C=self.C,
+            memory=memory,
+            method=self.solver,
+            tol=self.tol,
+            max_iter=self.max_iter,
+        )
+        starts = self._starts(data, problem, splits)
+        tasks = [(problem, *task) for task in zip(splits, starts, strict=True)]
+        solutions = run_jobs(
+            solve, tasks, progress, threaded=problem.suits_threads(splits)
+        )
         if not progress.stopped:
             self._warn_if_inexact(solutions)
-        self._keep_support(data, problem, table)
+        self._adopt(data, problem, solutions)
+
+    def _adopt(
+        self, data: TrainingSet, problem: Problem, solutions: list[DualSolution]
+    ) -> None:
+        """Become the fitted model that has these solutions."""
+        self.classes_, self.n_features_in_ = data.classes, data.X.shape[1]
+        self.multi_class_ = self.multi_class
+        splits = schemes.splits(self.multi_class, data.classes.size)
+        self._keep_support(
+            data, problem, problem.tabulate(splits, [s.v for s in solutions])
+        )
         self._keep_solutions(problem, solutions)
 
-    def _memory_per_problem(self, problem: Problem, splits: list[schemes.Split]) -> float:
+    def _memory_per_problem(
+        self, problem: Problem, splits: list[schemes.Split]
+    ) -> float:
         memory = self.cache_size * 2**20
         with cores() as n_threads:
             share = memory / min(n_threads, len(splits))
         if self.solver == "qp":
             counts = np.sort(np.bincount(problem.merged.data.codes))
             n = int(counts.sum() if splits[0].negative is None else counts[-2:].sum())
-            if n > (most := largest_block(problem.kernel, problem.points.shape[1], share)):
+            if n > (
+                most := largest_block(problem.kernel, problem.points.shape[1], share)
+            ):
                 raise ValueError(
                     f"solver='qp' would give cvxopt {n} rows at once, but "
                     f"cache_size={self.cache_size} MB holds only {most}. Use "
@@ -207,38 +219,38 @@ default="rbf"
                 )
         return share
 
-    def _last_multipliers(self, data: TrainingSet, problem: Problem) -> Array | None:
-        """Return `dual_coef_` by merged row, if it is a feasible start on these data."""
-        if not hasattr(self, "support_") or self.n_support_.size != data.classes.size:
-            return None
-        merged, support = problem.merged, self.support_
+    def _starts(
+        self, data: TrainingSet, problem: Problem, splits: list[schemes.Split]
+    ) -> list[Any]:
+        """Return each problem's last multipliers, if they are feasible on these data."""
+        merged, n_classes = problem.merged, data.classes.size
+        n_lines = n_classes - (splits[0].negative is not None)
         if not (
-            np.isin(support, merged.source).all()
-            and np.array_equal(data.codes[support], self._support_codes())
+            self.warm_start
+            and hasattr(self, "support_")
+            and (len(self.dual_coef_), self.n_support_.size) == (n_lines, n_classes)
+            and np.isin(self.support_, merged.source).all()
+            and np.array_equal(data.codes[self.support_], self._support_codes())
         ):
-            return None
-        table = np.zeros((problem.points.shape[0], len(self.dual_coef_)))
-        np.add.at(table, merged.target[merged.source.searchsorted(support)], self.dual_coef_.T)
-        return table.T
+            return [None] * len(splits)
+        table = np.zeros((n_lines, problem.ends[-1]))
+        rows = merged.target[merged.source.searchsorted(self.support_)]
+        np.add.at(table.T, rows, self.dual_coef_.T)
+        return [
+            multipliers_of(split, table, merged.data.codes)[problem.rows(split)]
+            for split in splits
+        ]
 
     def _support_codes(self) -> Array:
         return np.repeat(np.arange(self.n_support_.size), self.n_support_)
 
-    def _raise_on_failure(self, solution: DualSolution, split: schemes.Split) -> None:
-        if solution.status is Status.OVERLAP:
-            raise NotSeparableError(
-                f"No hard margin separates {split.describe(self.classes_)}, to within "
-                "float64's precision. Use a finite C."
-            )
-        if solution.status is Status.IMPRECISE:
-            raise ValueError(
-                f"float64 cannot resolve {split.describe(self.classes_)}: the kernel "
-                "values times C are so large that rounding swamps the scores. Centre "
-                "and scale the features, for example with StandardScaler, or lower C."
-            )
+    def _falls_short(self, solution: DualSolution) -> bool:
+        if self.solver == "smo":
+            return solution.status is not Status.OPTIMAL
+        return not solution.gap <= max(1e-8, 100 * solution.noise)
 
     def _warn_if_inexact(self, solutions: list[DualSolution]) -> None:
-        if gaps := [s.gap for s in solutions if s.status is Status.STOPPED]:
+        if gaps := [s.gap for s in solutions if self._falls_short(s)]:
             message = f"The solver stopped at a duality gap of {max(gaps):.2g}"
             remedy = "raise max_iter" if self.max_iter > 0 else "raise cache_size"
         elif (noise := max(s.noise for s in solutions)) > 1e-4:
@@ -260,16 +272,22 @@ default="rbf"
         support, rows = merged.source[used], merged.target[used]
         self.support_ = support
         self.n_support_ = np.bincount(data.codes[support], minlength=data.classes.size)
-        self.dual_coef_ = table[:, rows] * (data.weights[support] / merged.data.weights[rows])
+        self.dual_coef_ = table[:, rows] * (
+            data.weights[support] / merged.data.weights[rows]
+        )
         if self.kernel == "precomputed":
             self.support_vectors_ = np.empty((support.size, 0))
         else:
             vectors = data.X[support]
-            self.support_vectors_ = dense(vectors) if isinstance(vectors, np.ndarray) else vectors
+            self.support_vectors_ = (
+                dense(vectors) if isinstance(vectors, np.ndarray) else vectors
+            )
 
     def _keep_solutions(self, problem: Problem, solutions: list[DualSolution]) -> None:
         self.intercept_ = np.array([s.intercept for s in solutions])
-        self.margin_ = np.array([2 / s.norm**0.5 if s.norm > 0 else np.inf for s in solutions])
+        self.margin_ = np.array(
+            [2 / s.norm**0.5 if s.norm > 0 else np.inf for s in solutions]
+        )
         self.dual_objective_ = np.array([s.objective for s in solutions])
         self.duality_gap_ = np.array([s.gap for s in solutions])
         self.n_iter_ = np.array([s.n_iter for s in solutions])
@@ -287,13 +305,17 @@ default="rbf"
         name = self._kernel[0]
         self._functions_carry_nan = name == "linear"
         pairwise = self._scheme == "ovo" and self.classes_.size > 2
-        self._expansion = None if name == "linear" else Expansion(
-            None if name == "precomputed" else make_kernel(*self._kernel),
-            self.support_ if name == "precomputed" else self.support_vectors_,
-            self._origin,
-            self.dual_coef_,
-            self.intercept_,
-            self.n_support_ if pairwise else None,
+        self._expansion = (
+            None
+            if name == "linear"
+            else Expansion(
+                None if name == "precomputed" else make_kernel(*self._kernel),
+                self.support_ if name == "precomputed" else self.support_vectors_,
+                self._origin,
+                self.dual_coef_,
+                self.intercept_,
+                self.n_support_ if pairwise else None,
+            )
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -322,12 +344,16 @@ default="rbf"
         models, codes = [], self._support_codes()
         for k, split in enumerate(schemes.splits(self._scheme, self.classes_.size)):
             signs = split.signs(codes)
-            coef = self.dual_coef_[table_lines(split, codes), np.arange(codes.size)]
-            used = (coef * signs).nonzero()[0]
+            coef = multipliers_of(split, self.dual_coef_, codes)
+            used = coef.nonzero()[0]
             used = used[signs[used].argsort(kind="stable")]
             model = type(self).__new__(type(self))
             state = self.__getstate__()
-            state |= {name: state[name][[k]] for name in (*_PER_PROBLEM, "coef_") if name in state}
+            state |= {
+                name: state[name][[k]]
+                for name in (*_PER_PROBLEM, "coef_")
+                if name in state
+            }
             state |= {
                 "classes_": np.arange(2),
                 "support_": self.support_[used],

@@ -82,6 +82,16 @@ def encode(y: Any) -> tuple[Array, Array]:
         labels = labels.reshape(-1)
     if labels.dtype == object:
         return _encode_objects(labels.tolist())
+    if (
+        labels.dtype.kind in "iu"
+        and labels.size
+        and 0 <= labels.min() <= labels.max() < 2**16
+    ):
+        # The usual labels are counted several times faster than they are sorted.
+        codes = labels.astype(np.intp)
+        present = np.bincount(codes) > 0
+        classes = present.nonzero()[0].astype(labels.dtype)
+        return classes, codes if present.all() else (present.cumsum() - 1).take(codes)
     classes = _whole(np.unique(labels))
     return classes, classes.searchsorted(labels)
 

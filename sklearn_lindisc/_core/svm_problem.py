@@ -7,7 +7,9 @@ import numpy as np
 
 from .._numerics.arrays import Array, Rows, centre, dense
 from .._numerics.kernels import Kernel, PrecomputedKernel
-from .._solvers.svm_dual import Dual, Scale
+from .._solvers.svm_dual import Dual, DualSolution, Status
+from .._solvers.svm_state import DualPoint, Scale
+from ..exceptions import NotSeparableError
 from .kernel_choice import (
     SHIFT_INVARIANT,
     check_mercer,
@@ -15,6 +17,7 @@ from .kernel_choice import (
     make_kernel,
     resolve_gamma,
 )
+from .progress import Progress
 from .schemes import Split
 from .training import Merged, TrainingSet, merge_rows
 
@@ -24,6 +27,7 @@ class Problem:
     """Distinct rows, class by class, as the points of a kernel."""
 
     merged: Merged  # whose X is dropped in favour of `points`
+    ends: list[int]  # class k has the rows from ends[k] up to ends[k + 1]
     kernel: Kernel
     points: Rows
     scale: Scale
@@ -31,7 +35,9 @@ class Problem:
     origin: Array | None
 
     @classmethod
-    def of(cls, data: TrainingSet, kernel: Any, gamma: Any, degree: int, coef0: float) -> "Problem":
+    def of(
+        cls, data: TrainingSet, kernel: Any, gamma: Any, degree: int, coef0: float
+    ) -> "Problem":
         origin, value = None, np.nan
         if kernel == "precomputed":
             check_square(data.X)
@@ -48,41 +54,102 @@ class Problem:
             if kernel in SHIFT_INVARIANT:
                 origin, points = centred.origin, function.points(centred.X)
             else:
-                points = function.points(dense(rows.X) if isinstance(rows.X, np.ndarray) else rows.X)
+                points = function.points(
+                    dense(rows.X) if isinstance(rows.X, np.ndarray) else rows.X
+                )
         check_mercer(function, points)
         merged = replace(merged, data=replace(merged.data, X=None))
-        return cls(merged, function, points, Scale.of(function, points), value, origin)
+        ends = [0, *np.bincount(merged.data.codes).cumsum().tolist()]
+        return cls(
+            merged, ends, function, points, Scale.of(function, points), value, origin
+        )
+
+    def __sizeof__(self) -> int:
+        # Dask sends an argument once, not with every task, only if it looks large.
+        return 8 * self.points.size
+
+    def suits_threads(self, splits: list[Split]) -> bool:
+        """Whether the problems are too large for threads to spend their time queueing for the GIL."""
+        n = self.ends[-1]
+        rows = n if splits[0].negative is None else 2 * n / (len(self.ends) - 1)
+        return rows * (self.points.size / n + 20) > 8e4
 
     def rows(self, split: Split) -> Array | slice:
         """Return the rows that take part in a two-class problem."""
         if split.negative is None:
             return slice(None)
-        codes = [split.negative, split.negative + 1, split.positive, split.positive + 1]
-        a, b, c, d = self.merged.data.codes.searchsorted(codes).tolist()
-        return slice(a, d) if b == c else np.concatenate([np.arange(a, b), np.arange(c, d)])
+        a, b = self.ends[split.negative : split.negative + 2]
+        c, d = self.ends[split.positive : split.positive + 2]
+        return (
+            slice(a, d)
+            if b == c
+            else np.concatenate([np.arange(a, b), np.arange(c, d)])
+        )
 
-    def dual(self, split: Split, memory: float) -> tuple[Dual, Array]:
-        """Return a two-class problem, and the weights of its rows."""
+    def dual(self, split: Split, **options: Any) -> Dual:
+        """Return the solver of a two-class problem."""
         rows, data = self.rows(split), self.merged.data
         signs = split.signs(data.codes[rows])
-        return Dual(self.kernel, self.points[rows], signs, self.scale, memory), data.weights[rows]
+        point = DualPoint(self.kernel, self.points[rows], signs, self.scale)
+        return Dual(point, data.weights[rows], **options)
 
-    def table_index(self, split: Split) -> tuple[Any, Array]:
-        """Locate a problem's multipliers in a table laid out like `dual_coef_`."""
-        codes = self.merged.data.codes
-        rows = np.arange(codes.size)[self.rows(split)]
-        return table_lines(split, codes[rows]), rows
+    def tabulate(self, splits: list[Split], multipliers: list[Array]) -> Array:
+        """Lay out the multipliers of all problems like `dual_coef_`, by merged row."""
+        if splits[0].negative is None:
+            return np.array(multipliers)
+        table = np.empty((len(self.ends) - 2, self.ends[-1]))
+        for split, v in zip(splits, multipliers, strict=True):
+            i, j = split
+            assert i is not None
+            size = self.ends[i + 1] - self.ends[i]
+            table[j - 1, self.ends[i] : self.ends[i + 1]] = v[:size]
+            table[i, self.ends[j] : self.ends[j + 1]] = v[size:]
+        return table
 
 
-def table_lines(split: Split, codes: Array) -> Any:
-    """Return the line of `dual_coef_` that holds a problem's multiplier of each row.
+def solve_split(
+    problem: Problem,
+    split: Split,
+    start: Array | None,
+    progress: Progress,
+    *,
+    C: float,
+    **options: Any,
+) -> DualSolution:
+    """Solve a two-class problem, from the multipliers `start` if there are any."""
+    dual = problem.dual(split, **options)
+    if start is not None:
+        dual.point.start_from(start)
+    with progress.task("problem", None) as task:
+        solution = dual.solve(C, lambda: task.step("round"))
+    raise_on_failure(solution, split, problem.merged.data.classes)
+    return solution
+
+
+def raise_on_failure(solution: DualSolution, split: Split, classes: Array) -> None:
+    if solution.status is Status.OVERLAP:
+        raise NotSeparableError(
+            f"No hard margin separates {split.describe(classes)}, to within "
+            "float64's precision. Use a finite C."
+        )
+    if solution.status is Status.IMPRECISE:
+        raise ValueError(
+            f"float64 cannot resolve {split.describe(classes)}: the kernel "
+            "values times C are so large that rounding swamps the scores. Centre "
+            "and scale the features, for example with StandardScaler, or lower C."
+        )
+
+
+def multipliers_of(split: Split, table: Array, codes: Array) -> Array:
+    """Read a problem's multipliers from a table laid out like `dual_coef_`.
 
     One-vs-rest has a line per class. In one-vs-one, a row meets each other class
-    once, and has a line for each of them, in order.
+    once, and has a line for each of them, in order. Other classes' rows get zero.
     """
     if split.negative is None:
-        return split.positive
-    return np.where(codes == split.positive, split.negative, split.positive - 1)
+        return table[split.positive]
+    as_negative = table[split.positive - 1] * (codes == split.negative)
+    return as_negative + table[split.negative] * (codes == split.positive)
 
 
 def _table(X: Rows) -> Array:

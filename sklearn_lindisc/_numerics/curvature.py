@@ -11,7 +11,7 @@ from scipy.linalg.blas import dtrsv
 
 from .arrays import EPS, Array
 from .jit import lapack_address
-from .kernels import gather
+from .kernel_loops import gather, move_origin
 
 Solve = Callable[[Array], Array]
 
@@ -42,6 +42,19 @@ def cholesky_solver(build: Callable[[], Array], diagonal: Any, ridge: Any) -> So
             factor = matrix.T
             return lambda b: dtrsv(factor, dtrsv(factor, b, lower=1), lower=1, trans=1)
     raise ArithmeticError("The matrix cannot be made positive definite.")
+
+
+def anchor_block(K: Array, constant: float) -> Array:
+    """Move a kernel block's origin to its shortest point, and add a constant.
+
+    For x that sum to zero, x @ K @ x stays as it was, and K @ x changes by the same
+    amount in every entry: the returned vector @ x is what it loses. Unlike the mean,
+    the shortest point cannot be dragged far away by outliers.
+    """
+    shortest = K.diagonal().argmin()
+    anchor = K[shortest].copy()
+    move_origin(K, anchor, anchor[shortest] + constant)
+    return anchor
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,10 @@ class Expansion:
         else:
             queries = self._points(X)
             if X.shape[0] * len(coef) > tile_area(points):
-                sums = [self.kernel.product(queries, points[g], coef[g]) for g in self.groups]
+                sums = [
+                    self.kernel.product(queries, points[g], coef[g])
+                    for g in self.groups
+                ]
                 return sums if self.pairs is None else [part.T for part in sums]
             K = self.kernel.block(queries, points)
         sums = [K[:, g] @ coef[g] for g in self.groups]

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from .arrays import Array, Rows, dense, squared_norms
-from .jit import compiled
+from .kernel_loops import add_sparse_products, decay, gather
 from .threads import TILE, spread, tiles
 
 # Exponents come from |x|^2 + |y|^2 - 2 x.y, which loses the digits of the norms.
@@ -33,13 +33,17 @@ class Kernel(ABC):
         return X
 
     @abstractmethod
-    def block(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
-        """Return K(a, b) for all points a in A and b in B."""
+    def block(self, A: Rows, B: Rows) -> Array:
+        """Return K(a, b) for all points a in A and b in B, in a new C-ordered array."""
 
     def diagonal(self, A: Rows) -> Array:
         """Return K(a, a) for each point."""
         parts = [A[tile] for tile in tiles(A.shape[0], 64)]
         return np.concatenate([self.block(part, part).diagonal() for part in parts])
+
+    def is_cheap(self, A: Rows) -> bool:
+        """Whether values among these points cost less to recompute than to store."""
+        return isinstance(A, np.ndarray) and A.shape[1] < 64
 
     def single(self, A: Rows) -> Rows:
         """Return points whose float32 blocks are as fast as rough work allows."""
@@ -48,14 +52,15 @@ class Kernel(ABC):
     def matrix(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
         """Return `block(A, B)`, computed in tiles on the allowed threads."""
         if out is None:
+            if A.shape[0] * B.shape[0] <= tile_area(A):
+                return self.block(A, B)
             out = np.empty((A.shape[0], B.shape[0]))
-        if out.size <= tile_area(A):
-            return self.block(A, B, out)
         rows, columns = _grid(A, B)
-        spread(
-            lambda at: self.block(A[at[0]], B[at[1]], out[at]),
-            [(row, column) for row in rows for column in columns],
-        )
+
+        def fill(at: tuple[slice, slice]) -> None:
+            out[at] = self.block(A[at[0]], B[at[1]])
+
+        spread(fill, [(row, column) for row in rows for column in columns])
         return out
 
     def product(self, A: Rows, B: Rows, coef: Array) -> Array:
@@ -86,13 +91,6 @@ def _grid(A: Rows, B: Rows) -> tuple[list[slice], list[slice]]:
     return tiles(A.shape[0], height), tiles(B.shape[0], area // height)
 
 
-def _store(values: Array, out: Array | None) -> Array:
-    if out is None:
-        return np.array(values, np.float64)
-    out[...] = values
-    return out
-
-
 class LinearKernel(Kernel):
     """The plain inner product. Points are the rows."""
 
@@ -101,8 +99,8 @@ class LinearKernel(Kernel):
     def points(self, X: Rows) -> Rows:
         return dense(X) if isinstance(X, np.ndarray) else X
 
-    def block(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
-        return _inner_products(A, B, out)
+    def block(self, A: Rows, B: Rows) -> Array:
+        return _inner_products(A, B)
 
     def diagonal(self, A: Rows) -> Array:
         return squared_norms(A)
@@ -119,7 +117,8 @@ class DotKernel(Kernel):
     """A function of scale * x.y + h(x) + h(y): poly, rbf or sigmoid.
 
     A point is (sqrt(scale) * x, h(x), 1). With the last two entries of one operand
-    swapped, a single matrix product gives the whole argument.
+    swapped, a single matrix product gives the whole argument. For rbf, that is an
+    exponent of 2.
     """
 
     name: str
@@ -132,7 +131,7 @@ class DotKernel(Kernel):
         return self.name != "sigmoid" and (self.name != "poly" or self.coef0 >= 0)
 
     def points(self, X: Rows) -> Rows:
-        scale = 2 * self.gamma if self.name == "rbf" else self.gamma
+        scale = 2 * self.gamma / np.log(2) if self.name == "rbf" else self.gamma
         n, d = X.shape
         if isinstance(X, np.ndarray):
             points = np.empty((n, d + 2))
@@ -149,19 +148,22 @@ class DotKernel(Kernel):
             return points
         return sparse.hstack([scaled, sparse.csr_array(tail)], format="csr")
 
-    def block(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
+    def block(self, A: Rows, B: Rows) -> Array:
+        return self._link(self._arguments(A, B))
+
+    def _arguments(self, A: Rows, B: Rows) -> Array:
         if A.shape[0] <= B.shape[0]:
             small = _swap_tail(A)
-            out = _inner_products(small, B, out)
+            out = _inner_products(small, B)
         else:
             small = _swap_tail(B)
-            out = _inner_products(A, small, out)
-        if self.name == "rbf" and small.shape[0]:
+            out = _inner_products(A, small)
+        if self.name == "rbf" and out.size and out.dtype == np.float64:
             # Two points are close only if their norms are, so one side tells.
             reach = -(small[:, -1] if isinstance(small, np.ndarray) else small).min()
             if reach > _CANCELLATION:
                 _subtract_close_pairs(A, B, out, reach)
-        return self._link(out)
+        return out
 
     def diagonal(self, A: Rows) -> Array:
         if self.name == "rbf":
@@ -171,16 +173,19 @@ class DotKernel(Kernel):
     def single(self, A: Rows) -> Rows:
         if not isinstance(A, np.ndarray):
             return A
-        # Beyond this, float32 exponents are off by more than 1e-4.
-        far = self.name == "rbf" and A[:, -2].min() < -1e3
+        # float32 exponents are off by about 1e-7 of the points' squared norms. A few
+        # outliers may be worse off than the rest.
+        norms = -A[:, -2]
+        far = self.name == "rbf" and (norms.max() > 1e5 or norms.sum() > 300 * len(A))
         return A if far else A.astype(np.float32)
 
     def _link(self, values: Array) -> Array:
         if self.name == "rbf":
-            return np.exp(values, out=values)
-        if self.name == "sigmoid":
-            return np.tanh(values, out=values)
-        _raise_to(values, self.degree)
+            decay(values)
+        elif self.name == "sigmoid":
+            np.tanh(values, out=values)
+        else:
+            _raise_to(values, self.degree)
         return values
 
 
@@ -208,44 +213,28 @@ def _swap_tail(A: Rows) -> Rows:
     return swapped
 
 
-def _inner_products(A: Rows, B: Rows, out: Array | None) -> Array:
+def _inner_products(A: Rows, B: Rows) -> Array:
     if isinstance(A, np.ndarray) and isinstance(B, np.ndarray):
-        return np.matmul(A, B.T, out=out)
+        return A @ B.T
     if isinstance(A, np.ndarray) or isinstance(B, np.ndarray):
-        return _store(A @ B.T, out)
+        return np.ascontiguousarray(A @ B.T)
     # Where a tile is this full, BLAS wins even though it multiplies the zeros.
     if min(M.nnz / max(M.shape[0] * M.shape[1], 1) for M in (A, B)) > 0.1:
-        return np.matmul(dense(A), dense(B).T, out=out)
+        return dense(A) @ dense(B).T
     by_column = B.tocsc()
     products = np.zeros((A.shape[0], B.shape[0]))
-    _add_sparse_products(
+    add_sparse_products(
         (A.data, A.indices, A.indptr),
         (by_column.data, by_column.indices, by_column.indptr),
         products,
     )
-    return products if out is None else _store(products, out)
-
-
-@compiled()
-def _add_sparse_products(
-    by_row: tuple[Array, Array, Array],
-    by_column: tuple[Array, Array, Array],
-    out: Array,
-) -> None:
-    a, a_columns, a_starts = by_row
-    b, b_rows, b_starts = by_column
-    for i in range(out.shape[0]):
-        row = out[i]
-        for p in range(a_starts[i], a_starts[i + 1]):
-            column, value = a_columns[p], a[p]
-            for q in range(b_starts[column], b_starts[column + 1]):
-                row[np.uintp(b_rows[np.uintp(q)])] += value * b[np.uintp(q)]
+    return products
 
 
 def _subtract_close_pairs(A: Rows, B: Rows, exponents: Array, reach: float) -> None:
     """Recompute, from differences, the RBF exponents that could matter."""
-    # exp(-40) is below float64's resolution; the rest allows for the error itself.
-    i, j = np.nonzero(exponents > -40 - 1e-13 * reach)
+    # 2**-60 is below float64's resolution; the rest allows for the error itself.
+    i, j = np.nonzero(exponents > -60 - 1e-13 * reach)
     for tile in tiles(i.size, TILE // min(A.shape[1], 1024)):
         differences = (A[i[tile]] - B[j[tile]])[:, :-2]
         exponents[i[tile], j[tile]] = -0.5 * squared_norms(differences)
@@ -257,10 +246,13 @@ class CallableKernel(Kernel):
 
     function: Callable[[Rows, Rows], Any]
 
-    def block(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
+    def is_cheap(self, A: Rows) -> bool:
+        return False
+
+    def block(self, A: Rows, B: Rows) -> Array:
         shape = (A.shape[0], B.shape[0])
         if 0 in shape:
-            return _store(np.empty(shape), out)
+            return np.empty(shape)
         values = self.function(A, B)
         values = dense(values) if sparse.issparse(values) else np.asarray(values)
         if values.shape != shape or not np.isfinite(values).all():
@@ -268,7 +260,7 @@ class CallableKernel(Kernel):
                 f"kernel(A, B) must return finite values of shape {shape}, one for "
                 f"each row of A and of B; it returned shape {values.shape}."
             )
-        return _store(values, out)
+        return np.array(values, np.float64, order="C")
 
 
 @dataclass(frozen=True)
@@ -277,9 +269,8 @@ class PrecomputedKernel(Kernel):
 
     table: Array
 
-    def block(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
-        if out is None:
-            out = np.empty((len(A), len(B)))
+    def block(self, A: Rows, B: Rows) -> Array:
+        out = np.empty((len(A), len(B)))
         gather(self.table, A.ravel(), B.ravel(), out)
         return out
 
@@ -287,10 +278,37 @@ class PrecomputedKernel(Kernel):
         return self.table[A[:, 0], A[:, 0]].astype(np.float64)
 
 
-@compiled()
-def gather(table: Array, rows: Array, columns: Array, out: Array) -> None:
-    """Set `out = table[np.ix_(rows, columns)]`, several times faster than NumPy."""
-    for i in range(rows.size):
-        source, target = table[rows[i]], out[i]
-        for j in range(columns.size):
-            target[j] = source[np.uintp(columns[j])]
+@dataclass(frozen=True)
+class DistanceKernel(Kernel):
+    """The RBF kernel in float32, from a table that serves every gamma.
+
+    Points are row numbers, as a column.
+    """
+
+    exponents: Array  # from `tabulate`
+    factor: float  # gamma, as a multiple of the table's
+
+    @staticmethod
+    def tabulate(X: Rows, gamma: float) -> Array:
+        """Return the table for some rows, at a gamma of the order that will be used."""
+        kernel, n = DotKernel("rbf", gamma), X.shape[0]
+        points, table = kernel.points(X), np.empty((n, n), np.float32)
+
+        def fill(rows: slice) -> None:
+            # The table is symmetric, which halves the products.
+            strip = kernel._arguments(points[rows], points[: rows.stop])
+            table[rows, : rows.stop] = strip.clip(min=-1e30, out=strip)
+            table[: rows.start, rows] = table[rows, : rows.start].T
+
+        spread(fill, tiles(n, 128))
+        return table
+
+    def is_cheap(self, A: Rows) -> bool:
+        return False
+
+    def block(self, A: Rows, B: Rows) -> Array:
+        out = np.empty((len(A), len(B)), np.float32)
+        gather(self.exponents, A.ravel(), B.ravel(), out)
+        out *= np.float32(self.factor)
+        decay(out)
+        return out

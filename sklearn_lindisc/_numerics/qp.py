@@ -22,7 +22,8 @@ class QPSolution:
 
     x: Array
     multiplier: float  # of the sum constraint
-    bound_multipliers: Array  # shape (2, n): of the lower and of the upper bounds
+    slacks: Array  # shape (2, n): of the lower and of the upper bounds
+    bound_multipliers: Array  # likewise
     n_iter: int
 
 
@@ -44,7 +45,6 @@ def solve_qp(
     x and `linear` should be of order one, and iteration ends at the absolute `gap`.
     """
     n = linear.size
-    ones = np.ones(n)
 
     def accumulate(v: Any, term: Any, alpha: float, beta: float) -> None:
         target = _view(v)
@@ -53,7 +53,9 @@ def solve_qp(
     def P(u: Any, v: Any, alpha: float = 1.0, beta: float = 0.0) -> None:
         accumulate(v, times(_view(u)), alpha, beta)
 
-    def G(u: Any, v: Any, alpha: float = 1.0, beta: float = 0.0, trans: str = "N") -> None:
+    def G(
+        u: Any, v: Any, alpha: float = 1.0, beta: float = 0.0, trans: str = "N"
+    ) -> None:
         x = _view(u)
         term = np.concatenate([-x, x]) if trans == "N" else x[n:] - x[:n]
         accumulate(v, term, alpha, beta)
@@ -63,7 +65,7 @@ def solve_qp(
         di = _view(scaling["di"]).reshape(2, -1)
         weight = di * di
         solve = factor(weight[0] + weight[1] if box else 0.0)
-        along = solve(ones)
+        along = solve(np.ones(n))
 
         def step(bx: Any, by: Any, bz: Any) -> None:
             x = _view(bx)
@@ -89,14 +91,15 @@ def solve_qp(
         options={
             "show_progress": False,
             "abstol": float(gap),
-            "reltol": 1e-11,
+            "reltol": 0.0 if box else 1.0,
             "feastol": 1e-6,
-            "maxiters": 80,
+            "maxiters": 60,
         },
     )
     return QPSolution(
         _view(result["x"]),
         result["y"][0],
+        _view(result["s"]).reshape(2, -1),
         _view(result["z"]).reshape(2, -1),
         max(result["iterations"], 1),
     )

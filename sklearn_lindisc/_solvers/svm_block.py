@@ -1,24 +1,28 @@
 """Solving the SVM dual over some rows with cvxopt, the other multipliers fixed.
 
 Find the change x that minimises x @ K @ x / 2 - r @ x, keeping sum(x) = 0 and
-low <= v + x <= high. The symbols are those of `svm_dual`.
+low <= v + x <= high. The symbols are those of `svm_state`.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from .._numerics.arrays import Array
-from .._numerics.curvature import Curvature
+from .._numerics.curvature import Curvature, Solve
 from .._numerics.qp import solve_qp
+from .svm_loops import correct_guess
 
 # Guesses of which bounds hold. Each costs one factorisation, where the programme
 # with all its bounds costs about twenty.
 _GUESSES = 8
+# Where the solution is not unique, steps along the flat directions would be rounding
+# error divided by zero. Damping stops a residual this far below the tolerance from
+# carrying a multiplier across its box.
+_DAMPING = 0.1
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """The problem, and a feasible point of it."""
 
     K: Curvature
@@ -26,38 +30,55 @@ class Block:
     v: Array
     low: Array
     high: Array
+    score_size: float  # the scale on which residuals differ near the margin
+    least_mass: float  # a low estimate of sum(abs(v)) at the optimum
 
 
-@dataclass(frozen=True)
-class BlockSolution:
+class BlockSolution(NamedTuple):
     v: Array  # exactly on the bounds where they hold
     change: Array  # kept apart, since it may be too small to show in `v`
+    r: Array
     n_iter: int
 
 
 def solve_block(block: Block, tol: float, screened: bool) -> BlockSolution:
     """Solve to within `tol`, in the residuals.
 
-    If the block is `screened`, the bounds that hold at `v` are a good guess, and
-    cvxopt first gets the smaller programme that takes them as known.
+    If the block is `screened`, some multipliers are free and the bounds that hold at
+    `v` are a good guess. cvxopt then first gets the smaller programme that takes
+    those as known.
     """
-    if screened and ((block.low < block.v) & (block.v < block.high)).any():
+    if screened:
         solution = _solve_on_faces(block, block.v, tol)
         if solution is not None:
             return solution
-    inside, guess = _solve_with_bounds(block)
-    pull = block.K.times(inside.change)
-    moved = Block(block.K, block.r - pull, inside.v, block.low, block.high)
+    inside, guess = _solve_with_bounds(block, tol)
     # Interior points approach the bounds without reaching them.
-    if (exact := _solve_on_faces(moved, guess, tol)) is not None:
-        n_iter = inside.n_iter + exact.n_iter
-        return BlockSolution(exact.v, inside.change + exact.change, n_iter)
-    if inside.change @ (block.r - pull / 2) > 0:
+    exact = _solve_on_faces(block._replace(r=inside.r, v=inside.v), guess, tol)
+    if exact is not None:
+        return exact._replace(
+            change=inside.change + exact.change, n_iter=inside.n_iter + exact.n_iter
+        )
+    # Failing that, the roomiest multiplier takes up what the others shed.
+    shed, room = (
+        (inside.v - guess).sum(),
+        np.minimum(guess - block.low, block.high - guess),
+    )
+    if room.max() > abs(shed):
+        guess[room.argmax()] += shed
+        inside = _moved_to(block, guess, inside.n_iter)
+    gain = inside.change @ (block.r + inside.r) / 2
+    if gain > -tol * np.abs(inside.v).sum():
         return inside
-    return BlockSolution(block.v, np.zeros_like(block.v), inside.n_iter)
+    return _moved_to(block, block.v, inside.n_iter)
 
 
-def _solve_with_bounds(block: Block) -> tuple[BlockSolution, Array]:
+def _moved_to(block: Block, v: Array, n_iter: int) -> BlockSolution:
+    change = v - block.v
+    return BlockSolution(v, change, block.r - block.K.times(change), n_iter)
+
+
+def _solve_with_bounds(block: Block, tol: float) -> tuple[BlockSolution, Array]:
     """Return the interior-point solution, and a copy moved onto its active bounds."""
     K, v, low, high = block.K, block.v, block.low, block.high
     rows = np.arange(v.size)
@@ -65,24 +86,23 @@ def _solve_with_bounds(block: Block) -> tuple[BlockSolution, Array]:
     box = (low - v) / unit, (high - v) / unit
     # A constant added to r changes only the multiplier of the sum.
     r = block.r - np.median(block.r)
-    size = float(np.abs(r).max()) + unit * float(np.abs(K.times(box[1])).max())
-    scale = min(size, 1.0) or 1.0
+    scale = block.score_size
     ratio = unit / scale
 
-    def factor(diagonal: Array):  # type: ignore[no-untyped-def]
-        solve = K.solver(rows, diagonal / ratio)
+    def factor(diagonal: Array) -> Solve:
+        solve = K.solver(rows, diagonal / ratio + _DAMPING * tol / unit)
         return lambda b: solve(b) / ratio
 
-    gap = 1e-11 * max(np.abs(v).sum() / unit, 1e-9)
+    # So small a gap leaves each row with a negligible slack or a negligible multiplier.
+    gap = 1e-19 * max(np.abs(v).sum(), block.least_mass) / unit
     qp = solve_qp(lambda x: ratio * K.times(x), factor, -r / scale, 0.0, box, gap)
-    x = np.clip(qp.x, *box)
-    solved = np.clip(v + unit * x, low, high)
+    solved = np.clip(v + unit * qp.x, low, high)
     # A bound holds where its multiplier outweighs its slack, each on its own scale.
     span = np.minimum(high - low, np.abs(solved).max())
     pressure = qp.bound_multipliers * span
-    guess = np.where(pressure[0] > solved - low, low, solved)
-    guess = np.where(pressure[1] > high - solved, high, guess)
-    return BlockSolution(solved, unit * x, qp.n_iter), guess
+    guess = np.where(pressure[0] > unit * qp.slacks[0], low, solved)
+    guess = np.where(pressure[1] > unit * qp.slacks[1], high, guess)
+    return _moved_to(block, solved, qp.n_iter), guess
 
 
 def _solve_on_faces(block: Block, guess: Array, tol: float) -> BlockSolution | None:
@@ -93,39 +113,42 @@ def _solve_on_faces(block: Block, guess: Array, tol: float) -> BlockSolution | N
     K, low, high = block.K, block.low, block.high
     v = guess.copy()
     change = v - block.v
-    r = block.r - K.times(change) if change.any() else block.r
+    r = block.r if guess is block.v else block.r - K.times(change)
     is_free = (low < v) & (v < high)
-    # Closer to a bound than this is rounding error, and would pin the intercept.
-    hair = 1e-13 * np.minimum(high - low, np.abs(v).max())
+    damping = _DAMPING * tol / np.minimum(high - low, np.abs(v).max() or np.inf)
     for n_iter in range(1, _GUESSES + 1):
         free = is_free.nonzero()[0]
         if free.size:
-            step, intercept = _solve_face(K, free, r, -change.sum())
+            step, intercept = _solve_face(K, free, r, -change.sum(), damping[free])
             v += step
             change += step
             r = r - K.times(step)
+        elif abs(change.sum()) > 1e-13 * np.abs(v).sum():
+            return None
         else:
-            if abs(change.sum()) > hair.sum():
-                return None
-            top, bottom = r[v < high].max(initial=-np.inf), r[v > low].min(initial=np.inf)
-            intercept = float(np.clip(r.mean(), min(top, bottom), max(top, bottom)))
-        excess = r - intercept
-        blocked = is_free & ((v < low + hair) | (v > high - hair))
-        pulled = ((excess > tol / 2) & (v < high)) | ((excess < -tol / 2) & (v > low))
-        if blocked.any():
-            step = np.where(blocked, np.where(v < low + hair, low, high) - v, 0.0)
-            v = np.where(blocked, np.where(v < low + hair, low, high), v)
-            change += step
-            r = r - K.times(step)
-        elif not pulled.any():
-            return BlockSolution(v, change, n_iter)
-        is_free = (is_free | pulled) & ~blocked
-        if blocked.sum() > 8 + free.size // 4:
+            step = np.empty_like(v)
+            intercept = _middle(r[v < high], r[v > low])
+        n_blocked, n_pulled = correct_guess(
+            r, v, low, high, intercept, tol, is_free, step
+        )
+        if not n_blocked + n_pulled:
+            return BlockSolution(v, change, r, n_iter)
+        if n_blocked > 8 + free.size // 4:
             return None  # so poor a guess will not recover
+        change += step
+        r = r - K.times(step)
     return None
 
 
-def _solve_face(K: Curvature, free: Array, r: Array, total: float) -> tuple[Array, float]:
+def _middle(risers: Array, fallers: Array) -> float:
+    """Return the intercept that best suits residuals on their bounds."""
+    ends = [*np.sort(risers)[-1:], *np.sort(fallers)[:1]]
+    return float(np.mean(ends))
+
+
+def _solve_face(
+    K: Curvature, free: Array, r: Array, total: float, damping: Array
+) -> tuple[Array, float]:
     step = np.zeros(r.size)
 
     def times(x: Array) -> Array:
@@ -134,6 +157,6 @@ def _solve_face(K: Curvature, free: Array, r: Array, total: float) -> tuple[Arra
 
     # Without the offset, the solve would be a small difference of large numbers.
     offset = r[free[0]]
-    qp = solve_qp(times, lambda d: K.solver(free, d), offset - r[free], total)
+    qp = solve_qp(times, lambda _: K.solver(free, damping), offset - r[free], total)
     step[free] = qp.x
     return step, offset + qp.multiplier

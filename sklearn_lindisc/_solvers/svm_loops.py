@@ -1,193 +1,125 @@
-"""The compiled loops of the SVM solvers. The symbols are those of `svm_dual`."""
+"""Single passes over the rows of the SVM dual, whose symbols `svm_state` defines.
+
+Each replaces a dozen NumPy calls, which would be most of a small problem's time.
+"""
 
 import numpy as np
 
-from .._numerics.arrays import Array
-from .._numerics.jit import compiled, helper
-
-# A row's place in the working set rides in the low bits of its score. An argmax is
-# then a plain integer maximum, which vectorises.
-LARGEST_BLOCK = 1024
-_PLACE = LARGEST_BLOCK - 1
-_BARRED = 1e18
-
-
-@helper()
-def _bits(x: float) -> np.int32:
-    return np.float32(x).view(np.int32)
+from .._numerics.arrays import EPS, Array
+from .._numerics.jit import compiled
 
 
 @compiled()
-def extremes(r: Array, v: Array, low: Array, high: Array) -> tuple[float, float]:
-    """Return the largest residual that could rise and the least that could fall."""
-    top, bottom = -np.inf, np.inf
-    for i in range(r.size):
-        top = max(top, r[i] if v[i] < high[i] else -np.inf)
-        bottom = min(bottom, r[i] if v[i] > low[i] else np.inf)
-    return top, bottom
+def survey(state: Array) -> tuple[float, float, int]:
+    """Summarise `state`, which stacks r, v, low and high.
 
-
-@compiled()
-def choose_rows(
-    state: Array, top: float, bottom: float, previous: Array, chosen: Array
-) -> int:
-    """Fill `chosen` with a working set, and return its size.
-
-    `state` stacks r, v, low and high. Up to half the set is the free rows of the
-    `previous` one, newest first, which stops zigzagging. The others are the rows
-    nearest each extreme, found by counting them into logarithmic bins.
+    Return the largest residual whose multiplier could rise, the least whose
+    multiplier could fall, and the number that could do both.
     """
     r, v, low, high = state[0], state[1], state[2], state[3]
-    bins = np.empty(r.size, np.int32)
-    counts = np.zeros(4097, np.int32)
+    top, bottom, n_free = -np.inf, np.inf, 0
     for i in range(r.size):
-        up = top - r[i] if v[i] < high[i] else np.inf
-        down = r[i] - bottom if v[i] > low[i] else np.inf
-        bins[i] = (_bits(min(up, down)) >> 20) + (2048 if down < up else 0)
-    n_kept = 0
-    for i in previous:
-        if low[i] < v[i] < high[i] and n_kept < chosen.size // 2:
-            previous[n_kept] = i
-            n_kept += 1
-            bins[i] = 4096
-    for i in range(r.size):
-        counts[bins[i]] += 1
-    # The share of each bin to take, as a fraction of 2**30.
-    shares = np.zeros(4097, np.int32)
-    for first in range(0, 4096, 2048):
-        room = (chosen.size - n_kept) // 2
-        for b in range(first, first + 2048):
-            if counts[b]:
-                taken = min(counts[b], room)
-                shares[b] = taken * 2**30 // counts[b]
-                counts[b] = 0
-                room -= taken
-    size = 0
-    for i in range(r.size):
-        b = bins[i]
-        if shares[b]:
-            # Ties are taken at even intervals, because neighbours are alike.
-            counts[b] -= shares[b]
-            if counts[b] < 0:
-                counts[b] += 2**30
-                chosen[size] = i
-                size += 1
-    for k in range(n_kept):
-        chosen[size + k] = previous[k]
-    return size + n_kept
-
-
-@helper(reorder=True)
-def _move_and_find_riser(
-    r: Array, no_rise: Array, Ki: Array, Kj: Array, step: np.float32, shift: np.float32
-) -> int:
-    best = np.int32(-(2**31))
-    for k in range(r.size):
-        r[k] -= step * (Ki[k] - Kj[k]) + shift
-        bits = _bits(r[k] - no_rise[k])
-        # Flipping the magnitude of negative floats makes their bits sort as they do.
-        key = np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
-        best = max(best, np.int32((key & ~_PLACE) | np.int32(k)))
-    return int(best & _PLACE)
-
-
-@helper(reorder=True)
-def _find_partner(
-    r: Array, no_fall: Array, Ki: Array, diagonal: Array, i: int
-) -> tuple[int, np.int32]:
-    """Return the row whose pairing with i gains most, and the widest gap's bits."""
-    best, widest = np.int32(0), np.int32(0)
-    top, own = r[i], diagonal[i]
-    for k in range(r.size):
-        gap = top - r[k] - no_fall[k]
-        bend = own + diagonal[k] - np.float32(2) * Ki[k]
-        bend = bend if bend > np.float32(1e-9) else np.float32(1e-9)
-        gain = gap * gap / bend if gap > np.float32(0) else np.float32(0)
-        best = max(best, np.int32((_bits(gain) & ~_PLACE) | np.int32(k)))
-        widest = max(widest, _bits(gap))
-    return int(best & _PLACE), widest
+        rises, falls = v[i] < high[i], v[i] > low[i]
+        top = max(top, r[i] if rises else -np.inf)
+        bottom = min(bottom, r[i] if falls else np.inf)
+        n_free += rises & falls
+    return top, bottom, n_free
 
 
 @compiled()
-def pair_steps(
-    K: Array, unit: float, state: Array, rows: Array, tol: float, limit: int, change: Array
-) -> int:
-    """Optimise `rows` two at a time until no gap exceeds `tol`; return the steps.
+def list_near(state: Array, top: float, bottom: float, rows: Array) -> int:
+    """List the rows that could rise above `bottom` or fall below `top`; count them."""
+    r, v, low, high = state[0], state[1], state[2], state[3]
+    count = 0
+    for i in range(r.size):
+        rises, falls = v[i] < high[i], v[i] > low[i]
+        rows[count] = i
+        count += (rises & (falls | (r[i] >= bottom))) | (falls & (r[i] <= top))
+    return count
 
-    Their kernel block is `unit * K`, in float32. Pairs are chosen by second-order
-    gain. The multipliers in `state` move by `change`; its residuals are left stale.
+
+@compiled()
+def correct_guess(
+    r: Array,
+    v: Array,
+    low: Array,
+    high: Array,
+    intercept: float,
+    tol: float,
+    is_free: Array,
+    step: Array,
+) -> tuple[int, int]:
+    """Pin the multipliers that left their box, and free those pulled off a bound.
+
+    v moves by `step`. Return how many are blocked, and how many pulled.
     """
-    v, low, high = state[1], state[2], state[3]
-    work = np.empty((4, rows.size), np.float32)
-    r, no_rise, no_fall, diagonal = work[0], work[1], work[2], work[3]
-    # In units of `tol`, and measured from the violators, residuals suit float32.
-    origin = state[0, rows[0]]
-    for k in range(rows.size):
-        row = rows[k]
-        r[k] = (state[0, row] - origin) / tol
-        no_rise[k] = 0.0 if v[row] < high[row] else _BARRED
-        no_fall[k] = 0.0 if v[row] > low[row] else _BARRED
-        diagonal[k] = K[k, k]
-        change[k] = 0.0
-    i = j = n_steps = 0
-    step = shift = np.float32(0)
-    while n_steps < limit:
-        i = _move_and_find_riser(r, no_rise, K[i], K[j], step, shift)
-        j, widest = _find_partner(r, no_fall, K[i], diagonal, i)
-        if widest <= _bits(1.0) or no_rise[i] > 0:
-            break
-        a, b = rows[i], rows[j]
-        bend = max(diagonal[i] + diagonal[j] - 2.0 * K[i, j], 1e-9)
-        rise, fall = high[a] - v[a], v[b] - low[b]
-        move = min((r[i] - r[j]) * tol / (bend * unit), min(rise, fall))
-        v[a] = high[a] if move == rise else v[a] + move
-        v[b] = low[b] if move == fall else v[b] - move
-        change[i] += move
-        change[j] -= move
-        no_rise[i], no_fall[i] = (0.0 if v[a] < high[a] else _BARRED), 0.0
-        no_rise[j], no_fall[j] = 0.0, (0.0 if v[b] > low[b] else _BARRED)
-        step, shift = np.float32(move * unit / tol), r[i]
-        n_steps += 1
-    return n_steps
+    largest = 0.0
+    for i in range(v.size):
+        largest = max(largest, abs(v[i]))
+    n_blocked = n_pulled = 0
+    for i in range(v.size):
+        # Closer to a bound than this is rounding error, and would pin the intercept.
+        hair = 1e-14 * min(high[i] - low[i], largest)
+        excess, step[i] = r[i] - intercept, 0.0
+        if is_free[i] and not low[i] + hair < v[i] < high[i] - hair:
+            bound = low[i] if v[i] <= low[i] + hair else high[i]
+            step[i], v[i], is_free[i] = bound - v[i], bound, False
+            n_blocked += 1
+        elif abs(excess) > tol / 2 and v[i] != (high[i] if excess > 0 else low[i]):
+            is_free[i] = True
+            n_pulled += 1
+    return n_blocked, n_pulled
 
 
-@compiled(reorder=True)
-def subtract_rows(table: Array, slots: Array, factors: Array, r: Array) -> None:
-    """Subtract `factors @ table[slots]` from r."""
-    for k in range(slots.size):
-        row, factor = table[slots[k]], factors[k]
-        if factor != 0.0:
-            for i in range(r.size):
-                r[i] -= factor * row[i]
-
-
-@compiled(reorder=True)
-def line_search(
-    t: Array, u: Array, low: Array, high: Array, slope: float, bend: float, sigma: float
+@compiled()
+def set_bounds(
+    state: Array,
+    signs: Array,
+    upper: Array,
+    ceiling: float,
+    exact_r: Array,
+    pending: Array,
 ) -> float:
-    """Find the root of slope + bend * x - u @ clip(t - x * sigma * u, low, high).
+    """Write the bounds, and scale v to its best multiple inside them. Return that."""
+    r, v, low, high = state[0], state[1], state[2], state[3]
+    mass, norm, room = 0.0, 0.0, np.inf
+    for i in range(v.size):
+        width = min(upper[i], ceiling)
+        low[i], high[i] = (0.0, width) if signs[i] > 0 else (-width, 0.0)
+        if v[i] != 0.0:
+            mass += abs(v[i])
+            norm += v[i] * (signs[i] - r[i])
+            room = min(room, width / abs(v[i]))
+    factor = min(room, mass / norm if norm > 0 else 1.0)
+    for i in range(v.size):
+        v[i] *= factor
+        if abs(v[i]) > (high[i] - low[i]) * (1 - 8 * EPS):
+            v[i] = high[i] + low[i]
+        r[i] = signs[i] - factor * (signs[i] - r[i])
+        exact_r[i] = signs[i] - factor * (signs[i] - exact_r[i])
+        pending[i] *= factor
+    return factor
 
-    The function rises piecewise linearly, and is negative at 0. On return, t has
-    moved to the root.
+
+@compiled()
+def primal_terms(
+    state: Array, signs: Array, intercept: float
+) -> tuple[float, float, float, float]:
+    """Return sum(alpha), v @ K @ v, a stretch, and the hinge loss once stretched.
+
+    Stretching the scores a little clears the margin of the rows below their bound.
+    Left in it by rounding, they would be charged at C, which may be infinite.
     """
-    x, below, above, scale = 1.0, 0.0, np.inf, 0.0
-    for _ in range(60):
-        pull = stiffness = scale = 0.0
-        for i in range(t.size):
-            moved = t[i] - x * sigma * u[i]
-            held = moved if moved > low[i] else low[i]
-            held = held if held < high[i] else high[i]
-            pull += held * u[i]
-            scale += abs(held * u[i])
-            stiffness += u[i] * u[i] if held == moved else 0.0
-        value = slope + bend * x - pull
-        rate = bend + sigma * stiffness
-        if abs(value) <= max(1e-3 * x * rate, 1e-15 * scale):
-            break
-        below, above = (x, above) if value < 0 else (below, x)
-        x -= value / rate
-        if not below < x < above:
-            x = 4 * below if above == np.inf else (below + above) / 2
-    for i in range(t.size):
-        t[i] -= x * sigma * u[i]
-    return x
+    r, v, low, high = state[0], state[1], state[2], state[3]
+    mass = norm = worst = loss = 0.0
+    for i in range(v.size):
+        mass += abs(v[i])
+        norm += v[i] * (signs[i] - r[i])
+        if abs(v[i]) < high[i] - low[i]:
+            worst = max(worst, signs[i] * (r[i] - intercept))
+    stretch = 1 / (1 - worst - 4 * EPS) if worst < 1e-6 else 1.0
+    for i in range(v.size):
+        shortfall = 1 - stretch * (1 - signs[i] * (r[i] - intercept))
+        if shortfall > 0:
+            loss += (high[i] - low[i]) * shortfall
+    return mass, norm, stretch, loss

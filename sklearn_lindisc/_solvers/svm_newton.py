@@ -4,7 +4,7 @@ This is the method of multipliers. With the current multipliers v0 and a stiffne
 sigma, let v = clip(v0 + sigma * (s - X @ w - b), low, high). Newton's method finds
 the (w, b) with w = X.T @ v and sum(v) = 0; then v becomes v0 and sigma grows. Unlike
 pair steps, it is slowed neither by a large C nor by features in unequal units. The
-other symbols are those of `svm_dual`.
+other symbols are those of `svm_state`.
 """
 
 from collections.abc import Callable
@@ -15,12 +15,11 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from .._numerics.arrays import EPS, Array, Rows, dense
 from .._numerics.curvature import cholesky_solver
+from .._numerics.jit import compiled
 from .._numerics.threads import checkpoint
-from .svm_loops import line_search
 
 # With more features than this, conjugate gradients replace the factorisation.
 _FACTORED = 1500
-TUNE = dict(grow=5.0, inner=0.1, cg=0.1)
 
 
 @dataclass(frozen=True)
@@ -39,44 +38,54 @@ class NewtonResult:
 
 
 def screen_by_newton(
-    X: Rows, signs: Array, state: Array, start: Hyperplane, *, tol: float, max_steps: int, stop: Callable[[], bool]
+    X: Rows,
+    signs: Array,
+    state: Array,
+    start: Hyperplane,
+    tol: float,
+    max_steps: int,
+    stop: Callable[[], bool],
 ) -> NewtonResult:
     """Improve `state` (r, v, low, high) in place until the margins are within `tol`."""
     r, v, low, high = state
     w, b, sigma = start.coef.copy(), start.intercept, start.sigma
     XT = X.T
+    # Beyond this, the rounding error of the scores would show in the multipliers.
+    stiffest = 1e7 * (high - low).mean()
     hard = bool(np.isinf(high).any())
     spread = dense(abs(X).max(axis=0)).ravel() if hard else np.ones(0)
-    t = v + sigma * (signs - X @ w - b)
-    held = np.minimum(np.maximum(t, low), high)
-    inside = held == t
-    n_steps, converged, unbounded = 0, False, False
+    n_steps, converged, unbounded, restart = 0, False, False, True
     while n_steps < max_steps and not (converged or unbounded):
         checkpoint()
         n_steps += 1
+        if restart:
+            t = v + sigma * (signs - X @ w - b)
+            held = np.minimum(np.maximum(t, low), high)
+        before, inside = held, held == t
         dw, db = _direction(X[inside], w - XT @ held, -held.sum(), sigma)
         u = X @ dw
         u += db
-        length = line_search(t, u, low, high, w @ dw, dw @ dw, sigma)
+        length = _line_search(t, u, low, high, w @ dw, dw @ dw, sigma)
         w += length * dw
         b += length * db
         held = np.minimum(np.maximum(t, low), high)
-        before, inside = inside, held == t
         # How far the rows are from their margins, and how far this step moved them.
         error = np.abs(held - v).max() / sigma
         moved = max(length, 1.0) * np.abs(u).max()
-        exact = X.shape[1] <= _FACTORED and abs(length - 1) < 1e-6 and (before == inside).all()
-        if exact or moved <= max(TUNE["inner"] * error, tol / 4):
+        # A full step on which no row changes sides lands on the minimum.
+        restart = moved <= max(0.1 * error, 1e-15) or (
+            X.shape[1] <= _FACTORED
+            and length == 1
+            and (held == np.where(inside, t, before)).all()
+        )
+        if restart:
             v[:] = held
             converged = error <= tol / 4
             unbounded = hard and _hulls_meet(XT, v, spread)
             if stop():
                 break
-            if not converged:
-                sigma *= TUNE["grow"]
-            t = v + sigma * (signs - X @ w - b)
-            held = np.minimum(np.maximum(t, low), high)
-            inside = held == t
+            if not converged and sigma < stiffest:
+                sigma *= 5
     r[:] = signs - X @ w
     return NewtonResult(Hyperplane(w, b, sigma), n_steps, converged, unbounded)
 
@@ -103,10 +112,42 @@ def _direction(X: Rows, gw: Array, gb: float, sigma: float) -> tuple[Array, floa
             return XT @ (scores - scores.mean()) + x / sigma
 
         operator = LinearOperator((d, d), times, dtype=np.float64)
-        dw = cg(operator, rhs, rtol=TUNE["cg"], maxiter=200)[0]
+        dw = cg(operator, rhs, rtol=0.1, maxiter=200)[0]
     return dw, -gb / (sigma * m) - mean @ dw
 
 
 def _hulls_meet(XT: Rows, v: Array, spread: Array) -> bool:
     """Whether v weights the two classes into the same point, in every feature."""
     return bool((np.abs(XT @ v) <= 1e-11 * np.abs(v).sum() * spread).all())
+
+
+@compiled(reorder=True)
+def _line_search(
+    t: Array, u: Array, low: Array, high: Array, slope: float, bend: float, sigma: float
+) -> float:
+    """Find the root of slope + bend * x - u @ clip(t - x * sigma * u, low, high).
+
+    The function rises piecewise linearly, and is negative at 0. On return, t has
+    moved to the root.
+    """
+    x, below, above, scale = 1.0, 0.0, np.inf, 0.0
+    for _ in range(60):
+        pull = stiffness = scale = 0.0
+        for i in range(t.size):
+            moved = t[i] - x * sigma * u[i]
+            held = moved if moved > low[i] else low[i]
+            held = held if held < high[i] else high[i]
+            pull += held * u[i]
+            scale += abs(held * u[i])
+            stiffness += u[i] * u[i] if held == moved else 0.0
+        value = slope + bend * x - pull
+        rate = bend + sigma * stiffness
+        if abs(value) <= max(1e-3 * x * rate, 1e-15 * scale):
+            break
+        below, above = (x, above) if value < 0 else (below, x)
+        x -= value / rate
+        if not below < x < above:
+            x = 4 * below if above == np.inf else (below + above) / 2
+    for i in range(t.size):
+        t[i] -= x * sigma * u[i]
+    return x

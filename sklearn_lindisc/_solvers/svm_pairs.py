@@ -1,33 +1,27 @@
 """Screening the SVM dual for any kernel, by pair steps inside working sets.
 
 The aim is to find, cheaply, which multipliers end on their bounds. float32 is enough
-for that, since the result is verified in float64. The symbols are those of `svm_dual`.
+for that, since the result is verified in float64. The symbols are those of `svm_state`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from .._numerics.arrays import Array, Rows
-from .._numerics.kernels import Kernel, gather
+from .._numerics.curvature import anchor_block
+from .._numerics.kernel_loops import gather, subtract_rows
+from .._numerics.kernels import Kernel
 from .._numerics.threads import checkpoint
-from .svm_loops import choose_rows, extremes, pair_steps, subtract_rows
+from .svm_loops import list_near, survey
+from .svm_pair_loops import LARGEST_BLOCK, choose_rows, pair_steps
 
 # Up to this many rows, one block of them all is cheaper than rounds of smaller ones.
-WHOLE = 640
-# From this many features, a kernel value costs more to recompute than to store.
-_WORTH_STORING = 64
-# Steps between returns to Python, where Ctrl-C is seen: about 50 ms.
+_WHOLE = 640
+# Steps between returns to Python, where Ctrl-C is seen: about 30 ms.
 _STEPS = 100_000
-TUNE = dict(q=256, Q=512, inner=0.1, margin=0.2, big=3000)
-
-
-@dataclass(frozen=True)
-class Screened:
-    change: Array
-    n_steps: int
-    converged: bool
+# Rows this far beyond every violator, in units of the margin, seldom come back.
+_SETTLED = 0.05
 
 
 class _Recomputed:
@@ -53,7 +47,9 @@ class _Recomputed:
 class _Stored:
     """Kernel rows kept in a table, which is emptied whenever it fills."""
 
-    def __init__(self, kernel: Kernel, points: Rows, capacity: int, dtype: type) -> None:
+    def __init__(
+        self, kernel: Kernel, points: Rows, capacity: int, dtype: type
+    ) -> None:
         n = points.shape[0]
         self.kernel, self.points = kernel, points
         self.table: Array = np.empty((min(capacity, n), n), dtype)
@@ -79,97 +75,132 @@ class _Stored:
         subtract_rows(self.table, self.slots[rows], change, r)
 
 
-def screen_by_pairs(
-    kernel: Kernel,
-    points: Rows,
-    state: Array,
-    *,
-    tol: float,
-    max_steps: int,
-    memory: float,
-    precise: bool,
-    stop: Callable[[], bool],
-) -> Screened:
-    """Improve `state` (r, v, low, high) in place until no gap exceeds `tol`.
+class PairScreen:
+    """Pair steps on one problem.
 
-    Rows that have settled far from the margin are dropped on the way, and their
-    residuals left stale. `precise` keeps the kernel in float64.
+    `spread` is the typical variance of the points, `precise` keeps the kernel in
+    float64, and `lasting` says that `run` will be called many times.
     """
-    if not precise:
-        points = kernel.single(points)
-    n = state.shape[1]
-    size = n if n <= WHOLE else TUNE["q"] if n < TUNE["big"] else TUNE["Q"]
-    values = _values(kernel, points, size, memory, precise)
-    total = np.zeros(n)
-    active, part = np.arange(n), state
-    rows = active[:0]
-    n_steps = n_rounds = 0
-    while True:
-        checkpoint()
-        top, bottom = extremes(*part)
-        if top - bottom <= tol or n_steps >= max_steps or (n_steps and stop()):
-            break
-        n_rounds += 1
-        if values.full and n_rounds % 3 == 0 and active.size > 4 * size:
-            keep = _unsettled(part, top, bottom)
-            if keep.size < 0.7 * active.size:
-                state[:, active] = part
-                rows = np.intersect1d(keep, rows, True, return_indices=True)[1]
-                active, part, points = active[keep], part.take(keep, 1), points[keep]
-                values = _values(kernel, points, size, memory, precise)
-        if active.size <= size:
-            rows, aim = np.arange(active.size), max(0.9 * tol, 1e-6 * (top - bottom))
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        points: Rows,
+        spread: float,
+        memory: float,
+        precise: bool,
+        lasting: bool,
+    ) -> None:
+        self.kernel, self.points = kernel, points if precise else kernel.single(points)
+        self.spread, self.memory = spread, memory
+        self.precise, self.lasting = precise, lasting
+        self.dropped_rows = False
+        n = points.shape[0]
+        self.everyone = np.arange(n)
+        self.whole = None
+        if n <= (LARGEST_BLOCK if lasting else _WHOLE):
+            self.whole = kernel.block(self.points, self.points)
+            self.single = self._in_float32(self.whole)
         else:
-            previous, rows = rows, np.empty(size, np.intp)
-            rows = rows[: choose_rows(part, top, bottom, previous, rows)]
-            aim = max(0.5 * tol, TUNE["inner"] * (top - bottom))
-        block = values.block(rows)
-        change = np.empty(rows.size)
-        limit = min(max_steps - n_steps, _STEPS if active.size <= size else 8 * size)
-        taken = pair_steps(*_in_float32(block), part, rows, aim, limit, change)
-        if not taken:
-            break
-        n_steps += taken
-        total[active[rows]] += change
-        if active.size <= size:
-            part[0] -= block @ change.astype(block.dtype)
-            if taken < limit and aim < tol:
-                top = bottom  # what is left is the rounding error of the product
+            self.values = self._values(self.points)
+
+    def run(
+        self,
+        state: Array,
+        total: Array,
+        tol: float,
+        max_steps: int,
+        stop: Callable[[], bool],
+    ) -> tuple[int, bool]:
+        """Improve `state` in place, and add the move to `total`.
+
+        Return the number of steps, and whether they brought the violation down to
+        `tol`. If `dropped_rows`, those far from the margin have stale residuals.
+        """
+        if self.whole is None:
+            return self._run_in_working_sets(state, total, tol, max_steps, stop)
+        n_steps, change = 0, np.empty(total.size)
+        while True:
+            limit = min(max_steps - n_steps, _STEPS)
+            taken = pair_steps(
+                *self.single, state, self.everyone, 0.9 * tol, limit, change
+            )
+            subtract_rows(self.whole, self.everyone, change, state[0])
+            total += change
+            n_steps += taken
+            if taken < limit or n_steps >= max_steps or stop():
+                return n_steps, taken < limit
+            checkpoint()
+
+    def _run_in_working_sets(
+        self,
+        state: Array,
+        total: Array,
+        tol: float,
+        max_steps: int,
+        stop: Callable[[], bool],
+    ) -> tuple[int, bool]:
+        active, part, values = self.everyone, state, self.values
+        size = 256 if active.size < 3000 else 512
+        rows = active[:0]
+        n_steps = n_rounds = 0
+        while True:
+            checkpoint()
+            top, bottom, n_free = survey(part)
+            if top - bottom <= tol or n_steps >= max_steps or (n_steps and stop()):
                 break
-        else:
+            n_rounds += 1
+            # Rounds are few while the working set has room for all the free rows.
+            size = min(max(size, n_free // 32 * 64), LARGEST_BLOCK)
+            if values.full and n_rounds % 3 == 0 and active.size > size:
+                keep = near_rows(part, top, bottom, _SETTLED)
+                if keep.size < 0.7 * active.size:
+                    state[:, active] = part
+                    rows = keep.searchsorted(rows).clip(max=keep.size - 1)
+                    rows = np.unique(rows)
+                    active, part = active[keep], part.take(keep, 1)
+                    values = self.values = self._values(self.points, store=False)
+                    values = self._values(self.points[active])
+            # Solving a working set much better than the rows outside it is wasted.
+            aim, limit = max(0.5 * tol, 0.1 * (top - bottom)), 16 * size
+            if active.size <= size:
+                rows, aim, limit = np.arange(active.size), 0.8 * tol, _STEPS
+            else:
+                previous, rows = rows, np.empty(size, np.intp)
+                rows = rows[: choose_rows(part, top, bottom, previous, rows)]
+            change = np.empty(rows.size)
+            block = self._in_float32(values.block(rows))
+            limit = min(limit, max_steps - n_steps)
+            if not (taken := pair_steps(*block, part, rows, aim, limit, change)):
+                break
+            n_steps += taken
+            total[active[rows]] += change
             values.subtract(rows, change, part[0])
-    if part is not state:
-        state[:, active] = part
-    return Screened(total, n_steps, top - bottom <= tol)
+        self.dropped_rows = part is not state
+        if self.dropped_rows:
+            state[:, active] = part
+        return n_steps, top - bottom <= tol
+
+    def _values(self, points: Rows, store: bool = True) -> _Recomputed | _Stored:
+        n = points.shape[0]
+        dtype = np.float64 if self.precise else np.float32
+        capacity = int(self.memory / (n * np.dtype(dtype).itemsize))
+        wanted = store and (self.lasting or not self.kernel.is_cheap(points))
+        if wanted and capacity >= min(n, 2 * LARGEST_BLOCK):
+            return _Stored(self.kernel, points, capacity, dtype)
+        return _Recomputed(self.kernel, points)
+
+    def _in_float32(self, block: Array) -> tuple[Array, float]:
+        """Return a float32 block that gives the same pair steps, and its unit."""
+        if block.dtype == np.float32:
+            return block, 1.0
+        # Only differences between points matter, and this keeps their digits.
+        moved = block / self.spread
+        anchor_block(moved, 0.0)
+        return moved.astype(np.float32), self.spread
 
 
-def _values(
-    kernel: Kernel, points: Rows, size: int, memory: float, precise: bool
-) -> _Recomputed | _Stored:
-    n, d = points.shape
-    dtype = np.float64 if precise else np.float32
-    capacity = int(memory / (n * np.dtype(dtype).itemsize))
-    cheap = points.dtype == dtype and isinstance(points, np.ndarray) and d < _WORTH_STORING
-    if cheap or n <= size or capacity < 2 * size:
-        return _Recomputed(kernel, points)
-    return _Stored(kernel, points, capacity, dtype)
-
-
-def _in_float32(block: Array) -> tuple[Array, float]:
-    """Return a float32 block that gives the same pair steps, and its unit."""
-    if block.dtype == np.float32:
-        return block, 1.0
-    # Only differences between points matter, and centring keeps their digits.
-    means = block.mean(axis=0)
-    centred = block - means
-    centred -= (means - means.mean())[:, None]
-    unit = float(np.abs(centred.diagonal()).mean()) or 1.0
-    return np.divide(centred, unit, out=np.empty(block.shape, np.float32)), unit
-
-
-def _unsettled(state: Array, top: float, bottom: float) -> Array:
-    """Return the rows that are free, or could still be pulled off their bound."""
-    r, v, low, high = state
-    margin = TUNE["margin"]
-    near = ((v < high) & (r > bottom - margin)) | ((v > low) & (r < top + margin))
-    return near.nonzero()[0]
+def near_rows(state: Array, top: float, bottom: float, margin: float) -> Array:
+    """Return the rows that are free, or within `margin` of being pulled off a bound."""
+    rows = np.empty(state.shape[1], np.intp)
+    return rows[: list_near(state, top + margin, bottom - margin, rows)]

@@ -1,0 +1,65 @@
+"""The pieces of a search over C and gamma: folds, shared distances, the results."""
+
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from .._numerics.arrays import Array, Rows
+from .._numerics.kernels import DistanceKernel
+from .training import TrainingSet, merge_rows
+
+Fold = tuple[Array, Array]
+
+
+def folds_by_content(data: TrainingSet, n_folds: int = 5) -> list[Fold]:
+    """Return stratified folds that ignore row order, and keep equal rows together.
+
+    There are fewer if a class is smaller. A class of one distinct row always trains.
+    """
+    merged = merge_rows(data, seed=0)
+    codes = merged.data.codes
+    counts = np.bincount(codes)
+    if counts.max() == 1:
+        return [(merged.source, merged.source)]
+    n_folds = min(n_folds, counts[counts > 1].min())
+    place = np.empty_like(codes)
+    place[codes.argsort(kind="stable")] = np.concatenate([np.arange(n) for n in counts])
+    fold = np.where(counts[codes] > 1, place % n_folds, -1)[merged.target]
+    return [
+        (merged.source[fold != k], merged.source[fold == k]) for k in range(n_folds)
+    ]
+
+
+def shared_distances(centred: Rows, gamma: float, memory: float) -> Array | None:
+    """Return the table of a `DistanceKernel`, if that saves time and fits."""
+    n, d = centred.shape
+    # Short dense rows are multiplied faster than a table is read.
+    if 4 * n * n > memory or (isinstance(centred, np.ndarray) and d < 48):
+        return None
+    return DistanceKernel.tabulate(centred, gamma)
+
+
+def results_table(
+    cells: list[dict[str, Any]], scores: Array, fit_times: Array, score_times: Array
+) -> dict[str, Any]:
+    """Lay out (n_cells, n_folds) measurements as GridSearchCV's `cv_results_`."""
+    table: dict[str, Any] = {}
+    for name, times in (("fit_time", fit_times), ("score_time", score_times)):
+        table |= {f"mean_{name}": times.mean(axis=1), f"std_{name}": times.std(axis=1)}
+    for name in cells[0]:
+        values = [cell[name] for cell in cells]
+        named = any(isinstance(value, str) for value in values)
+        table[f"param_{name}"] = np.ma.masked_array(
+            values, False, object if named else None
+        )
+    table["params"] = cells
+    table |= {f"split{k}_test_score": column for k, column in enumerate(scores.T)}
+    means = scores.mean(axis=1)
+    # Rounding keeps the order of a sum from breaking a tie.
+    order = np.nan_to_num(-means.round(12), nan=np.inf)
+    return table | {
+        "mean_test_score": means,
+        "std_test_score": scores.std(axis=1),
+        "rank_test_score": rankdata(order, method="min").astype(np.int32),
+    }

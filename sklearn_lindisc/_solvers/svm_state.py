@@ -1,0 +1,141 @@
+"""A point of the SVM dual, and the bookkeeping that keeps its residuals exact.
+
+With signs s and v = s * alpha, the dual is to maximise s @ v - v @ K @ v / 2 over
+low <= v <= high, keeping sum(v) = 0. The residuals are r = s - K @ v. A point is
+optimal when some intercept b has r <= b wherever v could rise, and r >= b wherever
+it could fall; the amount by which that fails is the *violation*.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._numerics.arrays import EPS, Array, Rows, dense
+from .._numerics.curvature import Curvature, Dense, LowRank, anchor_block
+from .._numerics.kernels import Kernel, LinearKernel
+from .svm_loops import set_bounds
+
+# The violation at which a solution counts as exact, in units of the margin.
+EXACT = 1e-10
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Typical sizes of a kernel."""
+
+    level: float  # of K(x, x)
+    spread: float  # the same about the points' mean
+    peak: float  # the largest K(x, x)
+
+    @classmethod
+    def of(cls, kernel: Kernel, points: Rows) -> "Scale":
+        sample = points[:: -(-points.shape[0] // 31)]
+        K = kernel.block(sample, sample)
+        own = K.diagonal()
+        peak = float(np.abs(kernel.diagonal(points)).max())
+        # Medians, since a few outliers of a polynomial kernel dwarf the rest.
+        level = abs(float(np.sort(own)[own.size // 2])) or peak or 1.0
+        distances = np.sort(np.abs(own + own[:, None] - 2 * K), axis=None)
+        distance = distances[(distances.size + own.size) // 2 - 1] or distances[-1]
+        return cls(level, max(float(distance) / 2, EPS * level), peak)
+
+
+def largest_block(kernel: Kernel, n_features: int, memory: float) -> int:
+    """Return how many rows cvxopt can be given at once, in `memory` bytes."""
+    square = max(int((memory / 16) ** 0.5), 16)  # the block and its factor
+    if isinstance(kernel, LinearKernel) and n_features < square // 2:
+        # Three copies of the rows, and about sixty vectors of cvxopt's and ours.
+        return max(int(memory / (24 * n_features + 480)), square)
+    return square
+
+
+class DualPoint:
+    """The multipliers of one two-class problem, with their bounds and residuals.
+
+    Screening moves `v` and leaves `r` rough. It adds the move to `pending`, the only
+    thing that `exact_r` lacks. For the linear kernel, `coef` lags in the same way.
+    """
+
+    def __init__(
+        self, kernel: Kernel, points: Rows, signs: Array, scale: Scale
+    ) -> None:
+        self.kernel, self.points, self.signs, self.scale = kernel, points, signs, scale
+        n, d = points.shape
+        self.state = np.zeros((4, n))
+        self.r, self.v, self.low, self.high = self.state
+        self.r[:] = signs
+        self.exact_r, self.pending = signs.copy(), np.zeros(n)
+        self.coef = np.zeros(d) if isinstance(kernel, LinearKernel) else None
+
+    def start_from(self, v: Array) -> None:
+        """Move from zero to any multipliers that have the right signs and sum."""
+        self.v[:] = self.pending[:] = v
+        self.refresh()
+
+    def bound(self, upper: Array, ceiling: float) -> None:
+        """Set alpha <= min(upper, ceiling), and take the best multiple of v inside."""
+        factor = set_bounds(
+            self.state, self.signs, upper, ceiling, self.exact_r, self.pending
+        )
+        if self.coef is not None:
+            self.coef *= factor
+
+    def adopt_weights(self, coef: Array) -> None:
+        """Take up multipliers that were written into `v` together with their weights."""
+        assert self.coef is not None
+        v = self.v
+        # Their sum is a little off. The free multipliers of the heavier class, or
+        # else all of them, give up the excess.
+        if abs(excess := v.sum()) > EPS * np.abs(v).sum():
+            heavy = v * excess > 0
+            givers = heavy & (self.low < v) & (v < self.high)
+            if abs(v @ givers) < 2 * abs(excess):
+                givers = heavy
+            v[givers] *= 1 - excess / (v @ givers)
+        # Summing the weights from v cancels digits, if C or some feature is large.
+        lossy = EPS * self.scale.peak * np.linalg.norm(v) > EXACT
+        self.coef = coef.copy() if lossy else self.points.T @ v
+        self.exact_r = self.signs - self.points @ self.coef
+        self.pending[:] = 0.0
+
+    def restrict(self, rows: Array) -> tuple[Curvature, Array, Array]:
+        """Return the kernel among some rows, their exact residuals, and an anchor.
+
+        The kernel is shifted to be definite wherever the problem is strictly convex.
+        For a change x that sums to zero, the true K @ x is its product plus anchor @ x.
+        """
+        points = self.points[rows]
+        if self.coef is not None and rows.size > max(2 * points.shape[1], 256):
+            r = self.exact_r[rows] - self._pull(points, self.pending)
+            Z = dense(points)
+            middle = Z.mean(axis=0)
+            constant = np.full(rows.size, self.scale.spread**0.5)
+            return LowRank(np.column_stack([Z - middle, constant])), r, Z @ middle
+        outside = self.pending.copy()
+        outside[rows] = 0.0
+        K = self.kernel.matrix(points, points)
+        r = self.exact_r[rows] - self._pull(points, outside) - K @ self.pending[rows]
+        noise = EPS * (np.abs(K.diagonal()) + self.scale.level)
+        return Dense(K, noise), r, anchor_block(K, self.scale.spread)
+
+    def refresh(self, known: Array | None = None, known_r: Array | None = None) -> None:
+        """Make every residual exact, given those of the rows `known`."""
+        if self.coef is not None:
+            self.coef += self.points.T @ self.pending
+            self.exact_r = self.signs - self.points @ self.coef
+        elif known is None or self.v.size < 2**15 // known.size:
+            self.exact_r -= self._pull(self.points, self.pending)
+        else:
+            rest = np.ones(self.v.size, bool)
+            rest[known] = False
+            self.exact_r[rest] -= self._pull(self.points[rest], self.pending)
+            self.exact_r[known] = known_r
+        self.pending[:] = 0.0
+        self.r[:] = self.exact_r
+
+    def _pull(self, points: Rows, change: Array) -> Array | float:
+        """Return K @ change at some points."""
+        moved = change.nonzero()[0]
+        if not moved.size or not points.shape[0]:
+            return 0.0
+        return self.kernel.product(points, self.points[moved], change[moved])

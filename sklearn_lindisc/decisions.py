@@ -1,0 +1,281 @@
+"""Turning any classifier's scores into decisions: declining to answer, and costs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.utils.metaestimators import available_if
+
+from ._core import schemes
+from ._core.params import check_number
+from ._core.progress import reporting
+from ._core.wrapping import Wrapper, base_has, two_class_scores
+from ._numerics.arrays import Array
+
+
+class _Decision(Wrapper):
+    def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+        model = clone(self.estimator)
+        with reporting(self, 1, X, y) as progress:
+            with progress.delegating(model):
+                model.fit(X, y, **params)
+            self.estimator_, self.classes_ = model, model.classes_
+            self._settle()
+
+    def _settle(self) -> None:
+        """Fix the decision rule, now that the classes are known."""
+
+    def _base(self) -> Any:
+        self._require_fit()
+        return self.estimator_
+
+
+class RejectOption(_Decision):
+    """Decline to classify the rows on which a classifier is unsure.
+
+    A row is rejected when its best score leads the next by at most `margin`; for two
+    classes, when ``abs(g) <= margin``. ``predict`` still answers for every row.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Any scikit-learn classifier. Its scores come from ``decision_function``, or
+        else ``predict_proba``.
+    margin : float, default=0.0
+        In the units of those scores; for one-vs-one that is votes. The default
+        rejects only exact ties. It can be changed without fitting again.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The fitted base.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    n_features_in_ : int
+        The number of features.
+
+    Examples
+    --------
+    >>> from sklearn_lindisc import RejectOption, SupportVectorMachine
+    >>> X, y = [[0], [1], [2], [4], [5], [6]], [0, 0, 0, 1, 1, 1]
+    >>> model = RejectOption(SupportVectorMachine(kernel="linear"), margin=0.5)
+    >>> model.fit(X, y).predict_or_reject([[0], [3.2], [6]]).tolist()
+    [0, None, 1]
+    """
+
+    def __init__(self, estimator: Any, margin: float = 0.0) -> None:
+        self.estimator = estimator
+        self.margin = margin
+
+    def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+        check_number("margin", self.margin, at_least=0)
+        super()._fit(X, y, params)
+
+    def _settle(self) -> None:
+        if not any(
+            hasattr(self.estimator_, m) for m in ("decision_function", "predict_proba")
+        ):
+            raise TypeError("estimator must have decision_function or predict_proba.")
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Return the scores that `margin` applies to.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to score.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The base's scores or else its probabilities, which for two classes
+            become their difference.
+        """
+        base = self._base()
+        if self.classes_.size == 2:
+            return two_class_scores(base, X)
+        return (
+            base.decision_function(X)
+            if hasattr(base, "decision_function")
+            else base.predict_proba(X)
+        )
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the base's prediction for every row, rejected or not.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            Entries of ``classes_``.
+        """
+        return self._base().predict(X)
+
+    @available_if(base_has("predict_proba"))
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Return the base's probabilities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
+        return self._base().predict_proba(X)
+
+    def rejected(self, X: ArrayLike) -> Array:
+        """Mark the rows whose best score leads the next by at most `margin`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to test.
+
+        Returns
+        -------
+        mask : ndarray of bool of shape (n_samples,)
+            True for the rejected rows.
+        """
+        check_number("margin", self.margin, at_least=0)
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return np.abs(scores) <= self.margin
+        second, best = np.partition(scores, -2, axis=1)[:, -2:].T
+        return best - second <= self.margin
+
+    def predict_or_reject(self, X: ArrayLike) -> Array:
+        """Predict the class of each row, masking the rejected ones.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        labels : numpy.ma.MaskedArray of shape (n_samples,)
+            ``labels.tolist()`` has None for the rejected rows.
+        """
+        return np.ma.masked_array(self.predict(X), self.rejected(X))
+
+
+class MinimumRisk(_Decision):
+    """Predict the class of least expected cost, from a classifier's probabilities.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Any scikit-learn classifier that has ``predict_proba``.
+    costs : array-like of shape (n_classes, n_classes), default=None
+        ``costs[i][j]`` is the cost of predicting class j when i is true, in the
+        order of ``classes_``. A pandas data frame is read by its labels instead.
+        None makes every error cost 1.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The fitted base.
+    costs_ : ndarray of shape (n_classes, n_classes)
+        The costs, in the order of ``classes_``.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    n_features_in_ : int
+        The number of features.
+
+    Examples
+    --------
+    >>> from sklearn_lindisc import FisherDiscriminant, MinimumRisk
+    >>> X, y = [[0], [1], [2], [4], [5], [6]], ["well"] * 3 + ["ill"] * 3
+    >>> costs = [[0, 100], [1, 0]]  # missing "ill" is the expensive error
+    >>> model = MinimumRisk(FisherDiscriminant(), costs).fit(X, y)
+    >>> model.estimator_.predict([[2.5]]).tolist(), model.predict([[2.5]]).tolist()
+    (['well'], ['ill'])
+    """
+
+    def __init__(self, estimator: Any, costs: ArrayLike | None = None) -> None:
+        self.estimator = estimator
+        self.costs = costs
+
+    def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+        if not hasattr(self.estimator, "predict_proba"):
+            raise TypeError(
+                "estimator must have predict_proba. Wrap it in "
+                "CalibratedClassifierCV(estimator, ensemble=False)."
+            )
+        super()._fit(X, y, params)
+
+    def _settle(self) -> None:
+        costs: Any = self.costs
+        labels = self.classes_.tolist()
+        if costs is None:
+            costs = 1 - np.eye(len(labels))
+        elif hasattr(costs, "reindex"):
+            costs = costs.reindex(index=labels, columns=labels)
+        costs = np.array(costs)
+        if (
+            costs.shape != (len(labels),) * 2
+            or costs.dtype.kind not in "fiub"
+            or not np.isfinite(costs).all()
+        ):
+            raise ValueError(
+                f"costs must have a finite number for each pair of the classes {labels}."
+            )
+        self.costs_ = costs.astype(np.float64)
+
+    def expected_costs(self, X: ArrayLike) -> Array:
+        """Return the expected cost of predicting each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to judge.
+
+        Returns
+        -------
+        risks : ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
+        return self._base().predict_proba(X) @ self.costs_
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Return the expected saving of each prediction, against the worst one.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to score.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, the saving of ``classes_[1]`` over ``classes_[0]``.
+        """
+        probabilities = self._base().predict_proba(X)
+        # With 0/1 costs these are the probabilities themselves, to the last bit.
+        savings = probabilities @ (self.costs_.max(axis=1, keepdims=True) - self.costs_)
+        return np.diff(savings).ravel() if self.classes_.size == 2 else savings
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Predict the class of least expected cost.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            Entries of ``classes_``.
+        """
+        codes = schemes.winners(self.decision_function(X))
+        return self.classes_.take(codes)

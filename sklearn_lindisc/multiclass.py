@@ -1,0 +1,364 @@
+"""One-vs-rest and one-vs-one, over any scikit-learn classifier."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import validate_data
+
+from ._core import schemes
+from ._core.base import Discriminant
+from ._core.features import check_rows
+from ._core.jobs import on_cluster, run_jobs, through_joblib
+from ._core.linear import LinearDiscriminant, linear_values
+from ._core.params import check_n_jobs, check_option
+from ._core.probability import softmax
+from ._core.progress import Progress, reporting
+from ._core.subproblems import Subproblems, by_rows, take_columns
+from ._core.wrapping import Wrapper, base_has, two_class_scores
+from ._numerics.arrays import Array, dense
+from ._numerics.threads import TILE, cores, map_rows
+from ._solvers.coupling import couple
+from .svm import SupportVectorMachine
+
+
+def _is_linear(model: Any) -> bool:
+    """Whether a model's scores are certainly X @ coef_.T + intercept_."""
+    # scikit-learn's linear classifiers share one method. Merely having `coef_`, as a
+    # feature selector or a subclass may, proves nothing.
+    method = getattr(type(model), "decision_function", None)
+    return (
+        isinstance(model, LinearDiscriminant)
+        or method is LogisticRegression.decision_function
+    )
+
+
+def _fit_unless_stopped(
+    problems: Subproblems, split: schemes.Split, progress: Progress
+) -> Any:
+    return None if progress.stopped else problems.fit(split, progress)
+
+
+class _Scheme(Wrapper):
+    _scheme: str
+    n_jobs: int | None
+
+    def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+        check_n_jobs(self.n_jobs)
+        self._joint = self._stacked = self._columns = None
+        if type(self.estimator) is SupportVectorMachine:
+            self._fit_jointly(X, y, params)
+            return
+        problems = Subproblems(self.estimator, X, y, params)
+        self.classes_ = problems.targets.classes
+        splits = schemes.splits(self._scheme, self.classes_.size)
+        with reporting(self, len(splits), X, y) as progress:
+            models = self._fit_each(problems, splits, progress)
+            self.estimators_ = self._complete(models, problems, splits)
+            if problems.pairwise:
+                self._columns = [problems.rows(split) for split in splits]
+            elif len(splits) > 1 and all(map(_is_linear, self.estimators_)):
+                coef = np.vstack([dense(model.coef_) for model in models])
+                intercept = np.hstack([model.intercept_ for model in models])
+                self._stacked = np.asfortranarray(coef), intercept
+
+    def _fit_jointly(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+        """Let the SVM split the classes itself, so that its problems share a kernel."""
+        joint = clone(self.estimator).set_params(multi_class=self._scheme)
+        if self.n_jobs is not None:
+            joint.n_jobs = self.n_jobs
+        with reporting(self, 1, X, y) as progress:
+            with progress.delegating(joint):
+                joint.fit(X, y, **params)
+            self._joint, self.classes_ = joint, joint.classes_
+            self.estimators_ = joint._sub_models()
+
+    def _fit_each(
+        self, problems: Subproblems, splits: list[schemes.Split], progress: Progress
+    ) -> list[Any]:
+        tasks = [(problems, split) for split in splits]
+        if isinstance(self.estimator, Discriminant) and not on_cluster():
+            with cores(self.n_jobs):
+                threaded = problems.n_rows > 1000 * self.classes_.size
+                return run_jobs(_fit_unless_stopped, tasks, progress, threaded=threaded)
+        # Other classifiers may hold the GIL or share state, so joblib gets them.
+        wanted = (task for task in tasks if not progress.stopped)
+        models = []
+        for model in through_joblib(Subproblems.fit, wanted, self.n_jobs):
+            models.append(model)
+            progress.step("problem")
+        return models + [None] * (len(splits) - len(models))
+
+    def _complete(
+        self, models: list[Any], problems: Subproblems, splits: list[schemes.Split]
+    ) -> list[Any]:
+        """Stand in for the models that a callback's stop left unfitted."""
+        missing = [k for k, model in enumerate(models) if model is None]
+        for k in missing:
+            labels = problems.labels(splits[k])
+            models[k] = DummyClassifier().fit(labels[:, None], labels)
+        if missing:
+            warnings.warn(
+                f"A callback stopped the fit: {len(missing)} of {len(models)} two-class "
+                "problems are decided by class frequencies alone.",
+                stacklevel=2,
+            )
+        return models
+
+    def _each(self, ask: Callable[[Any, Any], Array], X: Any) -> Array:
+        """Return a column of `ask(model, X)` for each sub-model."""
+        self._require_fit()
+        if self._columns is None:
+            return np.column_stack([ask(model, X) for model in self.estimators_])
+        X = by_rows(validate_data(self, X, reset=False, skip_check_array=True))
+        parts = (take_columns(X, columns) for columns in self._columns)
+        return np.column_stack(list(map(ask, self.estimators_, parts)))
+
+    def _decide(self, decide: Callable[[Array, str, int], Array], X: Any) -> Array:
+        """Apply one of `schemes`' rules to the values of all two-class functions."""
+        self._require_fit()
+
+        def rule(values: Array) -> Array:
+            return decide(values, self._scheme, self.classes_.size)
+
+        if self._joint is not None:
+            return self._joint._decide(rule, X)
+        if (stacked := self._stacked) is None:
+            return rule(self._each(two_class_scores, X))
+        X = check_rows(self, X, reset=False)
+        size = 4 * TILE // (X.size // X.shape[0] + len(self.estimators_)) + 16
+        return map_rows(
+            lambda tile: rule(linear_values(tile, *stacked)), X, size, self.n_jobs
+        )
+
+    def _positive_probabilities(self, X: Any) -> Array:
+        return self._each(lambda model, rows: model.predict_proba(rows)[:, 1], X)
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Score each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to score.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, positive means ``classes_[1]``. For more, the largest
+            score wins.
+        """
+        return self._decide(schemes.class_scores, X)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Predict the class of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            Entries of ``classes_``.
+        """
+        self._require_fit()
+        if self.classes_.size == 2 and self._joint is None:
+            # The base may have its own threshold.
+            codes = self._each(lambda model, rows: model.predict(rows), X)[:, 0]
+        else:
+            codes = schemes.winners(self.decision_function(X))
+        return self.classes_.take(codes)
+
+    def ambiguous(self, X: ArrayLike) -> Array:
+        """Mark the rows that no class, or more than one, claims outright.
+
+        For one-vs-rest, not exactly one function is positive. For one-vs-one, no
+        class wins all its pairs. ``predict`` still answers there.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to test.
+
+        Returns
+        -------
+        mask : ndarray of bool of shape (n_samples,)
+            True in the ambiguous regions.
+        """
+        return self._decide(schemes.unclaimed, X)
+
+
+class OneVsRest(_Scheme):
+    """One function per class, trained against all the others; the largest wins.
+
+    The base's ``class_weight`` and ``priors`` are read in terms of your labels. With
+    two classes the wrapper equals its base.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Any scikit-learn classifier. Its scores come from ``decision_function``, or
+        else ``predict_proba``, or else ``predict``.
+    n_jobs : int, default=None
+        For this package's classifiers, the most threads to use; None means all
+        cores. For others, the number of joblib workers; None means one.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    estimators_ : list of n_classes classifiers
+        In the order of ``classes_``, with label 1 for the class and 0 for the rest.
+        For two classes there is one, with label 1 for ``classes_[1]``.
+    n_features_in_ : int
+        The number of features.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_lindisc import OneVsRest, SupportVectorMachine
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = OneVsRest(SupportVectorMachine()).fit(X, y)
+    >>> len(model.estimators_), model.predict(X[::50])
+    (3, array([0, 1, 2]))
+    """
+
+    _scheme = "ovr"
+
+    def __init__(self, estimator: Any, *, n_jobs: int | None = None) -> None:
+        self.estimator = estimator
+        self.n_jobs = n_jobs
+
+    @available_if(base_has("predict_proba"))
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Return each class's probability against the rest, scaled to sum to 1.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
+        self._require_fit()
+        if self.classes_.size == 2:
+            return self._each(lambda model, rows: model.predict_proba(rows), X)
+        p = self._positive_probabilities(X).astype(np.float64)
+        top = p.max(axis=1)
+        lost = top < 1e-30
+        tied = (p == top[:, None]).sum(axis=1) > 1
+        scores = self.decision_function(X) if (lost | tied).any() else p
+        # Where a sigmoid underflows, it is the exponential of its argument.
+        p[lost] = softmax(scores[lost])
+        p /= p.sum(axis=1, keepdims=True)
+        # Where several round to the same value, the scores still know which leads.
+        p[tied.nonzero()[0], scores[tied].argmax(axis=1)] *= 1 + 1e-15
+        return p.clip(max=1.0)
+
+
+class OneVsOne(_Scheme):
+    """One function per pair of classes, and a vote among them.
+
+    Ties go to the summed confidence, never to a class's name. The base's
+    ``class_weight`` and ``priors`` are read in terms of your labels. With two classes
+    the wrapper equals its base.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Any scikit-learn classifier. Its scores come from ``decision_function``, or
+        else ``predict_proba``, or else ``predict``.
+    rule : {"vote", "coupling"}, default="vote"
+        "coupling" combines the pairs' probabilities into ``predict_proba`` and
+        predicts its argmax. The base must then have ``predict_proba``.
+    n_jobs : int, default=None
+        For this package's classifiers, the most threads to use; None means all
+        cores. For others, the number of joblib workers; None means one.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    estimators_ : list of n_classes * (n_classes - 1) / 2 classifiers
+        For the pairs (0, 1), (0, 2), ..., (1, 2), ... of positions in ``classes_``,
+        with label 0 for the first class of a pair and 1 for the second.
+    n_features_in_ : int
+        The number of features.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn_lindisc import OneVsOne, SupportVectorMachine
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = OneVsOne(SupportVectorMachine()).fit(X, y)
+    >>> len(model.estimators_), model.predict(X[:3])
+    (45, array([0, 1, 2]))
+    """
+
+    _scheme = "ovo"
+
+    def __init__(
+        self, estimator: Any, *, rule: str = "vote", n_jobs: int | None = None
+    ) -> None:
+        self.estimator = estimator
+        self.rule = rule
+        self.n_jobs = n_jobs
+
+    def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+        check_option("rule", self.rule, ("vote", "coupling"))
+        self._coupled = self.rule == "coupling"
+        if self._coupled and not hasattr(self.estimator, "predict_proba"):
+            raise ValueError(
+                "rule='coupling' needs an estimator with predict_proba. Wrap it in "
+                "CalibratedClassifierCV(estimator, ensemble=False)."
+            )
+        super()._fit(X, y, params)
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Score each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to score.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, the base's scores. For more, the votes won plus a
+            tie-breaker within 1/4, or with coupling the log-probabilities.
+        """
+        self._require_fit()
+        if self._coupled and self.classes_.size > 2:
+            return np.log(self.predict_proba(X))
+        return super().decision_function(X)
+
+    @available_if(lambda self: self.rule == "coupling")
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Return the probabilities that best agree with those of all the pairs.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
+        self._require_fit()
+        if self.classes_.size == 2:
+            return self._each(lambda model, rows: model.predict_proba(rows), X)
+        return couple(self._positive_probabilities(X), self.classes_.size)

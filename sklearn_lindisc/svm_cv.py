@@ -1,0 +1,401 @@
+"""A support vector machine that chooses C and gamma in one fit."""
+
+import copy
+import functools
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils import Tags
+
+from ._core import schemes
+from ._core.base import SchemeMixin, all_or_nothing
+from ._core.jobs import run_jobs
+from ._core.kernel_choice import check_square, resolve_gamma
+from ._core.labels import check_targets
+from ._core.params import check_number
+from ._core.progress import Progress
+from ._core.svm_problem import Problem, raise_on_failure
+from ._core.svm_search import Fold, folds_by_content, results_table, shared_distances
+from ._core.training import TrainingSet
+from ._numerics.arrays import Array, Rows, centre
+from ._numerics.kernels import DistanceKernel
+from ._numerics.threads import cores
+from ._solvers.svm_dual import DualSolution
+from .svm import SupportVectorMachine
+
+# Cells are solved this far, so only rows this close to a boundary can change sides.
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class _Search:
+    """What every cell of a search shares."""
+
+    template: SupportVectorMachine
+    X: Rows
+    y: Array
+    sample_weight: Array | None
+    Cs: list[float]
+    scorer: Callable[..., float] | None
+    distances: Array | None
+    distance_gamma: float  # at which they were tabulated
+    memory: float
+
+    def __sizeof__(self) -> int:
+        # Dask sends an argument once, not with every task, only if it looks large.
+        return 8 * self.X.size
+
+    def walk(
+        self, gamma: Any, fold: Fold, progress: Progress
+    ) -> tuple[Array, list[str]]:
+        """Return the score, fit time and score time for each C, and any failures."""
+        results = np.full((len(self.Cs), 3), [np.nan, 0.0, 0.0])
+        failures: list[str] = []
+        if progress.stopped:
+            return results, failures
+        start = time.perf_counter()
+        train, test = fold
+        try:
+            data, problem, solutions = self._solve(gamma, train)
+        except ValueError as failure:
+            return results, [str(failure)]
+        results[:, 1] = (time.perf_counter() - start) / len(self.Cs)
+        splits = schemes.splits(self.template.multi_class, data.classes.size)
+        X_test = self._rows(test, train)
+        for k, C in enumerate(self.Cs):
+            start = time.perf_counter()
+            model = copy.copy(self.template)
+            model.C, model.gamma = C, gamma
+            try:
+                for split, solution in zip(splits, solutions[C], strict=True):
+                    raise_on_failure(solution, split, data.classes)
+                model._adopt(data, problem, solutions[C])
+            except ValueError as failure:
+                failures.append(str(failure))
+                continue
+            results[k, 0] = self._score(model, X_test, test)
+            results[k, 2] = time.perf_counter() - start
+        progress.step("fold")
+        return results, failures
+
+    def _rows(self, rows: Array, train: Array) -> Rows:
+        return (
+            self.X[np.ix_(rows, train)]
+            if self.template.kernel == "precomputed"
+            else self.X[rows]
+        )
+
+    def _solve(
+        self, gamma: Any, train: Array
+    ) -> tuple[TrainingSet, Problem, dict[float, list[DualSolution]]]:
+        """Solve each two-class problem for rising C, each start being the last end."""
+        svm = self.template
+        weights = None if self.sample_weight is None else self.sample_weight[train]
+        targets = check_targets(self.y[train], train.size, weights, svm.class_weight)
+        data = TrainingSet(X=self._rows(train, train), **vars(targets))
+        problem = Problem.of(data, svm.kernel, gamma, svm.degree, svm.coef0)
+        places = np.empty((problem.points.shape[0], 1), np.intp)
+        places[problem.merged.target, 0] = train[problem.merged.source]
+        solutions: dict[float, list[DualSolution]] = {C: [] for C in sorted(self.Cs)}
+        for split in schemes.splits(svm.multi_class, data.classes.size):
+            stand_in = None
+            if self.distances is not None:
+                stand_in = (
+                    DistanceKernel(self.distances, problem.gamma / self.distance_gamma),
+                    places[problem.rows(split)],
+                )
+            dual = problem.dual(
+                split,
+                memory=self.memory,
+                method="path",
+                tol=_TOLERANCE,
+                stand_in=stand_in,
+            )
+            for C, found in solutions.items():
+                found.append(dual.solve(C))
+        return data, problem, solutions
+
+    def _score(self, model: SupportVectorMachine, X: Rows, test: Array) -> float:
+        y = self.y[test]
+        weights = None if self.sample_weight is None else self.sample_weight[test]
+        if self.scorer is None:
+            return float(np.average(model.predict(X) == y, weights=weights))
+        if weights is None:
+            return self.scorer(model, X, y)
+        return self.scorer(model, X, y, sample_weight=weights)
+
+
+class SupportVectorMachineCV(SchemeMixin):
+    """Support vector classifier with C and gamma chosen by cross-validation.
+
+    It gives the scores of ``GridSearchCV(SupportVectorMachine(), ...)``, but shares
+    distances and kernel values among the cells and starts each C from the last. The
+    best cell is then refitted exactly on all rows.
+
+    Parameters
+    ----------
+    Cs : int or sequence of float, default=6
+        The values of C, or how many to space from 0.01 to 1000 on a log scale.
+    gammas : int or sequence, default=5
+        The values of gamma, or how many to space from 1/16 to 16 times
+        ``gamma="scale"``. Ignored by kernels that have no gamma.
+    cv : int, splitter or iterable of (train, test), default=None
+        As in ``GridSearchCV``, except that None makes five stratified folds that do
+        not depend on row order and keep equal rows together.
+    scoring : str or callable, default=None
+        One scorer, as in ``GridSearchCV``; None means accuracy. It receives the
+        sample weights, if there are any.
+    kernel : str or callable, default="rbf"
+        As in :class:`SupportVectorMachine`.
+    degree : int, default=3
+        The degree of "poly".
+    coef0 : float, default=0.0
+        The constant term of "poly" and "sigmoid".
+    class_weight : dict or "balanced", default=None
+        A factor on C for each label.
+    multi_class : {"ovo", "ovr"}, default="ovo"
+        How more than two classes are split into two-class problems.
+    cache_size : float, default=512
+        Megabytes for distances and kernel values, shared by all threads.
+    n_jobs : int, default=None
+        The most threads to use. None means all the cores that this process may use.
+
+    Attributes
+    ----------
+    C_ : float
+        The best C. Ties go to the earlier C, then the earlier gamma.
+    gamma_ : float
+        The best gamma.
+    best_score_ : float
+        The mean score of that cell.
+    best_params_ : dict
+        Its parameters.
+    best_index_ : int
+        Its place in ``cv_results_``.
+    best_estimator_ : SupportVectorMachine
+        The refitted machine, which makes the predictions.
+    cv_results_ : dict of ndarray
+        As in ``GridSearchCV``. A cell that failed, or that a callback's stop left
+        unfinished, scores NaN.
+    n_splits_ : int
+        The number of folds.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    n_features_in_ : int
+        The number of features.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_lindisc import SupportVectorMachineCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> search = SupportVectorMachineCV(Cs=[0.01, 1], gammas=[0.1, 100], cv=5).fit(X, y)
+    >>> search.C_, search.gamma_, round(search.best_score_, 2)
+    (1.0, 0.1, 0.98)
+    """
+
+    def __init__(
+        self,
+        Cs: int | Sequence[float] = 6,
+        gammas: int | Sequence[float | str] = 5,
+        cv: Any = None,
+        scoring: str | Callable[..., float] | None = None,
+        *,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        coef0: float = 0.0,
+        class_weight: dict[Any, float] | str | None = None,
+        multi_class: str = "ovo",
+        cache_size: float = 512,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.Cs = Cs
+        self.gammas = gammas
+        self.cv = cv
+        self.scoring = scoring
+        self.kernel = kernel
+        self.degree = degree
+        self.coef0 = coef0
+        self.class_weight = class_weight
+        self.multi_class = multi_class
+        self.cache_size = cache_size
+        self.n_jobs = n_jobs
+
+    def _template(self) -> SupportVectorMachine:
+        params = self.get_params(deep=False)
+        own = ("Cs", "gammas", "cv", "scoring")
+        return SupportVectorMachine(**{k: v for k, v in params.items() if k not in own})
+
+    def _check_params(self) -> None:
+        self._template()._check_params()
+        for name, also in (("Cs", (np.inf,)), ("gammas", ("scale", "auto"))):
+            grid = getattr(self, name)
+            if np.ndim(grid) == 1 and len(grid):
+                for value in grid:
+                    check_number(f"Each of {name}", value, above=0, also=also)
+            else:
+                check_number(f"{name}, if not a list,", grid, above=0, integer=True)
+        if isinstance(self.scoring, list | tuple | set | dict):
+            raise ValueError(
+                "scoring must be one scorer; use GridSearchCV for several."
+            )
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Search the grid, and refit its best cell on all rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows.
+        y : array-like of shape (n_samples,)
+            Class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for fitting and for scoring.
+        groups : array-like of shape (n_samples,), default=None
+            Passed to the splitter, such as ``GroupKFold``.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        if groups is not None and self.cv is None:
+            raise ValueError(
+                "groups need a splitter that uses them, such as cv=GroupKFold()."
+            )
+        hook = functools.partial(self._search, groups=groups)
+        with all_or_nothing(self):
+            self._train(hook, X, y, sample_weight)
+        return self
+
+    def _n_tasks(self, data: TrainingSet) -> int:
+        return 2  # the search and the refit
+
+    def _search(self, data: TrainingSet, progress: Progress, groups: Any) -> None:
+        if self.kernel == "precomputed":
+            check_square(data.X)
+        y = data.classes[data.codes]
+        weights = data.weights / data.class_weights[data.codes]
+        folds = self._folds(data, groups)
+        Cs = _grid(self.Cs, 0.01, 1000.0)
+        gammas, scale, distances = self._gammas_and_distances(data.X, weights)
+        with cores() as n_threads:
+            memory = self.cache_size * 2**20 - (
+                0 if distances is None else distances.nbytes
+            )
+        search = _Search(
+            self._template(),
+            data.X,
+            y,
+            None if (weights[weights > 0] == 1).all() else weights,
+            Cs,
+            None if self.scoring is None else check_scoring(self, self.scoring),
+            distances,
+            scale,
+            memory / n_threads,
+        )
+        tasks = [(search, gamma, fold) for gamma in gammas for fold in folds]
+        with progress.task("search", len(tasks)) as task:
+            walks = run_jobs(
+                _Search.walk, tasks, task, threaded=len(y) > 200 * data.classes.size
+            )
+        self._choose(Cs, gammas, walks, progress.stopped)
+        best = clone(search.template).set_params(**self.best_params_)
+        with progress.delegating(best):
+            self.best_estimator_ = best.fit(data.X, y, weights)
+        if hasattr(self, "feature_names_in_"):
+            best.feature_names_in_ = self.feature_names_in_
+        self.C_, self.gamma_ = best.C, best.gamma_
+
+    def _folds(self, data: TrainingSet, groups: Any) -> list[Fold]:
+        if self.cv is None:
+            return folds_by_content(data)
+        rows, weighty = np.arange(data.codes.size), data.weights > 0
+        splitter = check_cv(self.cv, data.codes, classifier=True)
+        folds = []
+        for parts in splitter.split(data.X, data.codes, groups):
+            train, test = (rows[part][weighty[part]] for part in parts)
+            if test.size:
+                folds.append((train, test))
+        if not folds:
+            raise ValueError("cv gave no fold with a test row of nonzero weight.")
+        return folds
+
+    def _gammas_and_distances(
+        self, X: Rows, weights: Array
+    ) -> tuple[list[Any], float, Array | None]:
+        if self.kernel not in ("rbf", "poly", "sigmoid"):
+            return ["scale"], np.nan, None
+        centred = centre(X, weights)
+        scale = resolve_gamma("scale", centred.variance)
+        gammas = _grid(self.gammas, scale / 16, scale * 16)
+        if self.kernel != "rbf":
+            return gammas, scale, None
+        return (
+            gammas,
+            scale,
+            shared_distances(centred.X, scale, self.cache_size * 2**20 / 2),
+        )
+
+    def _choose(
+        self, Cs: list[float], gammas: list[Any], walks: list[Any], stopped: bool
+    ) -> None:
+        cells: list[dict[str, Any]] = [
+            {"C": C, "gamma": gamma} for C in Cs for gamma in gammas
+        ]
+        if self.kernel not in ("rbf", "poly", "sigmoid"):
+            cells = [{"C": C} for C in Cs]
+        self.n_splits_ = len(walks) // len(gammas)
+        measured = np.array([results for results, _ in walks]).T
+        self.cv_results_ = results_table(cells, *measured.reshape(3, len(cells), -1))
+        self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
+        self.best_params_ = cells[self.best_index_]
+        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        failures = [failure for _, found in walks for failure in found]
+        if np.isnan(self.best_score_):
+            stop = "a callback stopped the search" if stopped else "the scorer gave NaN"
+            raise ValueError(
+                f"No cell has a score on every fold: {[*failures, stop][0]}"
+            )
+        if failures:
+            message = f"Some cells failed, and score NaN. The first: {failures[0]}"
+            warnings.warn(message, FitFailedWarning, stacklevel=2)
+
+    @property
+    def _functions_carry_nan(self) -> bool:  # type: ignore[override]
+        return (
+            self.__sklearn_is_fitted__() and self.best_estimator_._functions_carry_nan
+        )
+
+    def _functions(self, X: Rows) -> Array:
+        return self.best_estimator_._functions(X)
+
+    def _tile_rows(self, X: Rows) -> int:
+        return self.best_estimator_._tile_rows(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        return self._template().__sklearn_tags__()
+
+
+def _grid(values: Any, low: float, high: float) -> list[Any]:
+    if not isinstance(values, Integral):
+        return [value if isinstance(value, str) else float(value) for value in values]
+    if values == 1:
+        return [(low * high) ** 0.5]
+    return np.geomspace(low, high, int(values)).tolist()
