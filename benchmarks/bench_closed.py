@@ -1,22 +1,21 @@
 """Fisher, quadratic and least squares against scikit-learn's fastest solvers."""
 
 import numpy as np
-from sklearn.discriminant_analysis import (
-    LinearDiscriminantAnalysis as LDA,
-)
-from sklearn.discriminant_analysis import (
-    QuadraticDiscriminantAnalysis as QDA,
-)
+from sklearn import discriminant_analysis
 from sklearn.linear_model import RidgeClassifier, RidgeClassifierCV
 from sklearn.naive_bayes import GaussianNB
 
-from sklearn_lindisc.fisher import FisherDiscriminant
-from sklearn_lindisc.least_squares import LeastSquaresDiscriminant
-from sklearn_lindisc.quadratic import QuadraticDiscriminant
+from sklearn_lindisc import (
+    FisherDiscriminant,
+    LeastSquaresDiscriminant,
+    QuadraticDiscriminant,
+)
 
 from . import datasets
 from .harness import OURS, Case, fitting, peak_memory, predicting, table
 
+LDA = discriminant_analysis.LinearDiscriminantAnalysis
+QDA = discriminant_analysis.QuadraticDiscriminantAnalysis
 SETS = ("letter", "spam", "fashion", "tall", "wide")
 
 
@@ -64,6 +63,9 @@ def other_fits():
             yield fitting(f"alpha='auto', {name}", estimators, datasets.load(name))
         ridge = {OURS: LeastSquaresDiscriminant(1.0), "ridge": RidgeClassifier()}
         yield fitting("least squares, sparse text", ridge, datasets.load("text"))
+        # By default the peer stops at four digits.
+        ridge["ridge"] = RidgeClassifier(tol=1e-9)
+        yield fitting("the same, to equal precision", ridge, datasets.load("text"))
         X, y = datasets.gaussians(100_000, 100, n_classes=100, distance=5.0)
         data = datasets.split(X.astype(np.float32), y)
         for method, estimators in contenders("tall"):

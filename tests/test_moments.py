@@ -326,6 +326,8 @@ def test_a_problem_past_the_limit_is_refused(estimator, monkeypatch):
     monkeypatch.setattr(moments_module, "MOST_VALUES", 50)
     with pytest.raises(ValueError, match="past the limit"):
         clone(estimator).fit(*blobs(d=10))
+    with pytest.raises(ValueError, match="past the limit"):
+        clone(estimator).partial_fit(*blobs(d=10), [0, 1])
 
 
 @each_setting

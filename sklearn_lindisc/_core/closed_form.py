@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from .._numerics.arrays import Array, Rows
-from .._numerics.moments import ClassMeans, Moments
+from .._numerics.moments import ClassMeans, Moments, check_roots
 from .._numerics.sparse_moments import LONG, SparseMoments
 from .._numerics.threads import TILE, cores
 from .base import StreamingMixin
@@ -131,6 +131,8 @@ class ClosedForm(StreamingMixin):
         stays = moments is None and _stays_sparse(X)
         if waiting < enough or stays:
             check_finite(X)
+            if not stays:
+                check_roots(min(waiting, d), d)
             batch = {"X": _plain_copy(X), "codes": data.codes, "weights": data.weights}
             backlog = [*backlog, {**batch, "waiting": waiting, "stays": stays}]
         else:

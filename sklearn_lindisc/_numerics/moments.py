@@ -113,7 +113,7 @@ class Moments(ClassMeans):
         if not weights.all():
             sizes = np.bincount(codes[weights > 0], minlength=n_classes)
         heights = np.minimum(members if per_class else n, d)
-        _check_roots(int(heights.sum()), d)
+        check_roots(int(heights.sum()), d)
         anchors, offsets = np.zeros((2, n_classes, d))
         roots = [np.empty((0, d))] * (n_classes if per_class else 1)
         with np.errstate(invalid="ignore", over="ignore"):
@@ -158,7 +158,7 @@ class Moments(ClassMeans):
             for mine, theirs, group in zip(self.roots, other.roots, groups, strict=True)
         ]
         d = self.origin.size
-        _check_roots(sum(min(sum(map(len, part)), d) for part in parts), d)
+        check_roots(sum(min(sum(map(len, part)), d) for part in parts), d)
         extremes = None
         if self.extremes is not None and other.extremes is not None:
             extremes = np.sort([*self.extremes, *other.extremes], axis=0)[[0, -1]]
@@ -240,7 +240,8 @@ def _column_squares(root: Array) -> Array:
     return np.einsum("ij,ij->j", root, root)
 
 
-def _check_roots(height: int, d: int) -> None:
+def check_roots(height: int, d: int) -> None:
+    """Raise if roots of this many rows in all would be past the size limit."""
     check_size(
         height * d,
         f"The scatter of {d} features",

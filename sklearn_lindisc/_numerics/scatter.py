@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
 
 import numpy as np
 from scipy import sparse
@@ -174,31 +174,36 @@ class _Blocks:
                 Z = Z.multiply(roots).tocsr()
         return dense(Z.T @ Z)
 
-    def total(self, function: Callable[[slice], tuple[Array, ...]]) -> Any:
+    def total(
+        self, function: Callable[[slice], tuple[Array, ...]]
+    ) -> tuple[Array, ...]:
         """Add up the arrays that `function` returns for each block."""
         n, d = self.codes.size, self.X.shape[1]
         # Short rows should stay in cache; long ones must repay adding a d x d result.
         size = max(TILE // (2 * d), min(6 * d, 2**22 // d), 256)
         if self.sparse:
             size = max(size, 2**20 * self.X.shape[0] // (self.X.nnz + 1))
-        if n <= size:
-            return function(slice(None))
+        return summed(function, n, size, threaded=n * d * (d + 50) > 4e7)
 
-        def add_up(share: slice) -> tuple[Array, ...]:
-            first, *others = (
-                slice(share.start + tile.start, share.start + tile.stop)
-                for tile in tiles(share.stop - share.start, size)
-            )
-            sums = function(first)
-            for tile in others:
-                checkpoint()
-                for total, part in zip(sums, function(tile), strict=True):
-                    total += part
-            return sums
 
-        with cores() as n_threads:
-            shares = tiles(n, -(-n // n_threads) if n * d * (d + 50) > 4e7 else n)
-            return [
-                sum(rest, one)
-                for one, *rest in zip(*spread(add_up, shares), strict=True)
-            ]
+def summed(
+    function: Callable[[slice], tuple[Array, ...]], n: int, size: int, *, threaded: bool
+) -> tuple[Array, ...]:
+    """Add up the new arrays that `function` returns for tiles of range(n)."""
+
+    def add(totals: tuple[Array, ...], parts: tuple[Array, ...]) -> tuple[Array, ...]:
+        checkpoint()
+        for total, part in zip(totals, parts, strict=True):
+            total += part
+        return totals
+
+    def add_up(share: slice) -> tuple[Array, ...]:
+        start, own = share.start, tiles(share.stop - share.start, size)
+        return reduce(
+            add, (function(slice(start + t.start, start + t.stop)) for t in own)
+        )
+
+    if not threaded:
+        return function(slice(0, n)) if n <= size else add_up(slice(0, n))
+    with cores() as n_threads:
+        return reduce(add, spread(add_up, tiles(n, -(-n // n_threads))))

@@ -11,7 +11,7 @@ from .._numerics.moments import ClassMeans
 from .._numerics.sparse_moments import SparseMoments
 from .._numerics.triangle import factor
 from . import iterative
-from .frames import Frame, frame_of, inverse_lengths, least_norm_inverse, rarity
+from .frames import Frame, frame_of, inverse_lengths, rarity
 from .regularisation import (
     diagonal_target,
     freedom_of,
@@ -110,9 +110,11 @@ def _whitener(frame: Frame, counts: Array, shrinkage: float) -> tuple[Array, int
     within = frame.within * np.sqrt(1 - shrinkage) if shrinkage else frame.within
     triangle = factor(within, frame.noise, shrinkage)
     null = triangle.null_space()
-    sharp, widths = sharp_directions(frame, null, counts)
-    W = least_norm_inverse(triangle, null)
-    return np.hstack([W, sharp / widths]), triangle.rank
+    W = triangle.inverse()
+    if null.size:
+        sharp, widths = sharp_directions(frame, null, counts)
+        W = np.hstack([W - null @ (null.T @ W), sharp / widths])
+    return W, triangle.rank
 
 
 def least_error_cut(distance: float, variances: Array, priors: Array) -> float:

@@ -11,8 +11,8 @@ from scipy.sparse.linalg import aslinearoperator
 
 from .._numerics.arrays import Array, dense
 from .._numerics.moments import ClassMeans, Moments, check_size
+from .._numerics.scatter import summed
 from .._numerics.sparse_moments import SparseMoments
-from .._numerics.threads import cores, spread, tiles
 from .._numerics.triangle import WEAK, Triangle, factor, from_gram
 
 
@@ -103,12 +103,12 @@ def frame_of(moments: ClassMeans, scale: Array, per_class: bool = False) -> Fram
         start += len(rows)
     if len(Z) >= kept.size:
         return Frame(Z[:-c], heights, Z[-c:], noise, scale)
-    with cores() as n_threads:
-        shares = tiles(kept.size, -(-kept.size // n_threads))
-        grams = spread(
-            lambda at: Z[:, at] @ Z[:, at].T, shares, threaded=Z.size * len(Z) > 4e7
-        )
-    gram = sum(grams[1:], grams[0])
+    (gram,) = summed(
+        lambda at: (Z[:, at] @ Z[:, at].T,),
+        kept.size,
+        max(2**24 // len(Z), 256),
+        threaded=Z.size * len(Z) > 4e7,
+    )
     return _span(
         moments, Z, gram, np.sqrt(gram.diagonal()), heights, noise.max(), scale
     )
@@ -184,9 +184,3 @@ def explicit_axes(basis: tuple[Any, ...]) -> Array:
         "Reduce the features first, for example with TruncatedSVD.",
     )
     return reduce(operator.matmul, basis)
-
-
-def least_norm_inverse(triangle: Triangle, null: Array) -> Array:
-    """Return `triangle.inverse()`, less its part in the orthonormal null space."""
-    W = triangle.inverse()
-    return W - null @ (null.T @ W) if null.size else W

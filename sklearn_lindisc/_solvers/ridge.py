@@ -14,7 +14,6 @@ from .frames import (
     Frame,
     frame_of,
     inverse_lengths,
-    least_norm_inverse,
     rarity,
     varying,
 )
@@ -53,9 +52,7 @@ def _solve_in(
 ) -> Regression:
     level = moments.counts @ targets / moments.total
     weights = frame.gaps.T @ (moments.counts[:, None] * (targets - level))
-    triangle = frame.total(moments.counts, alpha)
-    W = least_norm_inverse(triangle, triangle.null_space())
-    coef = frame.lift(W @ (W.T @ weights)).T
+    coef = frame.lift(frame.total(moments.counts, alpha).solve(weights)).T
     return Regression(coef, level - coef @ moments.mean, alpha, converged)
 
 
