@@ -47,8 +47,8 @@ default="rbf"
     coef0 : float, default=0.0
         The constant in the polynomial and sigmoid kernels.
     alpha : float or "auto", default="auto"
-        The ridge on the within-class scatter. ``"auto"`` minimises the leave-one-out
-        squared error, and calibrates the probabilities on the same left-out rows.
+        The ridge on the within-class scatter. ``"auto"`` chooses it by closed-form
+        leave-one-out, and calibrates the probabilities on the same left-out rows.
     n_basis : int, default=3000
         With at most this many distinct rows the fit is exact. With more, the axes are
         built from this many of them. Time grows with its cube; the limit is 10,000.

@@ -204,8 +204,9 @@ class PiecewiseLinearDiscriminant(Discriminant):
 
     def _rescale(self, settled: Settled, weights: Array) -> tuple[Rows, Scaling]:
         """Return the float32 rows on which distances count, and the map to them."""
-        is_sparse = not isinstance(settled.X, np.ndarray)
-        X, scaling = rescale(settled.X.astype(np.float64), weights, damp_rare=is_sparse)
+        # Plain prototypes keep the textbook's unit variances.
+        damp = self.method != "prototypes" and settled.X.shape[1] > 0
+        X, scaling = rescale(settled.X.astype(np.float64), weights, damp_rare=damp)
         if not self.standardize and X.shape[1]:
             units = 1 / settled.scaling.factor[settled.scaling.factor > 0]
             deviations = units / scaling.factor

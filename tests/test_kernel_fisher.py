@@ -118,6 +118,13 @@ def test_rounding_does_not_choose_among_equally_good_ridges(seed):
     assert_allclose(model.fit(X / 3, y).decision_function(X / 3), expected, atol=1e-7)
 
 
+@pytest.mark.parametrize("noise", [0.05, 0.1, 0.15])
+def test_the_classes_do_not_flip_inside_or_just_outside_rings(noise):
+    X, y = make_circles(400, noise=noise, factor=0.5, random_state=0)
+    model = KernelFisherDiscriminant().fit(X, y)
+    assert_array_equal(model.predict([[0, 0], [1.5, 0], [2, 2]]), [1, 0, 0])
+
+
 def test_much_repeated_rows_are_believed():
     cells = np.indices((2, 2, 2)).reshape(3, -1).T
     labels = np.array([0, 1, 0, 0, 1, 1, 1, 0])

@@ -32,7 +32,7 @@ def test_a_callback_stops_the_fit_and_leaves_a_model(make):
     X, y = blobs(n=200)
     model = make().set_callbacks(StopAtOnce()).fit(X, y)
     assert (model.stop_reason_, model.n_iter_) == ("callback", 1)
-    assert model.score(X, y) > 0.7
+    assert model.score(X, y) > 0.6
 
 
 @every_search

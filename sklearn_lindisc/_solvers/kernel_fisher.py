@@ -152,7 +152,7 @@ def _orthonormal_basis(
 def tune(components: Components, masses: Array, most: float) -> tuple[float, float]:
     """Return the alpha and the temperature that do best on left-out rows.
 
-    Alpha has the least squared error, up to `most` times the largest variance. The
+    Alpha, at most `most` times the largest variance, goes by their squared error. The
     temperature then has the least log loss.
     """
     top = components.variances.max(initial=0.0)
@@ -165,6 +165,7 @@ def tune(components: Components, masses: Array, most: float) -> tuple[float, flo
     errors = np.array([((fit - targets) ** 2 @ share).sum() for fit in fits])
     # Of penalties that the rows cannot tell apart, rounding must not choose.
     best = np.flatnonzero(errors <= errors.min() * (1 + 1e-5))[-1]
+    best += _spare_steps(fits[best:] + priors[:, None], judged)
     axes = fisher_axes(components, priors, alphas[best])
     functions = class_functions(axes, priors)
     scores = functions[:, :-1] @ axes.mixing.T @ fits[best] + functions[:, -1:]
@@ -198,6 +199,21 @@ def class_functions(axes: Axes, priors: Array) -> Array:
     """Return the (c, c) weights on (axes, 1) of Gaussian classes' log-probabilities."""
     halves = 0.5 * (axes.centres**2).sum(axis=1)
     return np.column_stack([axes.centres, np.log(priors) - halves])
+
+
+def _spare_steps(fits: Array, masses: Array) -> int:
+    """Return how far to raise alpha, given the left-out fits from the best one on.
+
+    Squared error also rewards a sharper step at the boundary, which is bought with
+    ripples that flip the class just outside the data. If a far stronger ridge
+    classifies about as well, go most of the way to it.
+    """
+    n = len(masses)
+    right = masses[np.arange(n), fits.argmax(axis=1)].sum(axis=1)
+    wrong = np.maximum(1 - right / masses.sum(), 0.0) * n
+    allowed = wrong[0] + 0.5 * np.sqrt(wrong[0]) + 1e-3
+    steps = int(np.flatnonzero(wrong <= allowed)[-1])
+    return 3 * steps // 4 if steps > 3 else 0
 
 
 def _temperature(scores: Array, targets: Array) -> float:
