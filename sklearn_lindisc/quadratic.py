@@ -17,7 +17,7 @@ from ._core.probability import ProbabilityMixin
 from ._numerics.arrays import Array, Rows
 from ._numerics.moments import ClassMeans, check_size
 from ._numerics.threads import TILE
-from ._solvers.quadratic import BAND, Gaussians, fit_gaussians
+from ._solvers.quadratic import Gaussians, band_height, fit_gaussians
 
 
 class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
@@ -132,7 +132,7 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
         c, r, _ = self._gaussians["whiteners"].shape
         # Enough rows to repay reading the whiteners, if that many fit in memory.
         least = min(256, 32 * TILE // X.shape[1] + 1)
-        return max(2 * TILE // (c * min(r, BAND) + X.shape[1]), least)
+        return max(2 * TILE // (c * band_height(r) + X.shape[1]), least)
 
     def _functions(self, X: Rows) -> Array:
         values = Gaussians(**self._gaussians).distances(X)

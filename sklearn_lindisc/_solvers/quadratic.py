@@ -29,8 +29,10 @@ from .regularisation import (
     spreads_within,
 )
 
-# Rows of a triangle to multiply at once: few enough to skip most of its zeros.
-BAND = 96
+
+def band_height(r: int) -> int:
+    """Return the rows of a triangle to multiply at once: few, to skip its zeros."""
+    return min(r, max(24, r // 8))
 
 
 @dataclass(frozen=True)
@@ -56,19 +58,19 @@ class Gaussians:
         mean = self.mean
         if self.columns.size < mean.size:
             X, mean = X[:, self.columns], mean[self.columns]
-        Z = np.empty((len(X), 1 + r))
-        Z[:, 0] = 1
+        Z = np.empty((1 + r, len(X)))
+        Z[0] = 1
         if self.basis is None:
-            np.subtract(X, mean, out=Z[:, 1:])
+            np.subtract(X, mean, out=Z[1:].T)
             squares = np.zeros((c, len(X)))
         else:
             scaled = (X - mean) * self.scale
-            Z[:, 1:] = inside = scaled @ self.basis
+            Z[1:].T[:] = inside = scaled @ self.basis
             missed = np.vecdot(scaled, scaled) - np.vecdot(inside, inside)
             squares = self.outside[:, None] * np.maximum(missed, 0)
-        for band in tiles(r, BAND):
+        for band in tiles(r, band_height(r)):
             width = 1 + band.stop
-            U = self.whiteners[:, band, :width] @ Z[:, :width].T
+            U = self.whiteners[:, band, :width] @ Z[:width]
             squares += np.einsum("khn,khn->kn", U, U)
         return squares
 
