@@ -27,7 +27,7 @@ def suites():
 def describe_machine():
     from threadpoolctl import threadpool_info
 
-    blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
+    blas = next(pool for pool in threadpool_info() if "numpy" in pool["filepath"])
     packages = ("scikit-learn", "numpy", "scipy", "numba", "cvxopt")
     print(
         f"{os.cpu_count()} {platform.machine()} cores, {blas['internal_api']} with "

@@ -39,7 +39,7 @@ def fit_case(name, C, kernel):
         gap = getattr(model, "duality_gap_", None)
         return accuracy(model) + ("" if gap is None else f" gap {gap.max():.0e}")
 
-    case.quality = quality
+    case.quality, case.impatient = quality, len(data.y) > 1000
     return case
 
 
@@ -88,10 +88,9 @@ def liblinear():
         models = {
             OURS: exact,
             "LinearSVC converged": LinearSVC(loss="hinge", max_iter=10**6),
-            "LinearSVC default": LinearSVC(loss="hinge"),
         }
         calls = fitting(name, models, data).calls
-        return Case(name, calls, excess, aside=("LinearSVC default",))
+        return Case(name, calls, excess, impatient=True)
 
     table(
         'Linear SVM fit against LinearSVC(loss="hinge")',

@@ -9,9 +9,13 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from .patience import try_peers
+
 OURS = "ours"
+# Seconds after which a call is not repeated.
+BUDGET = 1.0
 # Idle BLAS and OpenMP threads spin for a while, and would slow the next contender.
-SETTLE = 0.15
+SETTLE = 0.1
 
 
 @dataclass
@@ -19,16 +23,18 @@ class Case:
     """Calls that do the same work. The one named `OURS` is compared with the best.
 
     `quality` turns a call's result into a short text. Calls named in `aside` are
-    shown but not counted as peers, because they do not solve the same problem.
+    shown but not counted as peers, because they do not solve the same problem. If
+    `impatient`, peers that take very long are cut off.
     """
 
     name: str
     calls: dict[str, Callable]
     quality: Callable = lambda result: ""
     aside: tuple[str, ...] = ()
+    impatient: bool = False
 
 
-def race(calls, rounds=5, budget=3.0):
+def race(calls, rounds=3, budget=BUDGET):
     """Return the median seconds and the result of each call, from interleaved runs.
 
     A call stops repeating once it has had `budget` seconds. Its first run, which may
@@ -58,10 +64,16 @@ def table(title, cases):
     """Time each case, and print a row for it and a summary of the ratios."""
 
     def measure(case):
+        peers = {name: call for name, call in case.calls.items() if name != OURS}
+        slow = try_peers(peers, case.quality, BUDGET) if case.impatient else {}
         with warnings.catch_warnings(action="ignore"):
-            times, results = race(case.calls)
+            times, results = race(
+                {k: c for k, c in case.calls.items() if k not in slow}
+            )
             notes = {name: case.quality(result) for name, result in results.items()}
-        return case.name, times, notes, case.aside
+        for name, (seconds, note) in slow.items():
+            times[name], notes[name] = seconds, note
+        return case.name, {name: times[name] for name in case.calls}, notes, case.aside
 
     ratios_table(title, map(measure, cases))
 

@@ -4,22 +4,30 @@ from .decisions import MinimumRisk, RejectOption
 from .exceptions import NotSeparableError
 from .fisher import FisherDiscriminant
 from .generalized import GeneralizedDiscriminant
+from .ho_kashyap import HoKashyap
 from .kernel_fisher import KernelFisherDiscriminant
 from .least_squares import LeastSquaresDiscriminant
 from .minimum_error import MinimumErrorDiscriminant
 from .multiclass import OneVsOne, OneVsRest
+from .perceptron import BatchPerceptron, FixedIncrementPerceptron, LinearMachine
 from .piecewise import PiecewiseLinearDiscriminant
 from .quadratic import QuadraticDiscriminant
+from .separability import Separability, check_separability
 from .svm import SupportVectorMachine
 from .svm_cv import SupportVectorMachineCV
+from .widrow_hoff import WidrowHoff
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "BatchPerceptron",
     "FisherDiscriminant",
+    "FixedIncrementPerceptron",
     "GeneralizedDiscriminant",
+    "HoKashyap",
     "KernelFisherDiscriminant",
     "LeastSquaresDiscriminant",
+    "LinearMachine",
     "MinimumErrorDiscriminant",
     "MinimumRisk",
     "NotSeparableError",
@@ -28,6 +36,9 @@ __all__ = [
     "PiecewiseLinearDiscriminant",
     "QuadraticDiscriminant",
     "RejectOption",
+    "Separability",
     "SupportVectorMachine",
     "SupportVectorMachineCV",
+    "WidrowHoff",
+    "check_separability",
 ]

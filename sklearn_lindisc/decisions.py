@@ -227,7 +227,7 @@ class MinimumRisk(_Decision):
             or not np.isfinite(costs).all()
         ):
             raise ValueError(
-                f"costs must have a finite number for each pair of the classes {labels}."
+                f"costs needs a finite number for each pair of the classes {labels}."
             )
         self.costs_ = costs.astype(np.float64)
 

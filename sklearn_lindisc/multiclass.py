@@ -105,8 +105,8 @@ class _Scheme(Wrapper):
             models[k] = DummyClassifier().fit(labels[:, None], labels)
         if missing:
             warnings.warn(
-                f"A callback stopped the fit: {len(missing)} of {len(models)} two-class "
-                "problems are decided by class frequencies alone.",
+                f"A callback stopped the fit: {len(missing)} of {len(models)} "
+                "two-class problems are decided by class frequencies alone.",
                 stacklevel=2,
             )
         return models

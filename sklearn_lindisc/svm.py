@@ -222,7 +222,7 @@ default="rbf"
     def _starts(
         self, data: TrainingSet, problem: Problem, splits: list[schemes.Split]
     ) -> list[Any]:
-        """Return each problem's last multipliers, if they are feasible on these data."""
+        """Return each problem's last multipliers, if they are feasible here."""
         merged, n_classes = problem.merged, data.classes.size
         n_lines = n_classes - (splits[0].negative is not None)
         if not (
@@ -267,7 +267,7 @@ default="rbf"
     def _keep_support(self, data: TrainingSet, problem: Problem, table: Array) -> None:
         """Share each merged row's multipliers among the caller's rows, by weight."""
         merged = problem.merged
-        used = table.any(axis=0)[merged.target].nonzero()[0]
+        used = np.take(table.any(axis=0), merged.target).nonzero()[0]
         used = used[data.codes[merged.source[used]].argsort(kind="stable")]
         support, rows = merged.source[used], merged.target[used]
         self.support_ = support
@@ -294,14 +294,14 @@ default="rbf"
         self.gamma_ = problem.gamma
         self._kernel = (self.kernel, problem.gamma, self.degree, self.coef0)
         self._origin = problem.origin
-        vars(self).pop("coef_", None)
+        self.__dict__.pop("coef_", None)
         if self.kernel == "linear":
             self.coef_ = np.array([s.coef for s in solutions], order="F")
             self.intercept_ -= self.coef_ @ problem.origin
         self._prepare_prediction()
 
     def _prepare_prediction(self) -> None:
-        """Derive from the fitted attributes what prediction needs. It is not pickled."""
+        """Derive what prediction needs from the fitted state. It is not pickled."""
         name = self._kernel[0]
         self._functions_carry_nan = name == "linear"
         pairwise = self._scheme == "ovo" and self.classes_.size > 2

@@ -173,7 +173,8 @@ class SupportVectorMachineCV(SchemeMixin):
     Attributes
     ----------
     C_ : float
-        The best C. Ties go to the earlier C, then the earlier gamma.
+        The best C. Ties go to the first cell or, in a grid given by its size, to the
+        one nearest to C=1 and ``gamma="scale"``.
     gamma_ : float
         The best gamma.
     best_score_ : float
@@ -315,7 +316,7 @@ class SupportVectorMachineCV(SchemeMixin):
             walks = run_jobs(
                 _Search.walk, tasks, task, threaded=len(y) > 200 * data.classes.size
             )
-        self._choose(Cs, gammas, walks, progress.stopped)
+        self._choose(Cs, gammas, scale, walks, progress.stopped)
         best = clone(search.template).set_params(**self.best_params_)
         with progress.delegating(best):
             self.best_estimator_ = best.fit(data.X, y, weights)
@@ -341,7 +342,7 @@ class SupportVectorMachineCV(SchemeMixin):
         self, X: Rows, weights: Array
     ) -> tuple[list[Any], float, Array | None]:
         if self.kernel not in ("rbf", "poly", "sigmoid"):
-            return ["scale"], np.nan, None
+            return ["scale"], 1.0, None
         centred = centre(X, weights)
         scale = resolve_gamma("scale", centred.variance)
         gammas = _grid(self.gammas, scale / 16, scale * 16)
@@ -354,7 +355,12 @@ class SupportVectorMachineCV(SchemeMixin):
         )
 
     def _choose(
-        self, Cs: list[float], gammas: list[Any], walks: list[Any], stopped: bool
+        self,
+        Cs: list[float],
+        gammas: list[Any],
+        scale: float,
+        walks: list[Any],
+        stopped: bool,
     ) -> None:
         cells: list[dict[str, Any]] = [
             {"C": C, "gamma": gamma} for C in Cs for gamma in gammas
@@ -364,7 +370,15 @@ class SupportVectorMachineCV(SchemeMixin):
         self.n_splits_ = len(walks) // len(gammas)
         measured = np.array([results for results, _ in walks]).T
         self.cv_results_ = results_table(cells, *measured.reshape(3, len(cells), -1))
-        self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
+        # On easy data most cells tie, and the first of an automatic grid is its
+        # most fragile corner.
+        oddity = np.add.outer(
+            _oddity(self.Cs, Cs, 1.0), _oddity(self.gammas, gammas, scale)
+        )
+        order = np.lexsort(
+            (oddity.ravel().round(9), self.cv_results_["rank_test_score"])
+        )
+        self.best_index_ = int(order[0])
         self.best_params_ = cells[self.best_index_]
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
         failures = [failure for _, found in walks for failure in found]
@@ -391,6 +405,12 @@ class SupportVectorMachineCV(SchemeMixin):
 
     def __sklearn_tags__(self) -> Tags:
         return self._template().__sklearn_tags__()
+
+
+def _oddity(given: Any, values: list[Any], usual: float) -> Array:
+    if isinstance(given, Integral) and len(values) > 1:
+        return np.abs(np.log(np.divide(values, usual)))
+    return np.zeros(len(values))
 
 
 def _grid(values: Any, low: float, high: float) -> list[Any]:

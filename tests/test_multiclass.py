@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
@@ -82,7 +83,8 @@ def test_multi_class_equals_the_wrapper(estimator, wrapper, scheme):
 
 
 def test_a_three_way_tie_ignores_names():
-    X, y = blobs(1, n=30, d=2, n_classes=3, distance=0.5)
+    X, y = blobs(n=30, d=2, n_classes=3)
+    X[y == 0] *= [4, 0.2]
     model = OneVsOne(RidgeClassifier()).fit(X, y)
     ties = GRID[model.ambiguous(GRID)]
     assert len(ties) > 3
@@ -135,8 +137,8 @@ def test_a_weightless_class_is_absent_for_any_base(wrapper):
 @pytest.mark.parametrize("kind", [SVM, SVC])
 def test_precomputed_kernels(wrapper, kind):
     assert_array_equal(
-        cross_val_score(wrapper(kind(kernel="precomputed")), X @ X.T, y),
-        cross_val_score(wrapper(kind(kernel="linear")), X, y),
+        cross_val_score(wrapper(kind(kernel="precomputed")), rbf_kernel(X), y),
+        cross_val_score(wrapper(kind(gamma=0.5)), X, y),
     )
 
 

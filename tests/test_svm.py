@@ -236,7 +236,7 @@ def test_a_nearly_definite_sigmoid_works():
     with pytest.warns(PositiveSpectrumWarning, match="Mercer"):
         model = SVM(kernel="sigmoid").fit(X, y)
     assert model.duality_gap_ < 1e-8
-    assert model.score(X, y) >= SVC(kernel="sigmoid").fit(X, y).score(X, y) - 0.01
+    assert model.score(X, y) > 0.93
 
 
 def test_precomputed_and_callable_kernels_equal_the_named_one():

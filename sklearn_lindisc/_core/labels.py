@@ -117,9 +117,11 @@ def _encode_objects(labels: list[Any]) -> tuple[Array, Array]:
 
 
 def _whole(classes: Array) -> Array:
-    if classes.dtype.kind in "fc":
+    if classes.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y must hold class labels.")
+    if classes.dtype.kind == "f":
         assert_all_finite(classes, input_name="y")
-        if classes.dtype.kind == "c" or (classes % 1).any():
+        if (classes % 1).any():
             raise ValueError(
                 "Unknown label type: continuous. y must hold class labels, not "
                 "measurements."

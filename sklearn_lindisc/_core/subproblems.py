@@ -116,10 +116,14 @@ class Subproblems:
                 model.set_params(**{name: None})
                 keyword = self.weight_name
                 if prefix and routing_is_on():
+                    # Other steps may request the sample weights as given.
                     keyword = "weight_with_class_weight"
                     model.get_params()[prefix[:-2]].set_fit_request(
                         sample_weight=keyword
                     )
+                    routing = model.get_metadata_routing()
+                    if not routing.consumes("fit", [self.weight_name]):
+                        params.pop(self.weight_name, None)
                 params[keyword] = self.sample_weight * factors[self.targets.codes]
             elif model.get_params()[name] != "balanced":
                 raise ValueError(

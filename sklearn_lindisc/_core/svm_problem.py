@@ -69,7 +69,7 @@ class Problem:
         return 8 * self.points.size
 
     def suits_threads(self, splits: list[Split]) -> bool:
-        """Whether the problems are too large for threads to spend their time queueing for the GIL."""
+        """Whether threads would compute more than they would queue for the GIL."""
         n = self.ends[-1]
         rows = n if splits[0].negative is None else 2 * n / (len(self.ends) - 1)
         return rows * (self.points.size / n + 20) > 8e4

@@ -96,7 +96,7 @@ class Wrapper(MetaEstimatorMixin, Classifier):
 
     @with_callbacks
     def _train(self, X: Any, y: Any, params: dict[str, Any]) -> None:
-        vars(self).pop("n_features_in_", None)
+        self.__dict__.pop("n_features_in_", None)
         validate_data(self, X, skip_check_array=True)
         self._fit(X, y, params)
 

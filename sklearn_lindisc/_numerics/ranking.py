@@ -21,6 +21,12 @@ def rank_rows(X: Rows) -> Array:
         values = X.data.view()
         starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.int64)
         leading = np.zeros(n)
+        if values.size and values.all():
+            # The first entry's sign, column and size order the rows as the rest would.
+            rows = np.flatnonzero(np.diff(starts))
+            first, column = values[starts[rows]], columns[starts[rows]]
+            size = first / np.abs(first).max() / 2
+            leading[rows] = np.sign(first) * (d - column) + size
     values.flags.writeable = False  # one compilation serves memory maps too
     # NumPy's vectorised sort settles nearly all rows of continuous data.
     order = leading.argsort()

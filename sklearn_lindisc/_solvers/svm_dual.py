@@ -165,7 +165,7 @@ class Dual:
             best, least = max(best, objective), min(least, violation)
             if (n_idle := (n_idle + 1) * idle) == 4:
                 break
-            if violation < 10 * rough and not approximate:
+            if (self.newton or violation < 10 * rough) and not approximate:
                 rough *= 1e-4 if n_free >= self.limit or self.newton else 0.1
         return Status.STALLED
 
@@ -211,6 +211,10 @@ class Dual:
             sigma = min((point.high - point.low).mean() / 2, 1e3 / point.scale.spread)
             top, bottom, _ = survey(point.state)
             self.plane = Hyperplane(point.coef, (top + bottom) / 2, sigma)
+        if self.largest_bound * point.scale.peak > 1e10:
+            # cvxopt sees the features only through their products, which have lost
+            # digits. It must be left next to nothing to correct.
+            tol = min(tol, EXACT / 100)
         allowed = min(self.max_iter - self.n_iter, 300)
         result = screen_by_newton(
             point.points, point.signs, point.state, self.plane, tol, allowed, self.stop
@@ -241,7 +245,7 @@ class Dual:
         return np.sort(rows[order[turn.argsort()[:most]]])
 
     def _sweep(self, tol: float) -> None:
-        """Give cvxopt the free multipliers in small, and so well-conditioned, blocks."""
+        """Give cvxopt the free multipliers in small, well-conditioned blocks."""
         _, v, low, high = self.point.state
         free = np.flatnonzero((low < v) & (v < high))
         count = -(-free.size // min(self.limit, 256))

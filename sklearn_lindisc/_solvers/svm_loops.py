@@ -59,7 +59,7 @@ def correct_guess(
     n_blocked = n_pulled = 0
     for i in range(v.size):
         # Closer to a bound than this is rounding error, and would pin the intercept.
-        hair = 1e-14 * min(high[i] - low[i], largest)
+        hair = 1e-13 * min(high[i] - low[i], largest)
         excess, step[i] = r[i] - intercept, 0.0
         if is_free[i] and not low[i] + hair < v[i] < high[i] - hair:
             bound = low[i] if v[i] <= low[i] + hair else high[i]

@@ -65,7 +65,7 @@ def screen_by_newton(
         dw, db = _direction(X[inside], w - XT @ held, -held.sum(), sigma)
         u = X @ dw
         u += db
-        length = _line_search(t, u, low, high, w @ dw, dw @ dw, sigma)
+        length = _line_search(t, u, low, high, w.dot(dw), dw.dot(dw), sigma)
         w += length * dw
         b += length * db
         held = np.minimum(np.maximum(t, low), high)

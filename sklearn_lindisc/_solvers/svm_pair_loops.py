@@ -13,7 +13,7 @@ _BARRED = 1e18
 
 
 @helper()
-def _bits(x: float) -> np.int32:
+def _bits(x: float | np.floating) -> np.int32:
     return np.float32(x).view(np.int32)
 
 
@@ -136,8 +136,10 @@ def pair_steps(
         bend = max(diagonal[i] + diagonal[j] - 2.0 * K[i, j], 1e-9)
         rise, fall = high[a] - v[a], v[b] - low[b]
         move = min((r[i] - r[j]) * tol / (bend * unit), min(rise, fall))
-        v[a] = high[a] if move == rise else v[a] + move
-        v[b] = low[b] if move == fall else v[b] - move
+        # A multiplier left a rounding error short of its bound would pin the intercept.
+        reach = move + 1e-13 * (abs(v[a]) + abs(v[b]))
+        v[a] = high[a] if reach >= rise else v[a] + move
+        v[b] = low[b] if reach >= fall else v[b] - move
         change[i] += move
         change[j] -= move
         no_rise[i], no_fall[i] = (0.0 if v[a] < high[a] else _BARRED), 0.0

@@ -81,7 +81,7 @@ class DualPoint:
             self.coef *= factor
 
     def adopt_weights(self, coef: Array) -> None:
-        """Take up multipliers that were written into `v` together with their weights."""
+        """Take up multipliers written straight into `v`, and their weights."""
         assert self.coef is not None
         v = self.v
         # Their sum is a little off. The free multipliers of the heavier class, or
