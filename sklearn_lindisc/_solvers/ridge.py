@@ -78,7 +78,7 @@ def leave_one_out(
     # Residuals and leverages are those without a penalty, in the first column, less
     # what each penalty takes away. A row that only fits itself then cancels exactly.
     values = lengths[:, None] ** 2
-    inverses = np.hstack([1 / values, alphas / (values * (values + alphas))])
+    inverses = np.hstack([1 / values, alphas / (values + alphas) / values])
     pull = (frame.gaps @ turn.T).T @ (moments.counts[:, None] * centred)
     shape = (centred.shape[1], 1 + alphas.size)
     solutions = (pull[:, :, None] * inverses[:, None]).reshape(-1, shape[0] * shape[1])
