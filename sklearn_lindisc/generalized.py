@@ -164,7 +164,7 @@ class GeneralizedDiscriminant(Discriminant):
 
     def _tile_rows(self, X: Rows) -> int:
         # Each tile goes through two estimators' validation, which must not dominate.
-        return max(2 * TILE // self.lift_.n_output_features_, 512)
+        return max(8 * TILE // self.lift_.n_output_features_, 16)
 
     @available_if(_inner_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> Array:
