@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
 
-from ._core.kernel_choice import check_kernel_params, make_kernel
+from ._core.kernel_choice import check_kernel_params
+from ._core.kernel_machine import KernelData, KernelMachine, kernel_data
 from ._core.linear import linear_values
 from ._core.params import check_number, seed_of
 from ._core.probability import ProbabilityMixin
 from ._core.progress import Progress
-from ._core.svm_problem import Problem
 from ._core.training import TrainingSet
-from ._numerics.arrays import Array, Rows, dense
+from ._numerics.arrays import Array, Rows
 from ._numerics.expansion import Expansion
 from ._numerics.ranking import rank_rows
 from ._solvers import kernel_fisher as solver
@@ -25,7 +24,7 @@ _MAX_BASIS = 10_000
 
 
 class KernelFisherDiscriminant(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ProbabilityMixin
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMachine, ProbabilityMixin
 ):
     """Fisher's discriminant in the feature space of a kernel.
 
@@ -143,7 +142,7 @@ default="rbf"
                 f"n_components={self.n_components} is more than n_classes - 1 = {most}."
             )
         rng = np.random.default_rng(seed_of(self.random_state))
-        problem = Problem.of(data, self.kernel, self.gamma, self.degree, self.coef0)
+        problem = kernel_data(data, self.kernel, self.gamma, self.degree, self.coef0)
         sources, points, masses = _places(data, problem, rng)
         total, priors = masses.sum(), masses.sum(axis=0) / masses.sum()
         masses /= total
@@ -151,7 +150,7 @@ default="rbf"
         progress.step("decomposition")
         if self.alpha == "auto":
             # Leaving out all of a row's copies undervalues a few much repeated rows.
-            copies = (data.weights / data.class_weights[data.codes]).sum()
+            copies = data.sample_weights.sum()
             alpha, temperature = solver.tune(
                 components, masses, sources.size**2 / copies
             )
@@ -163,16 +162,14 @@ default="rbf"
         self._class_functions = np.diff(functions, axis=0) if most == 1 else functions
         shares = axes.separations / (axes.separations.sum() or 1.0)
         self.explained_variance_ratio_ = shares[: self.n_components]
-        self.centres_, self.priors_, self.gamma_ = axes.centres, priors, problem.gamma
+        self.centres_, self.priors_ = axes.centres, priors
         self.basis_, self.dual_coef_ = sources[components.basis], axes.coef
-        rows = data.X[self.basis_, : 0 if self.kernel == "precomputed" else None]
-        self.basis_vectors_ = dense(rows) if isinstance(rows, np.ndarray) else rows
-        self._kernel = (self.kernel, problem.gamma, self.degree, self.coef0)
-        self._origin, self._offsets = problem.origin, axes.intercept
-        self._prepare_prediction()
+        self.basis_vectors_ = self._vectors(data.X, self.basis_)
+        self._offsets = axes.intercept
+        self._keep_kernel(problem)
 
     def _decompose(
-        self, problem: Problem, points: Rows, masses: Array
+        self, problem: KernelData, points: Rows, masses: Array
     ) -> solver.Components:
         n, size = len(masses), int(self.n_basis)
         if n <= size:
@@ -186,32 +183,14 @@ default="rbf"
             )
         return components
 
-    def _prepare_prediction(self) -> None:
-        """Derive what prediction needs from the fitted state. It is not pickled."""
-        precomputed = self._kernel[0] == "precomputed"
-        self._expansion = Expansion(
-            None if precomputed else make_kernel(*self._kernel),
-            self.basis_ if precomputed else self.basis_vectors_,
-            self._origin,
-            self.dual_coef_,
-            self._offsets,
-            None,
+    def _expand(self) -> Expansion:
+        return self._expansion_over(
+            self.basis_, self.basis_vectors_, self.dual_coef_, self._offsets
         )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in super().__getstate__().items() if k != "_expansion"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_kernel" in state:
-            self._prepare_prediction()
 
     def _functions(self, X: Rows) -> Array:
         functions = self._class_functions
         return linear_values(self._expansion(X), functions[:, :-1], functions[:, -1])
-
-    def _tile_rows(self, X: Rows) -> int:
-        return min(max(super()._tile_rows(X), 256), max(2**19 // self.basis_.size, 320))
 
     @property
     def _n_features_out(self) -> int:
@@ -234,15 +213,9 @@ default="rbf"
         k = self._n_features_out
         return self._apply(lambda rows: self._expansion(rows)[:, :k], X)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = not tags.input_tags.pairwise
-        return tags
-
 
 def _places(
-    data: TrainingSet, problem: Problem, rng: np.random.Generator
+    data: TrainingSet, problem: KernelData, rng: np.random.Generator
 ) -> tuple[Array, Rows, Array]:
     """Shuffle the distinct rows, pooling those that differ only in their class.
 

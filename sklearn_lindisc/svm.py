@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
 
 from ._core import schemes
 from ._core.base import SchemeMixin
 from ._core.jobs import run_jobs
-from ._core.kernel_choice import check_kernel_params, make_kernel
+from ._core.kernel_choice import check_kernel_params
+from ._core.kernel_machine import KernelMachine
 from ._core.linear import GeometryMixin, linear_values
 from ._core.params import check_flag, check_number, check_option
 from ._core.progress import Progress
 from ._core.svm_problem import Problem, multipliers_of, solve_split
 from ._core.training import TrainingSet
-from ._numerics.arrays import Array, Rows, dense
+from ._numerics.arrays import Array, Rows
 from ._numerics.expansion import Expansion
 from ._numerics.threads import cores
 from ._solvers.svm_dual import DualSolution, Status
@@ -28,7 +28,7 @@ from .exceptions import NotSeparableError
 _PER_PROBLEM = ("intercept_", "margin_", "dual_objective_", "duality_gap_", "n_iter_")
 
 
-class SupportVectorMachine(SchemeMixin, GeometryMixin):
+class SupportVectorMachine(KernelMachine, SchemeMixin, GeometryMixin):
     r"""Support vector classifier, solved exactly.
 
     For each two-class problem, with signs :math:`s_i`, it maximises
@@ -195,9 +195,8 @@ default="rbf"
         self.classes_, self.n_features_in_ = data.classes, data.X.shape[1]
         self.multi_class_ = self.multi_class
         splits = schemes.splits(self.multi_class, data.classes.size)
-        self._keep_support(
-            data, problem, problem.tabulate(splits, [s.v for s in solutions])
-        )
+        table = problem.tabulate(splits, [solution.v for solution in solutions])
+        self._keep_support(data, problem, table)
         self._keep_solutions(problem, solutions)
 
     def _memory_per_problem(
@@ -209,9 +208,8 @@ default="rbf"
         if self.solver == "qp":
             counts = np.sort(np.bincount(problem.merged.data.codes))
             n = int(counts.sum() if splits[0].negative is None else counts[-2:].sum())
-            if n > (
-                most := largest_block(problem.kernel, problem.points.shape[1], share)
-            ):
+            most = largest_block(problem.kernel, problem.points.shape[1], share)
+            if n > most:
                 raise ValueError(
                     f"solver='qp' would give cvxopt {n} rows at once, but "
                     f"cache_size={self.cache_size} MB holds only {most}. Use "
@@ -275,13 +273,7 @@ default="rbf"
         self.dual_coef_ = table[:, rows] * (
             data.weights[support] / merged.data.weights[rows]
         )
-        if self.kernel == "precomputed":
-            self.support_vectors_ = np.empty((support.size, 0))
-        else:
-            vectors = data.X[support]
-            self.support_vectors_ = (
-                dense(vectors) if isinstance(vectors, np.ndarray) else vectors
-            )
+        self.support_vectors_ = self._vectors(data.X, support)
 
     def _keep_solutions(self, problem: Problem, solutions: list[DualSolution]) -> None:
         self.intercept_ = np.array([s.intercept for s in solutions])
@@ -291,53 +283,27 @@ default="rbf"
         self.dual_objective_ = np.array([s.objective for s in solutions])
         self.duality_gap_ = np.array([s.gap for s in solutions])
         self.n_iter_ = np.array([s.n_iter for s in solutions])
-        self.gamma_ = problem.gamma
-        self._kernel = (self.kernel, problem.gamma, self.degree, self.coef0)
-        self._origin = problem.origin
         self.__dict__.pop("coef_", None)
         if self.kernel == "linear":
             self.coef_ = np.array([s.coef for s in solutions], order="F")
             self.intercept_ -= self.coef_ @ problem.origin
-        self._prepare_prediction()
+        self._keep_kernel(problem)
 
-    def _prepare_prediction(self) -> None:
-        """Derive what prediction needs from the fitted state. It is not pickled."""
-        name = self._kernel[0]
-        self._functions_carry_nan = name == "linear"
+    def _expand(self) -> Expansion | None:
+        if hasattr(self, "coef_"):
+            return None
         pairwise = self._scheme == "ovo" and self.classes_.size > 2
-        self._expansion = (
-            None
-            if name == "linear"
-            else Expansion(
-                None if name == "precomputed" else make_kernel(*self._kernel),
-                self.support_ if name == "precomputed" else self.support_vectors_,
-                self._origin,
-                self.dual_coef_,
-                self.intercept_,
-                self.n_support_ if pairwise else None,
-            )
-        )
+        terms = self.support_, self.support_vectors_, self.dual_coef_, self.intercept_
+        return self._expansion_over(*terms, self.n_support_ if pairwise else None)
 
-    def __getstate__(self) -> dict[str, Any]:
-        derived = ("_expansion", "_functions_carry_nan")
-        return {k: v for k, v in super().__getstate__().items() if k not in derived}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_kernel" in state:
-            self._prepare_prediction()
+    @property
+    def _functions_carry_nan(self) -> bool:  # type: ignore[override]
+        return hasattr(self, "coef_")
 
     def _functions(self, X: Rows) -> Array:
         if self._expansion is None:
             return linear_values(X, self.coef_, self.intercept_)
         return self._expansion(X)
-
-    def _tile_rows(self, X: Rows) -> int:
-        rows = super()._tile_rows(X)
-        if self._expansion is None:
-            return rows
-        # Enough rows for BLAS, and few enough to give every thread several tiles.
-        return min(max(rows, 256), max(2**19 // self.support_.size, 320))
 
     def _sub_models(self) -> list["SupportVectorMachine"]:
         """Return each two-class problem as a machine of its own, on labels 0 and 1."""
@@ -364,9 +330,3 @@ default="rbf"
             model.__setstate__(state)
             models.append(model)
         return models
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = not tags.input_tags.pairwise
-        return tags

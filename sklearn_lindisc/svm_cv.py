@@ -292,7 +292,7 @@ class SupportVectorMachineCV(SchemeMixin):
         if self.kernel == "precomputed":
             check_square(data.X)
         y = data.classes[data.codes]
-        weights = data.weights / data.class_weights[data.codes]
+        weights = data.sample_weights
         folds = self._folds(data, groups)
         Cs = _grid(self.Cs, 0.01, 1000.0)
         gammas, scale, distances = self._gammas_and_distances(data.X, weights)
@@ -393,9 +393,7 @@ class SupportVectorMachineCV(SchemeMixin):
 
     @property
     def _functions_carry_nan(self) -> bool:  # type: ignore[override]
-        return (
-            self.__sklearn_is_fitted__() and self.best_estimator_._functions_carry_nan
-        )
+        return hasattr(getattr(self, "best_estimator_", None), "coef_")
 
     def _functions(self, X: Rows) -> Array:
         return self.best_estimator_._functions(X)

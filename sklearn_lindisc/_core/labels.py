@@ -20,6 +20,11 @@ class Targets:
     weights: Array  # sample weight times class weight
     class_weights: Array  # one per class
 
+    @property
+    def sample_weights(self) -> Array:
+        """The weights without the factor of their class."""
+        return self.weights / self.class_weights[self.codes]
+
 
 def check_targets(
     y: Any,

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from .._numerics.arrays import Array, Rows, dense
+from .._numerics.threads import tiles
 from . import schemes
 from .base import Discriminant
 from .labels import positions
@@ -14,7 +15,18 @@ from .labels import positions
 
 def linear_values(X: Rows, coef: Array, intercept: Array) -> Array:
     """Return X @ coef.T + intercept in float64."""
-    values = (dense(X) if isinstance(X, np.ndarray) else X) @ coef.T
+    weights, height = coef.T, 10**6 // coef.size
+    if not isinstance(X, np.ndarray):
+        values = X @ weights
+    elif len(coef) > 1 and 16 <= height < len(X):
+        # OpenBLAS multiplies matrices this small without first repacking them, which
+        # for so few columns is twice as fast.
+        X, weights = dense(X), np.ascontiguousarray(weights)
+        values = np.empty((len(X), len(coef)))
+        for tile in tiles(len(X), height):
+            np.matmul(X[tile], weights, out=values[tile])
+    else:
+        values = dense(X) @ weights
     values += intercept
     return values
 

@@ -1,68 +1,33 @@
 """From training data to two-class dual problems, and from their solutions back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._numerics.arrays import Array, Rows, centre, dense
-from .._numerics.kernels import Kernel, PrecomputedKernel
+from .._numerics.arrays import Array
 from .._solvers.svm_dual import Dual, DualSolution, Status
 from .._solvers.svm_state import DualPoint, Scale
 from ..exceptions import NotSeparableError
-from .kernel_choice import (
-    SHIFT_INVARIANT,
-    check_mercer,
-    check_square,
-    make_kernel,
-    resolve_gamma,
-)
+from .kernel_machine import KernelData, kernel_data
 from .progress import Progress
 from .schemes import Split
-from .training import Merged, TrainingSet, merge_rows
+from .training import TrainingSet
 
 
 @dataclass(frozen=True)
-class Problem:
-    """Distinct rows, class by class, as the points of a kernel."""
+class Problem(KernelData):
+    """The points of all classes, from which the two-class problems are cut."""
 
-    merged: Merged  # whose X is dropped in favour of `points`
     ends: list[int]  # class k has the rows from ends[k] up to ends[k + 1]
-    kernel: Kernel
-    points: Rows
     scale: Scale
-    gamma: float
-    origin: Array | None
 
     @classmethod
-    def of(
-        cls, data: TrainingSet, kernel: Any, gamma: Any, degree: int, coef0: float
-    ) -> "Problem":
-        origin, value = None, np.nan
-        if kernel == "precomputed":
-            check_square(data.X)
-            function: Kernel = PrecomputedKernel(_table(data.X))
-            merged = merge_rows(replace(data, X=np.arange(data.codes.size)[:, None]))
-            points = merged.data.X
-        else:
-            merged = merge_rows(data)
-            rows = merged.data
-            # As in SVC, class weights do not affect gamma.
-            centred = centre(rows.X, rows.weights / rows.class_weights[rows.codes])
-            value = resolve_gamma(gamma, centred.variance)
-            function = make_kernel(kernel, value, degree, coef0)
-            if kernel in SHIFT_INVARIANT:
-                origin, points = centred.origin, function.points(centred.X)
-            else:
-                points = function.points(
-                    dense(rows.X) if isinstance(rows.X, np.ndarray) else rows.X
-                )
-        check_mercer(function, points)
-        merged = replace(merged, data=replace(merged.data, X=None))
-        ends = [0, *np.bincount(merged.data.codes).cumsum().tolist()]
-        return cls(
-            merged, ends, function, points, Scale.of(function, points), value, origin
-        )
+    def of(cls, data: TrainingSet, *kernel_params: Any) -> "Problem":
+        prepared = kernel_data(data, *kernel_params)
+        ends = [0, *np.bincount(prepared.merged.data.codes).cumsum().tolist()]
+        scale = Scale.of(prepared.kernel, prepared.points)
+        return cls(**vars(prepared), ends=ends, scale=scale)
 
     def __sizeof__(self) -> int:
         # Dask sends an argument once, not with every task, only if it looks large.
@@ -150,9 +115,3 @@ def multipliers_of(split: Split, table: Array, codes: Array) -> Array:
         return table[split.positive]
     as_negative = table[split.positive - 1] * (codes == split.negative)
     return as_negative + table[split.negative] * (codes == split.positive)
-
-
-def _table(X: Rows) -> Array:
-    if not isinstance(X, np.ndarray):
-        raise TypeError("A precomputed kernel must be dense, not sparse.")
-    return X if X.dtype == np.float32 else dense(X)

@@ -19,6 +19,11 @@ def dense(X: Rows) -> Array:
     return np.asarray(X if isinstance(X, np.ndarray) else X.toarray(), np.float64)
 
 
+def in_float64(X: Rows) -> Rows:
+    """Return X in float64, as sparse rows are already."""
+    return dense(X) if isinstance(X, np.ndarray) else X
+
+
 def squared_norms(X: Rows) -> Array:
     """Return the squared length of each row."""
     if isinstance(X, np.ndarray):
@@ -46,27 +51,32 @@ class Centred:
     variance: Array  # exactly zero for a constant column
 
 
-def centre(X: Rows, weights: Array) -> Centred:
+def centre(X: Rows, weights: Array, *, overwrite: bool = False) -> Centred:
     """Move rows to their weighted mean, as far as their storage allows.
 
     Of sparse rows, only the columns that are more than half full move. That at most
     doubles the storage, and in the others the mean is no larger than the spread.
+    With `overwrite`, the result may take the memory of X.
     """
     share = weights / weights.sum()
     if isinstance(X, np.ndarray):
-        origin = _mean(X, share)
-        moved = shift(X, origin)
+        moved = np.array(X, np.float64, order="C", copy=None if overwrite else True)
+        origin = _subtract_mean(moved, share)
         squares = np.einsum("i,ij,ij->j", share, moved, moved)
     else:
         full = np.flatnonzero(share @ (X != 0) > 0.5)
         origin = np.zeros(X.shape[1])
-        origin[full] = _mean(dense(X[:, full]), share)
+        origin[full] = _subtract_mean(dense(X[:, full]), share)
         moved = shift(X, origin)
         squares = share @ moved.multiply(moved)
     mean = share @ moved
     return Centred(moved, origin, mean, np.maximum(squares - mean**2, 0.0))
 
 
-def _mean(X: Array, share: Array) -> Array:
+def _subtract_mean(X: Array, share: Array) -> Array:
     # Measured from the first row, the mean of a constant column is exact.
-    return X[0] + share @ shift(X, X[0])
+    first = X[0].copy()
+    X -= first
+    origin = first + share @ X
+    X -= origin - first
+    return origin

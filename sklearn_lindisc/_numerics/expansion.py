@@ -1,11 +1,14 @@
 """Evaluating many kernel machines at once, from their pooled support vectors."""
 
+import functools
 from itertools import pairwise
 
 import numpy as np
 
 from .arrays import Array, Rows, dense, shift
 from .kernels import Kernel, tile_area
+
+_pairs = functools.lru_cache(maxsize=8)(functools.partial(np.triu_indices, k=1))
 
 
 class Expansion:
@@ -30,13 +33,13 @@ class Expansion:
         self.coef = np.ascontiguousarray(coef.T)
         ends = [0, len(self.coef)] if counts is None else [0, *counts.cumsum().tolist()]
         self.groups = [slice(*group) for group in pairwise(ends)]
-        self.pairs = None if counts is None else np.triu_indices(counts.size, 1)
+        self.pairs = None if counts is None else _pairs(counts.size)
 
     def _points(self, X: Rows) -> Rows:
         assert self.kernel is not None
         if self.origin is not None:
             X = shift(X, self.origin)
-        return self.kernel.points(dense(X) if isinstance(X, np.ndarray) else X)
+        return self.kernel.points(X)
 
     def __call__(self, X: Rows) -> Array:
         """Return the (n, n_functions) values."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .arrays import Array, Rows, dense, squared_norms
+from .arrays import Array, Rows, dense, in_float64, squared_norms
 from .kernel_loops import add_sparse_products, decay, gather
 from .threads import TILE, spread, tiles
 
@@ -30,7 +30,7 @@ class Kernel(ABC):
 
     def points(self, X: Rows) -> Rows:
         """Prepare rows for `block`."""
-        return X
+        return in_float64(X)
 
     @abstractmethod
     def block(self, A: Rows, B: Rows) -> Array:
@@ -95,9 +95,6 @@ class LinearKernel(Kernel):
     """The plain inner product. Points are the rows."""
 
     definite = True
-
-    def points(self, X: Rows) -> Rows:
-        return dense(X) if isinstance(X, np.ndarray) else X
 
     def block(self, A: Rows, B: Rows) -> Array:
         return _inner_products(A, B)

@@ -193,10 +193,9 @@ class Dual:
             true = point.kernel, point.points
             source = true if precise else self.stand_in or true
             pairs = PairScreen(*source, scale.spread, self.memory, precise, lasting)
-        # Pair steps that need more than this are crawling, and cvxopt does better.
-        patience = min(40 * (point.v.size + 500), self.max_iter - self.n_iter)
+        allowed = self.max_iter - self.n_iter
         n_steps, converged = pairs.run(
-            point.state, point.pending, tol, patience, self.stop
+            point.state, point.pending, tol, allowed, self.stop
         )
         self.n_iter += n_steps
         # Otherwise its memory is needed for cvxopt's block.

@@ -120,6 +120,7 @@ class PairScreen:
         if self.whole is None:
             return self._run_in_working_sets(state, total, tol, max_steps, stop)
         n_steps, change = 0, np.empty(total.size)
+        max_steps = min(max_steps, _patience(total.size, total.size // 2))
         while True:
             limit = min(max_steps - n_steps, _STEPS)
             taken = pair_steps(
@@ -147,7 +148,8 @@ class PairScreen:
         while True:
             checkpoint()
             top, bottom, n_free = survey(part)
-            if top - bottom <= tol or n_steps >= max_steps or (n_steps and stop()):
+            left = min(max_steps, _patience(total.size, n_free)) - n_steps
+            if top - bottom <= tol or left <= 0 or (n_steps and stop()):
                 break
             n_rounds += 1
             # Rounds are few while the working set has room for all the free rows.
@@ -159,7 +161,8 @@ class PairScreen:
                     rows = keep.searchsorted(rows).clip(max=keep.size - 1)
                     rows = np.unique(rows)
                     active, part = active[keep], part.take(keep, 1)
-                    values = self.values = self._values(self.points, store=False)
+                    # The table has filled, so a later run is better off without one.
+                    self.values = _Recomputed(self.kernel, self.points)
                     values = self._values(self.points[active])
             # Solving a working set much better than the rows outside it is wasted.
             aim, limit = max(0.5 * tol, 0.1 * (top - bottom)), 16 * size
@@ -170,7 +173,7 @@ class PairScreen:
                 rows = rows[: choose_rows(part, top, bottom, previous, rows)]
             change = np.empty(rows.size)
             block = self._in_float32(values.block(rows))
-            limit = min(limit, max_steps - n_steps)
+            limit = min(limit, left)
             if not (taken := pair_steps(*block, part, rows, aim, limit, change)):
                 break
             n_steps += taken
@@ -181,11 +184,11 @@ class PairScreen:
             state[:, active] = part
         return n_steps, top - bottom <= tol
 
-    def _values(self, points: Rows, store: bool = True) -> _Recomputed | _Stored:
+    def _values(self, points: Rows) -> _Recomputed | _Stored:
         n = points.shape[0]
         dtype = np.float64 if self.precise else np.float32
         capacity = int(self.memory / (n * np.dtype(dtype).itemsize))
-        wanted = store and (self.lasting or not self.kernel.is_cheap(points))
+        wanted = self.lasting or not self.kernel.is_cheap(points)
         if wanted and capacity >= min(n, 2 * LARGEST_BLOCK):
             return _Stored(self.kernel, points, capacity, dtype)
         return _Recomputed(self.kernel, points)
@@ -198,6 +201,11 @@ class PairScreen:
         moved = block / self.spread
         anchor_block(moved, 0.0)
         return moved.astype(np.float32), self.spread
+
+
+def _patience(n_rows: int, n_free: int) -> int:
+    """Return the steps after which the interior-point method would have been faster."""
+    return 40 * (n_rows + 500) + min(n_free, 5000) ** 3 // 5000
 
 
 def near_rows(state: Array, top: float, bottom: float, margin: float) -> Array:
