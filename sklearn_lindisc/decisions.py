@@ -10,11 +10,13 @@ from sklearn.utils.metaestimators import available_if
 from ._core import schemes
 from ._core.params import check_number
 from ._core.progress import reporting
-from ._core.wrapping import Wrapper, base_has, two_class_scores
+from ._core.wrapping import Wrapper, base_has, row_wise, two_class_scores
 from ._numerics.arrays import Array
 
 
 class _Decision(Wrapper):
+    _passes_rows_on = True
+
     def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         model = clone(self.estimator)
         with reporting(self, 1, X, y) as progress:
@@ -78,6 +80,7 @@ class RejectOption(_Decision):
         ):
             raise TypeError("estimator must have decision_function or predict_proba.")
 
+    @row_wise("scores")
     def decision_function(self, X: ArrayLike) -> Array:
         """Return the scores that `margin` applies to.
 
@@ -101,6 +104,7 @@ class RejectOption(_Decision):
             else base.predict_proba(X)
         )
 
+    @row_wise("labels")
     def predict(self, X: ArrayLike) -> Array:
         """Return the base's prediction for every row, rejected or not.
 
@@ -117,6 +121,7 @@ class RejectOption(_Decision):
         return self._base().predict(X)
 
     @available_if(base_has("predict_proba"))
+    @row_wise("per class")
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the base's probabilities.
 
@@ -132,6 +137,7 @@ class RejectOption(_Decision):
         """
         return self._base().predict_proba(X)
 
+    @row_wise("mask")
     def rejected(self, X: ArrayLike) -> Array:
         """Mark the rows whose best score leads the next by at most `margin`.
 
@@ -152,6 +158,7 @@ class RejectOption(_Decision):
         second, best = np.partition(scores, -2, axis=1)[:, -2:].T
         return best - second <= self.margin
 
+    @row_wise("masked labels")
     def predict_or_reject(self, X: ArrayLike) -> Array:
         """Predict the class of each row, masking the rejected ones.
 
@@ -231,6 +238,7 @@ class MinimumRisk(_Decision):
             )
         self.costs_ = costs.astype(np.float64)
 
+    @row_wise("per class")
     def expected_costs(self, X: ArrayLike) -> Array:
         """Return the expected cost of predicting each class.
 
@@ -246,6 +254,7 @@ class MinimumRisk(_Decision):
         """
         return self._base().predict_proba(X) @ self.costs_
 
+    @row_wise("scores")
     def decision_function(self, X: ArrayLike) -> Array:
         """Return the expected saving of each prediction, against the worst one.
 
@@ -264,6 +273,7 @@ class MinimumRisk(_Decision):
         savings = probabilities @ (self.costs_.max(axis=1, keepdims=True) - self.costs_)
         return np.diff(savings).ravel() if self.classes_.size == 2 else savings
 
+    @row_wise("labels")
     def predict(self, X: ArrayLike) -> Array:
         """Predict the class of least expected cost.
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ._core.closed_form import (
     ClosedForm,
@@ -17,6 +16,7 @@ from ._core.closed_form import (
 from ._core.linear import LinearDiscriminant, linear_values
 from ._core.params import check_flag, check_number, check_option
 from ._core.probability import ProbabilityMixin
+from ._core.projecting import ProjectingMixin
 from ._numerics.arrays import EPS, Array
 from ._numerics.moments import ClassMeans, check_size
 from ._solvers.fisher import Axes, fisher_axes, least_error_cut
@@ -25,11 +25,7 @@ _THRESHOLDS = ("prior", "midpoint", "mean", "bayes")
 
 
 class FisherDiscriminant(
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-    ProbabilityMixin,
-    ClosedForm,
-    LinearDiscriminant,
+    ProjectingMixin, ProbabilityMixin, ClosedForm, LinearDiscriminant
 ):
     """Fisher's linear discriminant, as a classifier and as a projection.
 

@@ -26,7 +26,7 @@ class LeastSquaresDiscriminant(ClosedForm, LinearDiscriminant):
         The ridge penalty on ``coef_``; the intercept is never penalised. At 0, of
         equally good solutions the shortest on rescaled features is taken.
         ``"auto"`` minimises the leave-one-out squared error, which takes a second
-        pass over the rows and so cannot be used with ``partial_fit``.
+        pass over the rows and so cannot be used with ``partial_fit`` or Dask.
     targets : {"ones", "fisher"}, default="ones"
         ``"ones"`` aims at +1 and -1. ``"fisher"`` aims at N / N_i with the same
         signs, which gives Fisher's direction with the ``"mean"`` threshold.
@@ -90,7 +90,8 @@ class LeastSquaresDiscriminant(ClosedForm, LinearDiscriminant):
         if self.alpha == "auto":
             raise ValueError(
                 "alpha='auto' needs all rows at once, to leave each one out. For "
-                "batches, pass a number, such as the alpha_ of a fit on a sample."
+                "batches or a Dask collection, pass a number, such as the alpha_ of a "
+                "fit on a sample."
             )
 
     def _settings(self) -> dict[str, Any]:

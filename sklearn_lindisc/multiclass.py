@@ -21,7 +21,7 @@ from ._core.params import check_n_jobs, check_option
 from ._core.probability import softmax
 from ._core.progress import Progress, reporting
 from ._core.subproblems import Subproblems, by_rows, take_columns
-from ._core.wrapping import Wrapper, base_has, two_class_scores
+from ._core.wrapping import Wrapper, base_has, row_wise, two_class_scores
 from ._numerics.arrays import Array, dense
 from ._numerics.threads import TILE, cores, map_rows
 from ._solvers.coupling import couple
@@ -140,6 +140,7 @@ class _Scheme(Wrapper):
     def _positive_probabilities(self, X: Any) -> Array:
         return self._each(lambda model, rows: model.predict_proba(rows)[:, 1], X)
 
+    @row_wise("scores")
     def decision_function(self, X: ArrayLike) -> Array:
         """Score each class.
 
@@ -156,6 +157,7 @@ class _Scheme(Wrapper):
         """
         return self._decide(schemes.class_scores, X)
 
+    @row_wise("labels")
     def predict(self, X: ArrayLike) -> Array:
         """Predict the class of each row.
 
@@ -177,6 +179,7 @@ class _Scheme(Wrapper):
             codes = schemes.winners(self.decision_function(X))
         return self.classes_.take(codes)
 
+    @row_wise("mask")
     def ambiguous(self, X: ArrayLike) -> Array:
         """Mark the rows that no class, or more than one, claims outright.
 
@@ -238,6 +241,7 @@ class OneVsRest(_Scheme):
         self.n_jobs = n_jobs
 
     @available_if(base_has("predict_proba"))
+    @row_wise("per class")
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return each class's probability against the rest, scaled to sum to 1.
 
@@ -325,6 +329,7 @@ class OneVsOne(_Scheme):
             )
         super()._fit(X, y, params)
 
+    @row_wise("scores")
     def decision_function(self, X: ArrayLike) -> Array:
         """Score each class.
 
@@ -345,6 +350,7 @@ class OneVsOne(_Scheme):
         return super().decision_function(X)
 
     @available_if(lambda self: self.rule == "coupling")
+    @row_wise("per class")
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the probabilities that best agree with those of all the pairs.
 

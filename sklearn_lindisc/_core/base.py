@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from .._numerics.arrays import Array, Rows
 from .._numerics.threads import TILE, cores, map_rows
 from . import schemes
 from .features import check_finite, check_rows
-from .labels import check_targets, encode
+from .labels import check_sample_weight, check_targets, encode
 from .params import check_n_jobs, check_option
+from .partitions import is_dask, lazily, reduce_rows, refuse_dask
 from .progress import CallbackSupportMixin, Progress, reporting, with_callbacks
 from .training import TrainingSet
 
@@ -52,6 +55,42 @@ class Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
                 "with appropriate arguments before using this estimator."
             )
 
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the accuracy of ``predict``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Test rows. A Dask collection is scored partition by partition.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        accuracy : float
+            The weighted share of the rows that are classified correctly.
+        """
+        if not is_dask(X):
+            return super().score(X, y, sample_weight)
+        self._require_fit()
+        add = partial(np.sum, axis=0)
+        right, total = reduce_rows(self._tally, add, X, y, sample_weight)
+        if not total:
+            raise ValueError("Every weight is zero, so there is nothing to score.")
+        return float(right / total)
+
+    def _tally(self, X: Any, y: Any, sample_weight: Any) -> Array:
+        """Return the weight of the rows that are classified correctly, and of all."""
+        weights = check_sample_weight(sample_weight, X.shape[0])
+        if not weights.any():
+            return np.zeros(2)
+        accuracy = accuracy_score(y, self.predict(X), sample_weight=weights)
+        return np.array([accuracy, 1.0]) * weights.sum()
+
 
 class Discriminant(Classifier):
     """A classifier that decides by the values of some functions of a row.
@@ -71,6 +110,10 @@ class Discriminant(Classifier):
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
         """Set the fitted attributes. `classes_` is already set."""
         raise NotImplementedError
+
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> None:
+        """Fit to a Dask collection, if the method can."""
+        refuse_dask(X, type(self).__name__, streams=hasattr(self, "partial_fit"))
 
     def _functions(self, X: Rows) -> Array:
         """Return the (n, n_functions) values on a tile of validated rows.
@@ -136,6 +179,10 @@ class Discriminant(Classifier):
             check_option("multi_class", self.multi_class, schemes.SCHEMES)
             self.multi_class_ = self.multi_class
         with cores(n_jobs):
+            if classes is None and is_dask(X):
+                return self._fit_partitions(X, y, sample_weight)
+            if is_dask(sample_weight):
+                sample_weight = sample_weight.compute()
             rows = check_rows(self, X, reset=reset, finite=not self._fit_finds_nan)
             class_weight = getattr(self, "class_weight", None)
             targets = check_targets(
@@ -152,6 +199,8 @@ class Discriminant(Classifier):
         Every public method that takes rows goes through here.
         """
         self._require_fit()
+        if is_dask(X):
+            return lazily(partial(self._apply, function), X)
         X = check_rows(self, X, reset=False, finite=False)
 
         def checked(tile: Rows) -> Array:
@@ -165,6 +214,8 @@ class Discriminant(Classifier):
         if not self._functions_carry_nan:
             return self._apply(lambda tile: function(self._functions(tile)), X)
         self._require_fit()
+        if is_dask(X):
+            return lazily(partial(self._decide, function), X)
 
         def checked(tile: Rows) -> Array:
             with np.errstate(invalid="ignore", over="ignore"):

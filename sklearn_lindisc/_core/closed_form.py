@@ -17,8 +17,10 @@ from .._numerics.moments import ClassMeans, Moments, check_roots
 from .._numerics.sparse_moments import LONG, SparseMoments
 from .._numerics.threads import TILE, cores
 from .base import StreamingMixin
-from .features import check_finite
-from .progress import Progress
+from .features import check_finite, check_rows
+from .partition_moments import measure_partitions
+from .partitions import stand_in
+from .progress import Progress, reporting
 from .training import TrainingSet
 
 
@@ -73,11 +75,15 @@ class ClosedForm(StreamingMixin):
         """Raise if the parameters need more than the moments."""
 
     def _measure(
-        self, X: Rows, codes: Array, weights: Array, n_classes: int
+        self, X: Rows, codes: Array, weights: Array, n_classes: int, apart: bool = False
     ) -> Moments:
-        """Return the moments of rows that have not been checked to be finite."""
+        """Return the moments of rows that have not been checked to be finite.
+
+        `apart` asks for each class's scatter even if the method does not need it.
+        """
+        per_class = apart or self._needs_each_scatter()
         try:
-            return Moments.of(X, codes, weights, n_classes, self._needs_each_scatter())
+            return Moments.of(X, codes, weights, n_classes, per_class)
         except FloatingPointError:
             check_finite(X)
             raise ValueError(
@@ -102,6 +108,13 @@ class ClosedForm(StreamingMixin):
 
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
         self._fit_moments(self._moments_of(data))
+
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> None:
+        self._check_streamable()
+        check_rows(self, stand_in(X), reset=True)
+        with reporting(self, 0, X, y):
+            self.classes_, moments = measure_partitions(self, X, y, sample_weight)
+            self._fit_moments(moments)
 
     def _moments_of(self, data: TrainingSet) -> ClassMeans:
         parts = data.X, data.codes, data.weights, data.classes.size

@@ -8,6 +8,7 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import validate_data
 
 from .._numerics.arrays import Rows
+from .partitions import refuse_dask
 
 # Sums of squares of larger values overflow float64.
 _LARGEST = 1e150
@@ -34,6 +35,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> R
         if reset:
             estimator.n_features_in_ = X.shape[1]
     else:
+        refuse_dask(X, "This method", streams=hasattr(estimator, "partial_fit"))
         if np.ma.is_masked(X):
             raise ValueError("X has masked values; impute them or drop their rows.")
         X = validate_data(

@@ -1,5 +1,6 @@
 """The base class of the estimators that wrap any scikit-learn classifier."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from sklearn.utils.validation import validate_data
 
 from .._numerics.arrays import Array
 from .base import Classifier, all_or_nothing
+from .partitions import is_dask, lazily, refuse_dask, stand_in
 from .progress import with_callbacks
 
 
@@ -47,10 +49,41 @@ def two_class_scores(model: Any, X: Any) -> Array:
     return np.where(model.predict(X) == model.classes_[1], 1.0, -1.0)
 
 
+# Each kind of result for no rows, given the classes. A base may take any data, so it
+# cannot be tried on made-up rows.
+_EMPTY: dict[str, Callable[[Array], Array]] = {
+    "labels": lambda classes: classes[:0],
+    "masked labels": lambda classes: np.ma.masked_array(classes[:0]),
+    "mask": lambda classes: np.empty(0, bool),
+    "scores": lambda classes: np.empty((0, classes.size) if classes.size > 2 else 0),
+    "per class": lambda classes: np.empty((0, classes.size)),
+}
+
+
+def row_wise(kind: str) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+    """Make a wrapper's method, which returns this kind of result, lazy for Dask."""
+    empty = _EMPTY[kind]
+
+    def decorate(method: Callable[..., Array]) -> Callable[..., Array]:
+        @functools.wraps(method)
+        def dispatch(self: "Wrapper", X: Any) -> Array:
+            if not is_dask(X):
+                return method(self, X)
+            self._require_fit()
+            validate_data(self, stand_in(X), reset=False, skip_check_array=True)
+            return lazily(getattr(self, method.__name__), X, empty(self.classes_))
+
+        return dispatch
+
+    return decorate
+
+
 class Wrapper(MetaEstimatorMixin, Classifier):
     """A subclass gives `_fit`. X is not converted, so the base may take any data."""
 
     estimator: Any
+    # Whether `_fit` hands X to the base without selecting rows.
+    _passes_rows_on = False
 
     def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         """Set the fitted attributes. `params` is for the base's `fit`."""
@@ -97,7 +130,10 @@ class Wrapper(MetaEstimatorMixin, Classifier):
     @with_callbacks
     def _train(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         self.__dict__.pop("n_features_in_", None)
-        validate_data(self, X, skip_check_array=True)
+        # Another package's classifier would load a Dask collection without a word.
+        if not (self._passes_rows_on and isinstance(self.estimator, Classifier)):
+            refuse_dask(X, f"{type(self).__name__}({type(self.estimator).__name__})")
+        validate_data(self, stand_in(X) if is_dask(X) else X, skip_check_array=True)
         self._fit(X, y, params)
 
     def get_metadata_routing(self) -> MetadataRouter:
