@@ -111,9 +111,13 @@ def assert_lazy_equals(model, method, collection, rows):
     with never_computing():
         lazy = getattr(model, method)(collection)
     expected, result = getattr(model, method)(rows), lazy.compute()
-    assert isinstance(lazy, da.Array)
-    assert (lazy.dtype, lazy.shape[1:]) == (expected.dtype, expected.shape[1:])
-    assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
+    if isinstance(collection, da.Array):
+        assert lazy.dtype == result.dtype == expected.dtype
+    else:
+        assert_array_equal(lazy.dtypes, result.dtypes)
+        assert result.index.equals(rows.index)
+    assert lazy.shape[1:] == expected.shape[1:]
+    assert result.shape == expected.shape
     if expected.dtype.kind == "f":
         assert_allclose(result, expected, 1e-9, 1e-9)
     else:
@@ -329,6 +333,14 @@ def test_every_method_is_lazy(estimator, n_classes):
     assert_array_equal(lazy.compute(), expected)
 
 
+def test_results_of_two_fits_stay_apart():
+    model, table = FisherDiscriminant(), dd.from_pandas(FRAME, npartitions=2)
+    lazy = [model.fit(FRAME, y).predict(table) for y in (Y, 2 - Y)]
+    first, second = dask.compute(*lazy)
+    assert_array_equal(second, model.predict(FRAME))
+    assert_array_equal(first, 2 - second)
+
+
 def test_projection_on_a_boundary_is_lazy():
     model = FisherDiscriminant().fit(X, Y)
     feet = model.project(of_unknown_size(chunked(X)), 0, 2)
@@ -394,6 +406,14 @@ def test_a_cluster_gives_the_in_memory_model(client, estimator):
 def test_a_cluster_recovers_from_partitions_that_only_look_alike(client):
     model = FisherDiscriminant().fit(*LAYOUTS["unknown and as many"]())
     assert_same_model(model, FisherDiscriminant().fit(X, Y, WEIGHTS))
+
+
+def test_predictions_join_a_shuffled_frame(client):
+    table = dd.from_pandas(FRAME.assign(y=Y), npartitions=3).shuffle("a")
+    model = FisherDiscriminant().fit(table[NAMES], table.y)
+    assert_same_model(model, FisherDiscriminant().fit(FRAME, Y), FRAME)
+    table["guess"] = model.predict(table[NAMES])
+    assert_array_equal(table.compute().guess.sort_index(), model.predict(FRAME))
 
 
 def tasks_run(client):

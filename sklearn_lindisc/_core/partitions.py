@@ -85,51 +85,59 @@ def _call(frozen: Any, *parts: Any) -> Any:
 def lazily(function: Callable[[Any], Any], X: Any, empty: Any = None) -> Any:
     """Return the collection `function(X)`, for a row-wise function, computing nothing.
 
-    `empty` is the result for no rows. Without it, the function is tried on a stand-in,
-    which also refuses a wrong width at once.
+    A frame gives a series or a frame with its index: Dask cannot always join an array
+    back to it. `empty` is the result for no rows. Without it, the function is tried on
+    a stand-in, which also refuses a wrong width at once.
     """
     if empty is None:
         empty = function(stand_in(X))[:0]
-    if isinstance(empty, np.ndarray):
-        return _as_array(_frozen(function), _Parts(X), empty)
-    if not hasattr(empty, "iloc"):
+    names = None
+    if hasattr(empty, "iloc"):
+        names, empty = list(empty.columns), empty.to_numpy()
+    elif not isinstance(empty, np.ndarray):
         raise ValueError(
             "A Dask collection cannot hold polars output; use "
             "set_output(transform='pandas') or 'default'."
         )
-    if not _is_frame(X):
-        array = lazily(function, X, empty.to_numpy())
-        return array.to_dask_dataframe(list(empty.columns))
-    empty = empty.set_axis(X._meta.index)
-    return X.map_partitions(
-        _map_part, _frozen(function), empty=empty, meta=empty, enforce_metadata=False
+    frozen = _frozen(function)
+    if _is_frame(X):
+        task = partial(_map_to_frame, empty=empty, names=names)
+        meta = task(X._meta, None)
+        return X.map_partitions(task, frozen, meta=meta, enforce_metadata=False)
+    from dask.array import blockwise
+
+    X, axes = _whole_rows(X), tuple(range(0, -empty.ndim, -1))
+    result = blockwise(
+        *(
+            partial(_map_block, empty=empty),
+            axes,
+            X,
+            tuple(range(X.ndim)),
+            frozen,
+            None,
+        ),
+        new_axes=dict(zip(axes[1:], empty.shape[1:], strict=True)),
+        meta=empty,
     )
+    return result if names is None else result.to_dask_dataframe(names)
 
 
-def _as_array(frozen: Any, rows: "_Parts", empty: Array) -> Any:
-    """Return the Dask array that has a block of results for each partition."""
-    from dask.array import Array as DaskArray
-    from dask.highlevelgraph import HighLevelGraph
-
-    name, task = f"apply-{frozen.key}", partial(_map_part, empty=empty)
-    layer: dict[Any, Any] = {
-        (name, k, 0)[: 1 + empty.ndim]: (task, part.key, frozen.key)
-        for k, part in enumerate(rows.parts)
-    }
-    # The partitions share one graph.
-    graph = HighLevelGraph.from_collections(name, layer, [rows.parts[0], frozen])
-    return DaskArray(
-        graph, name, (tuple(rows.sizes), *zip(empty.shape[1:])), meta=empty
-    )
+def _map_block(rows: Any, frozen: Any, empty: Array) -> Array:
+    while isinstance(rows, list):  # of the one block along each axis that is used up
+        (rows,) = rows
+    return np.asanyarray(_call(frozen, rows), empty.dtype) if _n_rows(rows) else empty
 
 
-def _map_part(rows: Any, frozen: Any, empty: Any) -> Any:
-    if not rows.shape[0]:
-        return empty
-    result = _call(frozen, rows)
-    if not isinstance(empty, np.ndarray):
-        return result
-    return np.asanyarray(result, empty.dtype)
+def _map_to_frame(rows: Any, frozen: Any, empty: Array, names: Any) -> Any:
+    import pandas as pd
+
+    values = _map_block(rows, frozen, empty)
+    if values.ndim == 2:
+        return pd.DataFrame(values, rows.index, names)
+    if isinstance(values, np.ma.MaskedArray):
+        return pd.Series(values.tolist(), rows.index, object)
+    # Left to infer it, pandas would give an empty partition another type.
+    return pd.Series(values, rows.index, object if values.dtype.kind in "OU" else None)
 
 
 def reduce_rows(
