@@ -48,12 +48,8 @@ class _Perceptron(CorrectingRule):
         return rule
 
     def _run(self, learner: Learner, limit: int, watcher: Watcher) -> tuple[str, Array]:
-        reason = until_decided(learner, limit, self.tol, watcher)
-        if reason == "separated":
-            return reason, learner.weights()
-        if reason == "overlap":
-            return reason, learner.average()
-        return reason, self._best_guess(learner)
+        rescue = learner.rule.relenting and self.max_iter is None
+        return until_decided(learner, limit, self.tol, watcher, rescue)
 
 
 class FixedIncrementPerceptron(SchemeMixin, RowByRowRule, _Perceptron):
@@ -107,8 +103,10 @@ class FixedIncrementPerceptron(SchemeMixin, RowByRowRule, _Perceptron):
     separated_ : bool
         Whether these weights classify every training row correctly, with no tie.
     stop_reason_ : str
-        "separated", "overlap", "max_iter", "callback" or "partial_fit". Like the next
-        two, it is a list with an entry per problem if there are more than two classes.
+        "separated", "separable" (the default passes ran out, and the weights were moved
+        toward a plane known to separate), "overlap", "max_iter", "callback" or
+        "partial_fit". Like the next two, it is a list with an entry per problem if
+        there are more than two classes.
     criterion_curve_ : ndarray of shape (n_passes,)
         For each pass, the sum of ``margin - a @ z`` over the corrected rows.
     path_ : ndarray of shape (n_corrections, n_features + 1)
@@ -186,8 +184,9 @@ class BatchPerceptron(SchemeMixin, _Perceptron):
         When doubling the passes lowers the criterion by less than this share, look for
         a proof of overlap. Only a proof ends the fit early; None never looks for one.
     standardize : bool, default=True
-        Work on centred, rescaled features (sparse rows stay sparse), and use averaged
-        weights whenever training ends before the classes are separated.
+        Work on centred, rescaled features (sparse rows stay sparse), add 0.8 of each
+        step to the next, and use averaged weights whenever training ends before the
+        classes are separated.
     store_path : bool, default=False
         Keep the weights after each correction in ``path_``.
     multi_class : {"ovr", "ovo"}, default="ovr"
@@ -208,8 +207,10 @@ class BatchPerceptron(SchemeMixin, _Perceptron):
     separated_ : bool
         Whether these weights classify every training row correctly, with no tie.
     stop_reason_ : str
-        "separated", "overlap", "max_iter" or "callback". Like the next two, it
-        is a list with an entry per problem if there are more than two classes.
+        "separated", "separable" (the default passes ran out, and the weights were moved
+        toward a plane known to separate), "overlap", "max_iter" or "callback". Like the
+        next two, it is a list with an entry per problem if there are more than two
+        classes.
     criterion_curve_ : ndarray of shape (n_passes,)
         For each pass, the sum of ``margin - a @ z`` over the corrected rows.
     path_ : ndarray of shape (n_corrections, n_features + 1)
@@ -263,6 +264,11 @@ class BatchPerceptron(SchemeMixin, _Perceptron):
         # A step sums many rows, and its noise grows as the root of their number.
         return float(np.sqrt(course.shares.sum())) / 2
 
+    def _rule(self, course: Course, base: Rule) -> Rule:
+        # Without momentum, the steps zigzag across correlated columns.
+        momentum = 0.8 if self.standardize else 0.0
+        return super()._rule(course, base._replace(momentum=momentum))
+
 
 class LinearMachine(RowByRowRule, _Perceptron):
     """A perceptron with one function per class, trained jointly.
@@ -314,7 +320,9 @@ class LinearMachine(RowByRowRule, _Perceptron):
     separated_ : bool
         Whether these weights classify every training row correctly, with no tie.
     stop_reason_ : str
-        "separated", "overlap", "max_iter", "callback" or "partial_fit".
+        "separated", "separable" (the default passes ran out, and the weights were moved
+        toward a plane known to separate two classes), "overlap", "max_iter", "callback"
+        or "partial_fit".
     n_iter_ : int
         The number of passes.
     n_updates_ : int

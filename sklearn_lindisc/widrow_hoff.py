@@ -135,7 +135,4 @@ class WidrowHoff(SchemeMixin, RowByRowRule):
         return base._replace(rate=float(rate), squared=True)
 
     def _run(self, learner: Learner, limit: int, watcher: Watcher) -> tuple[str, Array]:
-        def result() -> Array:
-            return self._best_guess(learner)
-
-        return until_settled(learner, limit, self.tol, watcher, result), result()
+        return until_settled(learner, limit, self.tol, watcher), learner.best_guess()

@@ -138,6 +138,23 @@ def test_a_narrow_gap_is_not_mistaken_for_overlap(kind):
 
 
 @every_perceptron
+def test_by_default_a_gap_too_narrow_for_the_rule_is_still_found(kind):
+    X, y = load_digits(return_X_y=True)
+    X, y = X[y % 5 == 4], y[y % 5 == 4]
+    X = np.c_[X[:, :8], X[:, :8].sum(axis=1) + 1e-3 * y]
+    dense, other = kind().fit(X, y), kind().fit(sparse.csr_array(X), y)
+    assert (dense.stop_reason_, dense.separated_) == ("separable", True)
+    assert_allclose(other.decision_function(X), dense.decision_function(X), atol=1e-4)
+
+
+@every_perceptron
+def test_a_row_with_two_labels_proves_overlap_in_any_number_of_columns(kind):
+    X = sparse.random_array((1500, 5000), density=0.01, format="csr", rng=0)
+    rule = kind().fit(X[np.arange(1501) % 1500], np.arange(1501) % 7 == 0)
+    assert (rule.stop_reason_, rule.n_iter_ <= 64) == ("overlap", True)
+
+
+@every_perceptron
 @both_storages
 @pytest.mark.parametrize(
     ("X", "y"),

@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -10,6 +13,7 @@ from support import blobs, scores
 
 from sklearn_lindisc._core.progress import Progress
 from sklearn_lindisc._numerics.columns import ColumnMoments
+from sklearn_lindisc._numerics.ranking import rank_rows
 from sklearn_lindisc.ho_kashyap import HoKashyap
 from sklearn_lindisc.perceptron import (
     BatchPerceptron,
@@ -45,6 +49,14 @@ def test_sparse_text_gives_the_dense_model(kind):
     assert_allclose(
         scores(kind(), sparse.csr_array(X), y), scores(kind(), X, y), atol=1e-5
     )
+
+
+@every_rule
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_a_column_whose_squares_underflow_still_counts(kind, store):
+    X, y = blobs(distance=0)
+    X[:, 0] = 1e-170 * (X[:, 0] + 10 * y)
+    assert kind().fit(store(X), y).score(X, y) == 1
 
 
 @every_rule
@@ -152,6 +164,15 @@ def test_running_moments(store):
     assert_allclose(moments.mean, mean)
     assert_allclose(moments.squares, weights @ (X - mean) ** 2, atol=1e-20)
     assert moments.scaling().factor[0] == 0
+
+
+@given(arrays(float, array_shapes(min_dims=2, max_dims=2), elements=st.integers(-2, 2)))
+def test_rows_are_ranked_in_dictionary_order(X):
+    expected = np.unique(X, axis=0, return_inverse=True)[1].ravel()
+    with_zeros = sparse.csr_array(X + 5)
+    with_zeros.data -= 5
+    for rows in (X, sparse.csr_array(X), with_zeros):
+        assert_array_equal(rank_rows(rows), expected)
 
 
 class Listener:

@@ -97,9 +97,27 @@ def test_narrow_gaps_and_outliers(x, separable):
     assert certified(np.c_[x], [0, 0, 1, 1, 1]) == separable
 
 
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("gap", [1e-8, 1e-12])
+@pytest.mark.parametrize("n_close", [60, 200])
+def test_oblique_gaps_below_the_tolerance_of_the_programme(n_close, gap, store):
+    rng = np.random.default_rng(0)
+    y, X = np.arange(200) % 2, rng.standard_normal((200, 4))
+    heights = np.where(np.arange(200) < n_close, gap, 0.5) * rng.uniform(1, 2, 200)
+    X[:, 3] = X[:, :3].sum(axis=1) + (2 * y - 1) * heights
+    assert certified(store(X), y)
+    y[:20] = 1 - y[:20]
+    assert not certified(store(X), y)
+
+
 @pytest.mark.parametrize(("n", "separable"), [(350, True), (700, False)])
 def test_many_columns(n, separable):
     assert certified(*blobs(n=n, d=220, distance=0)) == separable
+
+
+def test_columns_whose_squares_underflow():
+    assert certified(1e-170 * LINE, SIDES)
+    assert not certified(1e-170 * LINE, [0, 1, 0, 1, 1, 1])
 
 
 def test_one_wrong_label_among_many_rows():

@@ -194,11 +194,12 @@ class CorrectingRule(IterativeLinear):
                 rule._replace(period=rule.period and max(rule.period, n)),
                 vectors[index, own],
                 store_path=self.store_path,
+                averaged=self.standardize,
             )
             with progress.task("problem", limit, snapshot) as task:
 
                 def current() -> dict[str, Array]:
-                    vectors[index, own] = self._best_guess(learner)
+                    vectors[index, own] = learner.best_guess()
                     return snapshot()
 
                 watcher = (
@@ -246,10 +247,6 @@ class CorrectingRule(IterativeLinear):
             n_rows = course.seen["moments"]["total"] / course.unit
             rule = rule._replace(constant=max(1.0, course.mean_length() / n_rows))
         return self._rule(course, rule)
-
-    def _best_guess(self, learner: Learner) -> Array:
-        """Return the weights to use when training has not come to its end."""
-        return learner.average() if self.standardize else learner.weights()
 
     def _user_functions(self, vectors: Array, scaling: Scaling) -> Array:
         functions = self._functions_of(vectors)

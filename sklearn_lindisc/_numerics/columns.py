@@ -10,7 +10,7 @@ import numpy as np
 
 from .arrays import Array, Rows, dense, shift
 from .jit import compiled
-from .scaling import Scaling
+from .scaling import Scaling, factors
 from .threads import TILE, spread, tiles
 
 Flat = tuple[Array, Array, Array]
@@ -55,16 +55,9 @@ class ColumnMoments:
         return cls(total, mean, squares, deviations)
 
     def scaling(self) -> Scaling:
-        """Return the map to centred columns of about unit variance.
-
-        Unit variance itself would make the entries of a word in a share p of the rows
-        p^(-1/2), and rare words would drown the rest. Dividing also by the root of
-        (standard deviation / mean deviation) makes them p^(-1/4), about the inverse
-        document frequency, and leaves ordinary columns nearly as they are.
-        """
-        sigma = np.sqrt(self.squares / self.total)
-        sigma[sigma == 0] = np.inf
-        factor = np.sqrt(self.deviations / self.total / sigma) / sigma
+        """Return the map to centred columns of about unit variance."""
+        share = 1 / self.total
+        factor = factors(self.squares * share, self.deviations * share, damp_rare=True)
         return Scaling(self.mean, factor, np.zeros(factor.size))
 
 

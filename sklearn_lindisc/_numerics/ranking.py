@@ -2,12 +2,15 @@
 
 Unlike a hash of the bits, this order survives a change of units, an offset, an added
 constant column and a change of storage.
+
+A row is read as a word. The letters of a dense one are its entries. A sparse one has
+two for each nonzero entry: its sign times the number of columns left, then its value.
 """
 
 import numpy as np
 
 from .arrays import Array, Rows
-from .jit import compiled, helper
+from .jit import compiled
 
 
 def rank_rows(X: Rows) -> Array:
@@ -15,40 +18,23 @@ def rank_rows(X: Rows) -> Array:
     n, d = X.shape
     if isinstance(X, np.ndarray):
         values = np.ascontiguousarray(X, np.float64).reshape(-1).view()
-        starts, columns = np.arange(n + 1) * d, np.empty(0, np.int64)
-        leading = values[::d].copy()
+        starts, columns = np.empty(0, np.int64), np.empty(0, np.int32)
+        letters = values[::d].copy()
     else:
-        values = X.data.view()
-        starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.int64)
-        leading = np.zeros(n)
-        if values.size and values.all():
-            # The first entry's sign, column and size order the rows as the rest would.
-            rows = np.flatnonzero(np.diff(starts))
-            first, column = values[starts[rows]], columns[starts[rows]]
-            size = first / np.abs(first).max() / 2
-            leading[rows] = np.sign(first) * (d - column) + size
-    values.flags.writeable = False  # one compilation serves memory maps too
+        if not X.data.all():
+            X = X.copy()
+            X.eliminate_zeros()
+        values, starts = X.data.view(), X.indptr.astype(np.int64)
+        columns, letters = X.indices.astype(np.int32, copy=False).view(), np.zeros(n)
+        rows = np.flatnonzero(np.diff(starts))
+        letters[rows] = np.copysign(d - columns[starts[rows]], values[starts[rows]])
+    # One compilation then serves memory maps too.
+    values.flags.writeable = columns.flags.writeable = False
     # NumPy's vectorised sort settles nearly all rows of continuous data.
-    order = leading.argsort()
-    ranks = np.empty(n, np.int64)
-    _rank(values, starts, columns, leading[order], order, order.copy(), ranks)
+    order = letters.argsort()
+    ends, depths, ranks = np.zeros((3, n), np.int64)
+    _rank(values, starts, columns, d, letters[order], order, ends, depths, ranks)
     return ranks
-
-
-@helper()
-def _compare(values: Array, starts: Array, columns: Array, i: int, j: int) -> float:
-    """Return the first nonzero entry of row i minus row j, or zero."""
-    p, p_end, q, q_end = starts[i], starts[i + 1], starts[j], starts[j + 1]
-    while p < p_end or q < q_end:
-        in_i, in_j = p < p_end, q < q_end
-        if in_i and in_j and columns.size:
-            in_i, in_j = columns[p] <= columns[q], columns[q] <= columns[p]
-        difference = (values[p] if in_i else 0.0) - (values[q] if in_j else 0.0)
-        if difference != 0.0:
-            return difference
-        p += in_i
-        q += in_j
-    return 0.0
 
 
 @compiled()
@@ -56,34 +42,60 @@ def _rank(
     values: Array,
     starts: Array,
     columns: Array,
-    leading: Array,
+    d: int,
+    letters: Array,
     order: Array,
-    spare: Array,
+    ends: Array,
+    depths: Array,
     ranks: Array,
 ) -> None:
-    """Merge-sort each run of rows that tie on `leading`, and number them."""
-    rank, first = -1, 0
-    while first < order.size:
-        last = first + 1
-        while last < order.size and leading[last] == leading[first]:
-            last += 1
-        source, target, width = order, spare, 1
-        while width < last - first:
-            for low in range(first, last, 2 * width):
-                middle, high = min(low + width, last), min(low + 2 * width, last)
-                p, q = low, middle
-                for k in range(low, high):
-                    left = q == high or (
-                        p < middle
-                        and _compare(values, starts, columns, source[p], source[q]) <= 0
-                    )
-                    target[k] = source[p] if left else source[q]
-                    p += left
-                    q += not left
-            source, target, width = target, source, 2 * width
-        for k in range(first, last):
-            i = source[k]
-            if k == first or _compare(values, starts, columns, source[k - 1], i) != 0:
-                rank += 1
-            ranks[i] = rank
-        first = last
+    """Finish sorting rows that are sorted by their first letters: multikey quicksort.
+
+    The run of rows that begins at place p ends at `ends[p]`, and agrees on the first
+    `depths[p]` letters. `letters` holds the next letter of each.
+    """
+
+    def letter(i: int, depth: int) -> float:
+        if not starts.size:
+            return values[i * d + depth] if depth < d else 0.0
+        p = starts[i] + depth // 2
+        if p >= starts[i + 1]:
+            return 0.0
+        return values[p] if depth % 2 else np.copysign(d - columns[p], values[p])
+
+    def gather(low: int, high: int, bound: float, or_equal: bool) -> int:
+        # Swapping whatever the outcome spares a branch that could not be predicted.
+        for p in range(low, high):
+            value, i = letters[p], order[p]
+            letters[p], order[p] = letters[low], order[low]
+            letters[low], order[low] = value, i
+            low += (value < bound) | (or_equal & (value == bound))
+        return low
+
+    low, rank, seed = 0, 0, 1
+    while low < order.size:
+        high, depth, tied = ends[low], depths[low], True
+        if not high:
+            high = low + 1
+            while high < order.size and letters[high] == letters[low]:
+                high += 1
+        for p in range(low + 1, high):
+            tied &= letters[p] == letters[low]
+        while tied and high - low > 1 and (letters[low] if starts.size else depth < d):
+            depth += 1
+            for p in range(low, high):
+                letters[p] = letter(order[p], depth)
+                tied &= letters[p] == letters[low]
+        if tied:
+            for p in range(low, high):
+                ranks[order[p]] = rank
+            low, rank = high, rank + 1
+            continue
+        # A random pivot keeps any arrangement of the rows from taking quadratic time.
+        seed = (seed * 1103515245 + 12345) & (2**31 - 1)
+        pivot = letters[low + (seed * (high - low) >> 31)]
+        equal = gather(low, high, pivot, False)
+        above = gather(equal, high, pivot, True)
+        for first, last in ((low, equal), (equal, above), (above, high)):
+            if first < last:
+                ends[first], depths[first] = last, depth

@@ -8,6 +8,9 @@ import numpy as np
 from .arrays import Array, Rows, centre, shift
 from .threads import TILE, tiles
 
+# The weight of a column that varies by less would overflow, so it counts as constant.
+_TINY = 1e-290
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -47,20 +50,28 @@ def rescale(
 ) -> tuple[Rows, Scaling]:
     """Return a copy of the rows with columns of unit weighted variance, and the map.
 
-    Unit variance makes the few entries of a rare word huge, p^(-1/2) for a word in a
-    share p of the rows. `damp_rare` makes that p^(-1/4), about its inverse document
-    frequency, and leaves ordinary columns much as they are. Neither way depends on
-    units, offsets or storage.
+    For `damp_rare`, see `factors`. Neither way depends on units, offsets or storage.
     """
     centred = centre(X, weights)
-    variance, varies = centred.variance, centred.variance > 0
-    scale = np.sqrt(variance)
-    if damp_rare:
+    deviation = np.zeros(X.shape[1])
+    if damp_rare or centred.variance.min(initial=1.0) < _TINY:
         deviation = _mean_deviation(centred.X, centred.mean, weights / weights.sum())
-        scale[varies] *= np.sqrt(scale[varies] / deviation[varies])
-    factor = np.divide(1.0, scale, out=np.zeros(scale.size), where=varies)
+    factor = factors(centred.variance, deviation, damp_rare)
     scaling = Scaling(centred.origin, factor, centred.mean * factor)
     return _stretch(centred.X, factor), scaling
+
+
+def factors(variance: Array, deviation: Array, damp_rare: bool) -> Array:
+    """Return what to multiply columns by, given their variance and mean deviation.
+
+    Unit variance makes the few entries of a rare word huge, p^(-1/2) for a word in a
+    share p of the rows. `damp_rare` makes that p^(-1/4), about its inverse document
+    frequency, and leaves ordinary columns much as they are.
+    """
+    # The mean deviation is never the larger, unless the squares have underflowed.
+    scale = np.maximum(np.sqrt(variance), deviation)
+    scale[scale < _TINY] = np.inf
+    return (np.sqrt(deviation / scale) if damp_rare else 1.0) / scale
 
 
 def _mean_deviation(X: Rows, mean: Array, share: Array) -> Array:

@@ -22,7 +22,7 @@ MAX_PATH_BYTES = 2**30
 _ONE = np.uint64(1)  # a plain 1 would make an unsigned index signed
 # Passes of rest for a lead of what one correction gains. Late in training, the leads
 # drift by a small part of that in a pass.
-_REST, _LONGEST_REST = 2.0, 100.0
+_REST, _BATCH_REST, _LONGEST_REST = 6.0, 1.0, 100.0
 
 
 class Rule(NamedTuple):
@@ -36,6 +36,7 @@ class Rule(NamedTuple):
     relenting: bool = False  # the margin drops to zero after a pass with no error
     rest: float = 0.0  # a row sits out this many passes for each unit of its lead
     constant: float = 1.0  # the square of the entry that is appended to each row
+    momentum: float = 0.0  # the share of a batch step that is repeated in the next
     tie: float = 0.0  # scores this close count as equal, so rounding decides nothing
 
 
@@ -69,11 +70,12 @@ class Learner:
         average: Array | None = None,
         clock: int = 0,
         store_path: bool = False,
+        averaged: bool = True,
     ) -> None:
         self.problem, self.rule, self.clock = problem, rule, clock
         self.n_passes = self.n_updates = 0
         self.clean = False  # whether the last pass corrected nothing
-        self._start = clock
+        self._start, self._averaged = clock, averaged
         self._weights = self._to_loop(weights)
         self._pending = self._weights.copy() if rule.batch else self._weights
         self._lag = np.zeros(self._weights.shape)
@@ -95,18 +97,28 @@ class Learner:
         """Return the weights averaged over all visits."""
         return self._from_loop(self._weights - self._lag / max(self.clock, 1.0) ** 2)
 
+    def best_guess(self) -> Array:
+        """Return the weights to use when training has not come to its end."""
+        return self.average() if self._averaged else self.weights()
+
     def curve(self) -> Array:
         """Return the criterion of each pass, summed over its rows as they came."""
         return self._tally[: self.n_passes, 0]
 
-    def rows_per_pass(self) -> float:
-        """Return how many rows a pass has looked at on average."""
-        return self.problem.order.size - float(self._tally[: self.n_passes, 3].mean())
+    def visits_by(self, n_passes: int) -> float:
+        """Estimate how many rows will have been looked at after so many passes."""
+        n, done = self.problem.order.size, self.n_passes
+        corrected, skipped = self._tally[:done, 2:].T
+        awake = n
+        if self.rule.rest or self.rule.relenting:
+            # Those that do not rest are a few times those that are corrected.
+            awake = min(n, 4 * corrected[done // 2 :].mean())
+        return float(done * n - skipped.sum() + (n_passes - done) * awake)
 
     def hurry(self) -> None:
         """Drop the margin, and let rows that lead by far sit out some passes."""
         gain = self.rule.rate * (self.problem.rows.lengths.mean() + self.rule.constant)
-        rest = 0.0 if self.rule.batch else _REST / float(gain)  # a gradient needs all
+        rest = (_BATCH_REST if self.rule.batch else _REST) / float(gain)
         self.rule = self.rule._replace(margin=0.0, relenting=False, rest=rest)
 
     def path(self) -> Array | None:
@@ -205,7 +217,9 @@ def _visit(
     end: int,
 ) -> tuple[int, int, int, float]:
     """Make the visits from `done` to `end`, or to the end of a clean pass."""
-    rate, margin, period, squared, batch, relenting, rest, constant, tie = rule
+    rate, margin, period, squared, batch, relenting, rest, constant, momentum, tie = (
+        rule
+    )
     n, n_vectors, d = order.size, W.shape[0], W.shape[1] - 2
 
     # These are closures because numba inlines them. A call that passes arrays would
@@ -291,7 +305,7 @@ def _visit(
             corrections += 1
             for side in range(min(n_vectors, 2)):
                 v, move = (rival, -step) if side else (own, sign * step)
-                add(i, v, move, move * float(time) ** 2)
+                add(i, v, move, 0.0 if batch else move * float(time) ** 2)
             if not batch:
                 record(n_updates)
                 n_updates += 1
@@ -309,7 +323,10 @@ def _visit(
         if batch:
             for v in range(n_vectors):
                 for j in range(d + 2):
+                    move = pending[v, j] - W[v, j]
+                    lag[v, j] += move * float(start + k * n) ** 2
                     W[v, j] = pending[v, j]
+                    pending[v, j] += momentum * move
             record(n_updates)
             n_updates += 1
     return done, n_logged, n_updates, margin

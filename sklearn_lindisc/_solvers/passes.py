@@ -20,15 +20,19 @@ _ENOUGH_VISITS, _ENOUGH_PASSES = 8000, 32
 
 
 def until_decided(
-    learner: Learner, max_iter: int, tol: float | None, watcher: Watcher
-) -> str:
-    """Train a perceptron; return "separated", "overlap", "max_iter" or "callback"."""
+    learner: Learner, max_iter: int, tol: float | None, watcher: Watcher, rescue: bool
+) -> tuple[str, Array]:
+    """Train a perceptron; return the reason for stopping, and the weights to keep.
+
+    With `rescue`, a rule that runs out of passes may use a separating plane that the
+    search for a proof of overlap has met.
+    """
     prover = Prover(learner)
     for stopped in _stages(learner, max_iter, watcher):
         if learner.clean:
-            return "separated"
+            return "separated", learner.weights()
         if stopped:
-            return "callback"
+            return "callback", learner.best_guess()
         done, curve = learner.n_passes, learner.curve()
         last, late = done == max_iter, done >= _ENOUGH_PASSES
         if tol is not None and (last or late or _stalled(curve, tol)):
@@ -37,19 +41,17 @@ def until_decided(
             flat = done >= _ENOUGH_PASSES // 2 and _stalled(curve, tol / 4)
             extra_steps = 2000 if flat else 400 if last else 16
             if prover.attempt(max_iter if flat else done, extra_steps):
-                return "overlap"
+                return "overlap", learner.average()
         if late and learner.rule.relenting:
             # By now the margin has shaped the weights, and would only delay the end.
             learner.hurry()
-    return "max_iter"
+    if rescue and (weights := prover.separating(learner.average())) is not None:
+        return "separable", weights
+    return "max_iter", learner.best_guess()
 
 
 def until_settled(
-    learner: Learner,
-    max_iter: int,
-    tol: float | None,
-    watcher: Watcher,
-    result: Callable[[], Array],
+    learner: Learner, max_iter: int, tol: float | None, watcher: Watcher
 ) -> str:
     """Train Widrow-Hoff; return "converged", "max_iter" or "callback"."""
     before = np.inf
@@ -57,7 +59,7 @@ def until_settled(
         if stopped:
             return "callback"
         if tol is not None:
-            error = _mean_squared_error(learner.problem, result())
+            error = _mean_squared_error(learner.problem, learner.best_guess())
             if min(error, abs(before - error)) <= tol:
                 return "converged"
             before = error

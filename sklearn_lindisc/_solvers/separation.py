@@ -8,9 +8,13 @@ Few rows matter, so the programme is solved on a working set to which violated r
 added. Least squares chooses the first of them; with many columns, the Ho-Kashyap
 procedure goes on from there and nearly always finds a certificate itself.
 
+A gap below the programme's tolerance is magnified: the rows that bound it set new
+units, and the plane that fits them best becomes one more column.
+
 No answer is taken on trust: each is checked on the rows as they were given.
 """
 
+import functools
 from collections import deque
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -21,14 +25,17 @@ from scipy.optimize import linprog
 
 from .._numerics.arrays import Array, Rows, dense
 from .._numerics.scaling import Scaling, rescale
-from .._numerics.threads import checkpoint
+from .._numerics.waiting import interruptibly
 from .ho_kashyap import ho_kashyap
 from .hulls import common_point
+from .regression import Regression
 
-# With more columns, a simplex solve takes seconds, during which Ctrl-C has to wait.
+# With more columns, a simplex solve takes seconds.
 _MANY_COLUMNS = 200
-# Each magnifies by up to 1e10, so a few exhaust float64.
-_MAX_ZOOMS = 4
+# Each magnifies by up to 1e7, so a few exhaust float64.
+_MAX_ZOOMS = 6
+# Mixtures that differ by this share of their rows' spread leave no room for a plane.
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -53,45 +60,51 @@ def separate(X: Rows, signs: Array) -> Separation:
         mixture = common_point(X, signs, guess.pulls)
     if mixture is not None:
         return Separation(False, mixture=mixture)
-    plane = np.append(guess.coef, guess.intercept)
-    working, n_zooms = np.empty(0, np.intp), 0
-    while n_zooms <= _MAX_ZOOMS:
-        checkpoint()
-        coef, intercept = scaling.to_user(plane[:-1], plane[-1])
-        margins = signs * (X @ coef + intercept)
-        if margins.min() > 0:
-            return Separation(True, coef, float(intercept))
+    coef, intercept = scaling.to_user(guess.coef, guess.intercept)
+    extra, offsets = np.empty((0, d)), np.empty(0)  # planes that serve as columns
+    working = np.empty(0, np.intp)
+    margins = signs * (X @ coef + intercept)
+    while margins.min() <= 0 and len(extra) <= _MAX_ZOOMS:
         # Rows that are nearly violated would be the next round's violators.
         batch = max(2 * min(d, 250) + 20, working.size // 2)
-        margins[working] = np.inf
-        worst = margins.argsort()[: min(batch, n - working.size)]
-        working = np.concatenate([working, worst])
-        solution = _solve(scaling.apply(X[working]), signs[working])
+        worst = margins.argsort()
+        working = np.append(working, worst[~np.isin(worst, working)][:batch])
+        rows = X[working]
+        solution = _solve(scaling.apply(rows), rows @ extra.T + offsets, signs[working])
         if solution is None:
             break
         plane, multipliers = solution
-        coef, intercept = scaling.to_user(plane[:-1], plane[-1])
-        mixture = common_point(X, signs, np.bincount(working, multipliers, n))
-        if mixture is not None:
-            return Separation(False, mixture=mixture)
-        if (signs[working] * (X[working] @ coef + intercept)).min() <= 0:
-            # The gap, if there is one, is below the solver's tolerance.
-            zoomed = _zoom(scaling, X[working[multipliers > 0]])
-            plane = np.append(*zoomed.from_user(coef, intercept))
-            scaling, n_zooms = zoomed, n_zooms + 1
-    return Separation(None)
+        coef, intercept = scaling.to_user(plane[:d], plane[-1])
+        coef, intercept = coef + plane[d:-1] @ extra, intercept + plane[d:-1] @ offsets
+        margins = signs * (X @ coef + intercept)
+        if margins[working].min() > 0:
+            continue
+        pulls = np.bincount(working, multipliers, n)
+        if (touching := common_point(X, signs, pulls)) is not None:
+            mixture = touching
+            if common_point(X, signs, pulls, _ROUNDING) is not None:
+                break
+        support = np.flatnonzero(pulls)
+        scaling = _zoom(scaling, X[support])
+        ones = np.ones(support.size)
+        normal, offset = Regression(X[support], ones, careful=True).fit(signs[support])
+        extra, offsets = np.vstack([extra, normal]), np.append(offsets, offset)
+    if margins.min() > 0:
+        return Separation(True, coef, float(intercept))
+    return Separation(None if mixture is None else False, mixture=mixture)
 
 
-def _solve(X: Rows, signs: Array) -> tuple[Array, Array] | None:
+def _solve(X: Rows, extra: Array, signs: Array) -> tuple[Array, Array] | None:
     """Return the best plane and the rows' multipliers, or None if HiGHS fails."""
     ones = np.ones((signs.size, 1))
-    Z = sparse.hstack([sparse.csr_array(X), ones], format="csr")
+    Z = sparse.hstack([sparse.csr_array(X), extra, ones], format="csr")
     # The length of a row does not change the verdict, but an outlier's would drown
     # the others in the solver's tolerance.
     lengths = abs(Z).max(axis=1).toarray().ravel()
     used = np.unique(Z.indices)
     constraints = sparse.diags_array(-signs / lengths) @ Z[:, used]
-    result = linprog(
+    programme = functools.partial(
+        linprog,
         np.append(np.zeros(used.size), -1.0),
         A_ub=sparse.hstack([constraints, ones]),
         b_ub=np.zeros(signs.size),
@@ -99,6 +112,7 @@ def _solve(X: Rows, signs: Array) -> tuple[Array, Array] | None:
         method="highs-ds",
         options={"presolve": False},
     )
+    result = interruptibly(programme)
     if not result.success:
         return None
     plane = np.bincount(used, result.x[:-1], Z.shape[1])
