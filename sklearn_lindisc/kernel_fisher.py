@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ._core.kernel_choice import check_kernel_params
 from ._core.kernel_machine import KernelData, KernelMachine, kernel_data
@@ -13,6 +12,7 @@ from ._core.linear import linear_values
 from ._core.params import check_number, seed_of
 from ._core.probability import ProbabilityMixin
 from ._core.progress import Progress
+from ._core.projecting import ProjectingMixin
 from ._core.training import TrainingSet
 from ._numerics.arrays import Array, Rows
 from ._numerics.expansion import Expansion
@@ -23,9 +23,7 @@ from ._solvers import kernel_fisher as solver
 _MAX_BASIS = 10_000
 
 
-class KernelFisherDiscriminant(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMachine, ProbabilityMixin
-):
+class KernelFisherDiscriminant(ProjectingMixin, KernelMachine, ProbabilityMixin):
     """Fisher's discriminant in the feature space of a kernel.
 
     Its axes maximise the between-class scatter over ``S_w + alpha * I``. Along them the

@@ -10,12 +10,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ._core import schemes
 from ._core.base import SchemeMixin
-from ._core.jobs import run_jobs
+from ._core.jobs import on_cluster, run_jobs
 from ._core.kernel_choice import check_kernel_params
 from ._core.kernel_machine import KernelMachine
 from ._core.linear import GeometryMixin, linear_values
 from ._core.params import check_flag, check_number, check_option
 from ._core.progress import Progress
+from ._core.svm_bands import solve_small_pairs
 from ._core.svm_problem import Problem, multipliers_of, solve_split
 from ._core.training import TrainingSet
 from ._numerics.arrays import Array, Rows
@@ -180,10 +181,20 @@ default="rbf"
             max_iter=self.max_iter,
         )
         starts = self._starts(data, problem, splits)
-        tasks = [(problem, *task) for task in zip(splits, starts, strict=True)]
-        solutions = run_jobs(
+        found = {}
+        # Batches take no start or limit, and do not report on each problem.
+        plain = self.solver == "auto" and self.max_iter == -1 and starts[0] is None
+        if plain and not progress and not on_cluster():
+            found = solve_small_pairs(problem, splits, self.C, memory)
+        left = {
+            s: start for s, start in zip(splits, starts, strict=True) if s not in found
+        }
+        tasks = [(problem, *task) for task in left.items()]
+        solved = run_jobs(
             solve, tasks, progress, threaded=problem.suits_threads(splits)
         )
+        found.update(zip(left, solved, strict=True))
+        solutions = [found[split] for split in splits]
         if not progress.stopped:
             self._warn_if_inexact(solutions)
         self._adopt(data, problem, solutions)

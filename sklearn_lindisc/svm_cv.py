@@ -25,10 +25,9 @@ from ._core.labels import check_targets
 from ._core.params import check_number
 from ._core.progress import Progress
 from ._core.svm_problem import Problem, raise_on_failure
-from ._core.svm_search import Fold, folds_by_content, results_table, shared_distances
+from ._core.svm_search import Distances, Fold, folds_by_content, results_table
 from ._core.training import TrainingSet
 from ._numerics.arrays import Array, Rows, centre
-from ._numerics.kernels import DistanceKernel
 from ._numerics.threads import cores
 from ._solvers.svm_dual import DualSolution
 from .svm import SupportVectorMachine
@@ -47,8 +46,7 @@ class _Search:
     sample_weight: Array | None
     Cs: list[float]
     scorer: Callable[..., float] | None
-    distances: Array | None
-    distance_gamma: float  # at which they were tabulated
+    distances: Distances | None
     memory: float
 
     def __sizeof__(self) -> int:
@@ -104,15 +102,14 @@ class _Search:
         targets = check_targets(self.y[train], train.size, weights, svm.class_weight)
         data = TrainingSet(X=self._rows(train, train), **vars(targets))
         problem = Problem.of(data, svm.kernel, gamma, svm.degree, svm.coef0)
-        places = np.empty((problem.points.shape[0], 1), np.intp)
-        places[problem.merged.target, 0] = train[problem.merged.source]
+        sources = np.empty(problem.ends[-1], np.intp)
+        sources[problem.merged.target] = train[problem.merged.source]
         solutions: dict[float, list[DualSolution]] = {C: [] for C in sorted(self.Cs)}
         for split in schemes.splits(svm.multi_class, data.classes.size):
             stand_in = None
             if self.distances is not None:
-                stand_in = (
-                    DistanceKernel(self.distances, problem.gamma / self.distance_gamma),
-                    places[problem.rows(split)],
+                stand_in = self.distances.kernel(
+                    problem.gamma, sources[problem.rows(split)]
                 )
             dual = problem.dual(
                 split,
@@ -295,10 +292,10 @@ class SupportVectorMachineCV(SchemeMixin):
         weights = data.sample_weights
         folds = self._folds(data, groups)
         Cs = _grid(self.Cs, 0.01, 1000.0)
-        gammas, scale, distances = self._gammas_and_distances(data.X, weights)
+        gammas, scale, distances = self._gammas_and_distances(data)
         with cores() as n_threads:
             memory = self.cache_size * 2**20 - (
-                0 if distances is None else distances.nbytes
+                0 if distances is None else distances.table.nbytes
             )
         search = _Search(
             self._template(),
@@ -308,7 +305,6 @@ class SupportVectorMachineCV(SchemeMixin):
             Cs,
             None if self.scoring is None else check_scoring(self, self.scoring),
             distances,
-            scale,
             memory / n_threads,
         )
         tasks = [(search, gamma, fold) for gamma in gammas for fold in folds]
@@ -339,20 +335,17 @@ class SupportVectorMachineCV(SchemeMixin):
         return folds
 
     def _gammas_and_distances(
-        self, X: Rows, weights: Array
-    ) -> tuple[list[Any], float, Array | None]:
+        self, data: TrainingSet
+    ) -> tuple[list[Any], float, Distances | None]:
         if self.kernel not in ("rbf", "poly", "sigmoid"):
             return ["scale"], 1.0, None
-        centred = centre(X, weights)
+        centred = centre(data.X, data.sample_weights)
         scale = resolve_gamma("scale", centred.variance)
         gammas = _grid(self.gammas, scale / 16, scale * 16)
         if self.kernel != "rbf":
             return gammas, scale, None
-        return (
-            gammas,
-            scale,
-            shared_distances(centred.X, scale, self.cache_size * 2**20 / 2),
-        )
+        memory = self.cache_size * 2**20 / 2
+        return gammas, scale, Distances.of(centred.X, data.codes, scale, memory)
 
     def _choose(
         self,

@@ -117,6 +117,10 @@ def test_priors_are_keyed_by_the_users_labels():
     assert_allclose(model.estimators_[2].class_prior_, [0.2, 0.8])
     model = OneVsRest(GaussianNB(priors=[0.1, 0.2, 0.3, 0.4])).fit(X, y)
     assert_allclose(model.estimators_[2].class_prior_, [0.7, 0.3])
+    model = OneVsOne(FisherDiscriminant(priors={3: 0.4, 2: 0.3, 1: 0.2, 0: 0.1})).fit(
+        X, y
+    )
+    assert_allclose(model.estimators_[2].priors_, [0.2, 0.8])
 
 
 def test_a_class_weight_out_of_reach_is_refused():

@@ -123,13 +123,14 @@ def test_scores_agree_with_libsvm(kernel):
 @pytest.mark.parametrize(
     "params", [{}, {"kernel": "linear"}, {"C": 1e-6}, {"cache_size": 1e-3}]
 )
-def test_the_multipliers_come_from_cvxopt(monkeypatch, params):
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_multipliers_come_from_cvxopt(monkeypatch, params, n_classes):
     def broken(*args, **kwargs):
         raise RuntimeError("cvxopt was asked")
 
     monkeypatch.setattr(cvxopt.solvers, "coneqp", broken)
     with pytest.raises(RuntimeError, match="cvxopt was asked"):
-        SVM(**params).fit(*blobs())
+        SVM(**params).fit(*blobs(n_classes=n_classes))
 
 
 def test_smo_stops_at_its_tolerance():
@@ -316,3 +317,21 @@ def test_many_rows_predict_as_single_ones():
     model = pickle.loads(pickle.dumps(SVM().fit(X, y)))
     singly = [model.decision_function(X[[k]])[0] for k in range(0, 1500, 100)]
     assert_allclose(model.decision_function(X)[::100], singly, atol=1e-10)
+
+
+@given(seed=seeds, kernel=kernels, exponent=st.integers(-6, 3))
+def test_batched_pairs_equal_the_whole_dual(seed, kernel, exponent):
+    X, y = blobs(seed, n=48 + seed % 3, n_classes=4)
+    models = [SVM(10.0**exponent, kernel, solver=s).fit(X, y) for s in ("auto", "qp")]
+    assert_allclose(models[0].intercept_, models[1].intercept_, atol=1e-7)
+    assert_allclose(models[0].dual_objective_, models[1].dual_objective_, rtol=1e-9)
+    assert_allclose(models[0].margin_, models[1].margin_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_many_classes_of_mixed_sizes(kernel):
+    X, y = blobs(n=2400, n_classes=24)
+    y[y > 19] = 9
+    # A small budget has no room for the table that batches share.
+    expected = scores(SVM(kernel=kernel, cache_size=8), X, y)
+    assert_allclose(scores(SVM(kernel=kernel), X, y), expected, atol=1e-8)

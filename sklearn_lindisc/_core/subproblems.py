@@ -96,6 +96,8 @@ class Subproblems:
         n_classes = self.targets.classes.size
         signs = split.signs(np.arange(n_classes))
         for name, value in self.priors.items():
+            if isinstance(value, Mapping):
+                value = [value.get(label, 0) for label in self.targets.classes.tolist()]
             if np.shape(value) != (n_classes,):
                 raise ValueError(
                     f"{name} must have one entry for each of {n_classes} classes."

@@ -1,12 +1,14 @@
 """The pieces of a search over C and gamma: folds, shared distances, the results."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
 from .._numerics.arrays import Array, Rows
-from .._numerics.kernels import DistanceKernel
+from .._numerics.kernels import DistanceKernel, Kernel
+from .._numerics.ranking import rank_rows
 from .training import TrainingSet, merge_rows
 
 Fold = tuple[Array, Array]
@@ -31,13 +33,30 @@ def folds_by_content(data: TrainingSet, n_folds: int = 5) -> list[Fold]:
     ]
 
 
-def shared_distances(centred: Rows, gamma: float, memory: float) -> Array | None:
-    """Return the table of a `DistanceKernel`, if that saves time and fits."""
-    n, d = centred.shape
-    # Short dense rows are multiplied faster than a table is read.
-    if 4 * n * n > memory or (isinstance(centred, np.ndarray) and d < 48):
-        return None
-    return DistanceKernel.tabulate(centred, gamma)
+@dataclass(frozen=True)
+class Distances:
+    """The distances among all rows, from which every fold and gamma gets its kernel."""
+
+    table: Array
+    gamma: float  # at which it was made
+    places: Array  # of the caller's rows in it
+
+    @classmethod
+    def of(
+        cls, X: Rows, codes: Array, gamma: float, memory: float
+    ) -> "Distances | None":
+        """Return the table for centred rows, if it saves time and fits."""
+        n, d = X.shape
+        # Short dense rows are multiplied faster than a table is read.
+        if 4 * n * n > memory or (isinstance(X, np.ndarray) and d < 48):
+            return None
+        # In the order that the solver gives its rows, the table is read front to back.
+        order = np.lexsort((rank_rows(X), codes))
+        return cls(DistanceKernel.tabulate(X[order], gamma), gamma, order.argsort())
+
+    def kernel(self, gamma: float, rows: Array) -> tuple[Kernel, Array]:
+        """Return the RBF kernel, and the points of some of the caller's rows."""
+        return DistanceKernel(self.table, gamma / self.gamma), self.places[rows, None]
 
 
 def results_table(

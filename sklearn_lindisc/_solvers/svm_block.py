@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._numerics.arrays import Array
-from .._numerics.curvature import Curvature, Solve
-from .._numerics.qp import solve_qp
+from .._numerics.curvature import Curvature
+from .._numerics.qp import Box, QPSolution, solve_qp
 from .svm_loops import correct_guess
 
 # Guesses of which bounds hold. Each costs one factorisation, where the programme
@@ -19,7 +19,7 @@ _GUESSES = 8
 # Where the solution is not unique, steps along the flat directions would be rounding
 # error divided by zero. Damping stops a residual this far below the tolerance from
 # carrying a multiplier across its box.
-_DAMPING = 0.1
+DAMPING = 0.1
 
 
 class Block(NamedTuple):
@@ -52,14 +52,18 @@ def solve_block(block: Block, tol: float, screened: bool) -> BlockSolution:
         solution = _solve_on_faces(block, block.v, tol)
         if solution is not None:
             return solution
-    inside, guess = _solve_with_bounds(block, tol)
+    qp = _solve_with_bounds(block, tol)
+    inside = _moved_to(block, np.clip(block.v + qp.x, block.low, block.high), qp.n_iter)
     # Interior points approach the bounds without reaching them.
+    guess = _snapped(block, qp, inside.v, np.abs(inside.v).max())
     exact = _solve_on_faces(block._replace(r=inside.r, v=inside.v), guess, tol)
     if exact is not None:
         return exact._replace(
             change=inside.change + exact.change, n_iter=inside.n_iter + exact.n_iter
         )
-    # Failing that, the roomiest multiplier takes up what the others shed.
+    # The solution is all but degenerate. Make only the moves that do more good than
+    # harm, and let the roomiest multiplier take up what the others shed.
+    guess = _snapped(block, qp, inside.v, block.least_mass)
     shed, room = (
         (inside.v - guess).sum(),
         np.minimum(guess - block.low, block.high - guess),
@@ -78,31 +82,27 @@ def _moved_to(block: Block, v: Array, n_iter: int) -> BlockSolution:
     return BlockSolution(v, change, block.r - block.K.times(change), n_iter)
 
 
-def _solve_with_bounds(block: Block, tol: float) -> tuple[BlockSolution, Array]:
-    """Return the interior-point solution, and a copy moved onto its active bounds."""
+def _snapped(block: Block, qp: QPSolution, v: Array, size: float) -> Array:
+    """Move v onto each bound whose pressure outweighs its slack over `size`."""
+    holds = qp.pressures * np.minimum(block.high - block.low, size) > qp.slacks
+    return np.where(holds[0], block.low, np.where(holds[1], block.high, v))
+
+
+def _solve_with_bounds(block: Block, tol: float) -> QPSolution:
     K, v, low, high = block.K, block.v, block.low, block.high
     rows = np.arange(v.size)
-    unit = float((high - low).mean())
-    box = (low - v) / unit, (high - v) / unit
-    # A constant added to r changes only the multiplier of the sum.
-    r = block.r - np.median(block.r)
-    scale = block.score_size
-    ratio = unit / scale
-
-    def factor(diagonal: Array) -> Solve:
-        solve = K.solver(rows, diagonal / ratio + _DAMPING * tol / unit)
-        return lambda b: solve(b) / ratio
-
+    damping = DAMPING * tol / (high - low).mean()
     # So small a gap leaves each row with a negligible slack or a negligible multiplier.
-    gap = 1e-19 * max(np.abs(v).sum(), block.least_mass) / unit
-    qp = solve_qp(lambda x: ratio * K.times(x), factor, -r / scale, 0.0, box, gap)
-    solved = np.clip(v + unit * qp.x, low, high)
-    # A bound holds where its multiplier outweighs its slack, each on its own scale.
-    span = np.minimum(high - low, np.abs(solved).max())
-    pressure = qp.bound_multipliers * span
-    guess = np.where(pressure[0] > unit * qp.slacks[0], low, solved)
-    guess = np.where(pressure[1] > unit * qp.slacks[1], high, guess)
-    return _moved_to(block, solved, qp.n_iter), guess
+    gap = 1e-19 * max(np.abs(v).sum(), block.least_mass) * block.score_size
+    return solve_qp(
+        K.times,
+        lambda diagonal: K.solver(rows, diagonal + damping),
+        # A constant added to r changes only the multiplier of the sum.
+        np.median(block.r) - block.r,
+        np.zeros(1),
+        np.array([v.size]),
+        Box(low - v, high - v, block.score_size, gap),
+    )
 
 
 def _solve_on_faces(block: Block, guess: Array, tol: float) -> BlockSolution | None:
@@ -115,7 +115,7 @@ def _solve_on_faces(block: Block, guess: Array, tol: float) -> BlockSolution | N
     change = v - block.v
     r = block.r if guess is block.v else block.r - K.times(change)
     is_free = (low < v) & (v < high)
-    damping = _DAMPING * tol / np.minimum(high - low, np.abs(v).max() or np.inf)
+    damping = DAMPING * tol / np.minimum(high - low, np.abs(v).max() or np.inf)
     for n_iter in range(1, _GUESSES + 1):
         free = is_free.nonzero()[0]
         if free.size:
@@ -157,6 +157,12 @@ def _solve_face(
 
     # Without the offset, the solve would be a small difference of large numbers.
     offset = r[free[0]]
-    qp = solve_qp(times, lambda _: K.solver(free, damping), offset - r[free], total)
+    qp = solve_qp(
+        times,
+        lambda _: K.solver(free, damping),
+        offset - r[free],
+        np.array([total]),
+        np.array([free.size]),
+    )
     step[free] = qp.x
-    return step, offset + qp.multiplier
+    return step, offset + qp.multipliers[0]

@@ -25,6 +25,7 @@ _HOPELESS = 1e-2
 # Below this many rows, calls cost more than arithmetic. Such problems are screened
 # further, so that cvxopt is called once, and by pair steps even for a linear kernel.
 _SMALL = 2500
+SMALL_TOL = 1e-5
 # Rounds raise the objective, and a few suffice; this only guarantees an end.
 _MAX_ROUNDS = 200
 
@@ -114,14 +115,23 @@ class Dual:
             elif noise > _HOPELESS:
                 status = Status.IMPRECISE
             if status not in (Status.OPTIMAL, Status.STALLED) or not cramped:
-                return self._solution(status, noise)
+                weights = (
+                    None
+                    if point.coef is None
+                    else (point.coef.copy(), point.points.T @ point.v)
+                )
+                return summarise(
+                    point.state, point.signs, status, self.n_iter, noise, weights
+                )
             ceiling *= 100
 
     def _rounds(self) -> Status:
         point = self.point
         approximate = self.method in ("smo", "path")
         exact = max(EXACT * self.score_size, 8 * EPS)
-        rough = self.tol if approximate else 1e-5 if point.v.size < _SMALL else 3e-4
+        rough = (
+            self.tol if approximate else SMALL_TOL if point.v.size < _SMALL else 3e-4
+        )
         rough *= self.score_size
         screening = self.method != "qp"
         best, least, n_idle = -np.inf, np.inf, 0
@@ -161,9 +171,11 @@ class Dual:
             if noise > _HOPELESS or (solved and violation <= goal):
                 return Status.OPTIMAL
             objective = point.v @ (point.signs + point.r) / 2
-            idle = objective <= best * (1 + 1e-13) and violation > least / 2
+            idle = objective <= best * (1 + 1e-9) and violation > least / 2
             best, least = max(best, objective), min(least, violation)
-            if (n_idle := (n_idle + 1) * idle) == 4:
+            # Where thousands of rows all but lie on the margin, the last digits of
+            # the violation are out of reach.
+            if (n_idle := (n_idle + 1) * idle) == 3:
                 break
             if (self.newton or violation < 10 * rough) and not approximate:
                 rough *= 1e-4 if n_free >= self.limit or self.newton else 0.1
@@ -181,12 +193,7 @@ class Dual:
 
     def _screen_by_pairs(self, tol: float) -> bool:
         point, scale = self.point, self.point.scale
-        # float32 keeps seven digits, of which screening needs three or four.
-        precise = (
-            max(100 * scale.level, scale.peak) * self.largest_bound > 1e6
-            or scale.level > 1e3 * scale.spread
-            or not 1e-4 < scale.spread < 1e6
-        )
+        precise = not scale.suits_float32(self.largest_bound)
         lasting = self.method == "path"
         pairs = self.pairs
         if pairs is None or pairs.precise != precise:
@@ -271,18 +278,46 @@ class Dual:
             EPS * self.point.scale.level * float(self.point.v.dot(self.point.v)) ** 0.5
         )
 
-    def _solution(self, status: Status, noise: float) -> DualSolution:
-        point = self.point
-        top, bottom, _ = survey(point.state)
-        intercept = (top + bottom) / 2
-        mass, norm, stretch, loss = primal_terms(point.state, point.signs, intercept)
-        dual_norm, coef = norm, None
-        if point.coef is not None:
-            coef, summed = point.coef.copy(), point.points.T @ point.v
-            norm, dual_norm = float(coef @ coef), float(summed @ summed)
-        objective, primal = mass - dual_norm / 2, stretch**2 * norm / 2 + loss
-        gap = abs(1 - objective / primal) if primal else np.nan
-        n_iter = max(self.n_iter, 1)
-        return DualSolution(
-            point.v.copy(), intercept, coef, norm, objective, gap, noise, status, n_iter
-        )
+
+def summarise(
+    state: Array,
+    signs: Array,
+    status: Status,
+    n_iter: int,
+    noise: float = 0.0,
+    weights: tuple[Array, Array] | None = None,
+) -> DualSolution:
+    """Measure a point whose residuals are exact.
+
+    For the linear kernel, `weights` are those that gave the residuals, and X.T @ v.
+    """
+    top, bottom, _ = survey(state)
+    intercept = (top + bottom) / 2
+    if status is not Status.OPTIMAL and np.isfinite(state).all():
+        intercept = _intercept_of_least_loss(state)
+    mass, norm, stretch, loss = primal_terms(state, signs, intercept)
+    dual_norm, coef = norm, None
+    if weights is not None:
+        coef, summed = weights
+        norm, dual_norm = float(coef @ coef), float(summed @ summed)
+    objective, primal = mass - dual_norm / 2, stretch**2 * norm / 2 + loss
+    gap = abs(1 - objective / primal) if primal else np.nan
+    return DualSolution(
+        state[1].copy(),
+        intercept,
+        coef,
+        norm,
+        objective,
+        gap,
+        noise,
+        status,
+        max(n_iter, 1),
+    )
+
+
+def _intercept_of_least_loss(state: Array) -> float:
+    """Return the best intercept for any multipliers: a weighted median of r."""
+    r, _, low, high = state
+    order = r.argsort()
+    passed = (high - low)[order].cumsum()
+    return float(r[order[min(passed.searchsorted(high.sum()), r.size - 1)]])

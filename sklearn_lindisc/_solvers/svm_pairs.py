@@ -28,6 +28,8 @@ class _Recomputed:
     """Kernel values among the active rows, computed whenever they are needed."""
 
     full = True  # so dropping rows loses nothing
+    # Rounds are costly, and few while the working set has room for all the free rows.
+    room, aim = 2.0, 0.1
 
     def __init__(self, kernel: Kernel, points: Rows) -> None:
         self.kernel, self.points = kernel, points
@@ -46,6 +48,9 @@ class _Recomputed:
 
 class _Stored:
     """Kernel rows kept in a table, which is emptied whenever it fills."""
+
+    # Reading a block is the cost of a round, so blocks are smaller and better used.
+    room, aim = 0.5, 0.05
 
     def __init__(
         self, kernel: Kernel, points: Rows, capacity: int, dtype: type
@@ -152,8 +157,7 @@ class PairScreen:
             if top - bottom <= tol or left <= 0 or (n_steps and stop()):
                 break
             n_rounds += 1
-            # Rounds are few while the working set has room for all the free rows.
-            size = min(max(size, n_free // 32 * 64), LARGEST_BLOCK)
+            size = min(max(size, int(n_free * values.room) // 64 * 64), LARGEST_BLOCK)
             if values.full and n_rounds % 3 == 0 and active.size > size:
                 keep = near_rows(part, top, bottom, _SETTLED)
                 if keep.size < 0.7 * active.size:
@@ -165,7 +169,7 @@ class PairScreen:
                     self.values = _Recomputed(self.kernel, self.points)
                     values = self._values(self.points[active])
             # Solving a working set much better than the rows outside it is wasted.
-            aim, limit = max(0.5 * tol, 0.1 * (top - bottom)), 16 * size
+            aim, limit = max(0.5 * tol, values.aim * (top - bottom)), 16 * size
             if active.size <= size:
                 rows, aim, limit = np.arange(active.size), 0.8 * tol, _STEPS
             else:

@@ -39,6 +39,14 @@ class Scale:
         distance = distances[(distances.size + own.size) // 2 - 1] or distances[-1]
         return cls(level, max(float(distance) / 2, EPS * level), peak)
 
+    def suits_float32(self, bound: float) -> bool:
+        """Whether seven digits leave the three or four that screening needs."""
+        return (
+            max(100 * self.level, self.peak) * bound <= 1e6
+            and self.level <= 1e3 * self.spread
+            and 1e-4 < self.spread < 1e6
+        )
+
 
 def largest_block(kernel: Kernel, n_features: int, memory: float) -> int:
     """Return how many rows cvxopt can be given at once, in `memory` bytes."""
