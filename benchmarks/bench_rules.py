@@ -69,6 +69,8 @@ def accuracy():
             scores.append([model.fit(X, y).score(X_test, y_test) for model in models])
         show(name, scores[-1])
     show("mean", np.mean(scores, axis=0))
+    close = (np.array(scores) >= np.array(scores)[:, -1:] - 0.02).sum(axis=0)
+    print("| within two points of the last | " + " | ".join(map(str, close)) + " |")
 
 
 def same_passes():

@@ -30,8 +30,8 @@ class _Perceptron(CorrectingRule):
         check_number("margin", self.margin, at_least=0, also=("auto",))
 
     def _steps_in_margin(self, course: Course) -> float:
-        """Return the automatic margin, in units of what a correction gains its row."""
-        return 1.0
+        """Return the automatic margin, in units of what one vector's step gains."""
+        return 2.0
 
     def _rule(self, course: Course, base: Rule) -> Rule:
         automatic = self.margin == "auto"
@@ -64,8 +64,8 @@ class FixedIncrementPerceptron(SchemeMixin, RowByRowRule, _Perceptron):
     ----------
     margin : float or "auto", default="auto"
         Rows that lead by no more than this are corrected. With `standardize`, "auto"
-        is about what a correction gains, which generalises better than 0, and drops to
-        0 after a pass with no error or after 32 to 64 passes. Without, "auto" is 0.
+        is about what two corrections gain, which generalises better than 0, and drops
+        to 0 after a pass with no error or after 32 to 64 passes. Without, it is 0.
     learning_rate : float, default=1.0
         The size of a correction.
     schedule : {"constant", "decreasing"}, default="constant"
@@ -172,8 +172,8 @@ class BatchPerceptron(SchemeMixin, _Perceptron):
     ----------
     margin : float or "auto", default="auto"
         Rows that lead by no more than this are corrected. With `standardize`, "auto"
-        is about what a correction gains, which generalises better than 0, and drops to
-        0 after a pass with no error or after 32 to 64 passes. Without, "auto" is 0.
+        is about the noise in a step, which generalises better than 0, and drops to 0
+        after 32 passes. Without, "auto" is 0.
     learning_rate : float, default=1.0
         The size of a correction.
     schedule : {"constant", "decreasing"}, default="constant"
@@ -374,9 +374,6 @@ class LinearMachine(RowByRowRule, _Perceptron):
 
     def _n_tasks(self, data: TrainingSet) -> int:
         return 1
-
-    def _steps_in_margin(self, course: Course) -> float:
-        return 2.0  # a correction moves two functions
 
     def _problems(self, course: Course) -> list[Callable[[], Problem]]:
         owners = np.arange(self.classes_.size)

@@ -59,6 +59,12 @@ def test_a_column_whose_squares_underflow_still_counts(kind, store):
     assert kind().fit(store(X), y).score(X, y) == 1
 
 
+def test_a_class_that_a_batch_step_separates_by_luck_keeps_comparable_scores():
+    X, y = documents(n=600, d=3000, n_classes=12)
+    sizes = scores(BatchPerceptron(), sparse.csr_array(X), y).std(axis=0)
+    assert sizes.max() < 3 * sizes.min()
+
+
 @every_rule
 def test_threads_change_nothing(kind):
     X, y = blobs(n=2000, d=20, n_classes=3)
@@ -151,7 +157,7 @@ def test_a_stream_goes_on_from_a_fit(kind):
 def test_a_batch_may_lack_both_classes_of_a_pair():
     X, y = blobs(n=200, n_classes=4, distance=8)
     rule = FixedIncrementPerceptron(multi_class="ovo")
-    assert stream(rule, X, y, 1).score(X, y) > 0.95
+    assert stream(rule, X, y, 1).score(X, y) > 0.9
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])

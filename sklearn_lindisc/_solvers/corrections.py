@@ -33,7 +33,7 @@ class Rule(NamedTuple):
     period: int = 0  # if positive, the k-th run of so many visits has rate / k
     squared: bool = False  # Widrow-Hoff
     batch: bool = False  # corrections take effect at the end of the pass
-    relenting: bool = False  # the margin drops to zero after a pass with no error
+    relenting: bool = False  # the margin may drop to zero when it has served
     rest: float = 0.0  # a row sits out this many passes for each unit of its lead
     constant: float = 1.0  # the square of the entry that is appended to each row
     momentum: float = 0.0  # the share of a batch step that is repeated in the next
@@ -318,7 +318,8 @@ def _visit(
             for place in range(n):
                 resting[place] = 0
             continue
-        if relenting and not errors:
+        # One batch step can separate by luck, with scores far below other problems'.
+        if relenting and not errors and not batch:
             margin = 0.0
         if batch:
             for v in range(n_vectors):
