@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 
 import numpy as np
@@ -23,7 +24,7 @@ from sklearn_lindisc._numerics.moments import Moments
 from sklearn_lindisc._numerics.sparse_moments import SparseMoments
 from sklearn_lindisc._numerics.triangle import factor
 from sklearn_lindisc._solvers import iterative
-from sklearn_lindisc._solvers.frames import inverse_lengths
+from sklearn_lindisc._solvers.frames import frame_of, inverse_lengths
 from sklearn_lindisc.fisher import FisherDiscriminant
 from sklearn_lindisc.least_squares import LeastSquaresDiscriminant
 from sklearn_lindisc.quadratic import QuadraticDiscriminant
@@ -268,7 +269,7 @@ def test_iteration_equals_factoring(estimator, monkeypatch):
     X, y = words(0, 150, 300)
     X = sparse.hstack([X] * 10, format="csr")
     queries, weights = words(1, 50, 3000)[0], np.arange(150) % 4.0
-    expected = scores(estimator, X, y, queries, sample_weight=weights)
+    expected = scores(estimator, X.toarray(), y, queries, sample_weight=weights)
     monkeypatch.setattr(iterative, "_SMALL", 0)
     actual = scores(estimator, X, y, queries, sample_weight=weights)
     assert_close(actual, expected, 1e-6)
@@ -339,6 +340,53 @@ def test_long_sparse_rows_that_are_all_zero(estimator):
 def test_overflowing_weights_are_named(estimator):
     with pytest.raises(ValueError, match="scale the features or weights"):
         clone(estimator).fit(LINE * 1e100, SIDES, np.full(6, 1e200))
+
+
+@each_default
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("d", [3, 3000])
+def test_a_feature_too_small_to_square_is_named(estimator, store, d):
+    X, y = blobs(n=20, d=d)
+    X[:, 0] = 1e-170
+    assert np.isfinite(scores(estimator, store(X), y)).all()
+    X[:, 1] *= 1e-170
+    with pytest.raises(ValueError, match="feature 1 underflow; scale"):
+        clone(estimator).fit(store(X), y)
+
+
+@each_default
+def test_several_threads_may_be_the_first_to_use_a_stream(estimator):
+    X, y = blobs(n=900, d=150, n_classes=3)
+    model = streamed(estimator, X, y, 100)
+    with ThreadPoolExecutor(8) as pool:
+        for actual in pool.map(model.decision_function, [X] * 8):
+            assert_close(actual, scores(estimator, X, y))
+
+
+@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, sparse.csr_array])
+def test_extremes_are_those_of_the_rows_with_weight(store):
+    X = blobs(n=40_001, d=7)[0] + np.arange(-9, 12, 3)
+    X[X[:, 3] > 0, 3] = 0
+    weights = (np.arange(len(X)) > 20_000) * (X[:, 0] < -8.0)
+    for kept in (weights, np.ones(len(X), bool)):
+        expected = X[kept].min(axis=0), X[kept].max(axis=0)
+        assert_array_equal(moments_module.extremes_of(store(X), 1.0 * kept), expected)
+
+
+@pytest.mark.parametrize("n_classes", [2, 14])
+@pytest.mark.parametrize("alpha", [1e-9, 1.0])
+def test_sparse_ridge_on_rows_that_contradict_each_other(n_classes, alpha):
+    X, y = words(0, 140, 2100, n_classes=n_classes)
+    X, y = X[np.arange(150) % 140], np.append(y, y[1:11])
+    estimator = LeastSquaresDiscriminant(alpha)
+    assert_close(scores(estimator, X, y), scores(estimator, X.toarray(), y), 1e-7)
+
+
+def test_rounding_adds_no_direction_to_the_span_of_sparse_rows():
+    X, y = words(0, 500, 50_000, per_row=100, n_classes=2)
+    moments = SparseMoments.of(X, y, np.ones(500), 2)
+    frame = frame_of(moments, inverse_lengths(moments, moments.total_squares))
+    assert frame.noise.size == 499
 
 
 def test_no_compiler_is_loaded():

@@ -10,14 +10,15 @@ from sklearn_lindisc.fisher import FisherDiscriminant
 from sklearn_lindisc.quadratic import QuadraticDiscriminant
 
 
-def covariances(X, y, poolings, shrinkages, ddof=0):
+def covariances(X, y, poolings, shrinkages, ddof, automatic):
     """Apply the documented formula directly."""
     own = np.array([np.cov(X[y == k].T, ddof=ddof) for k in np.unique(y)])
     pooled = np.average(own, axis=0, weights=np.bincount(y) - ddof)
+    D = pooled.diagonal() * (np.ptp(X, axis=0) ** 2 / X.var(axis=0) if automatic else 1)
     for C, pooling, shrinkage in zip(own, poolings, shrinkages, strict=True):
         B = (1 - pooling) * C + pooling * pooled
-        size = np.mean(B.diagonal() / pooled.diagonal())
-        yield (1 - shrinkage) * B + shrinkage * size * np.diag(pooled.diagonal())
+        size = np.mean(B.diagonal() / D)
+        yield (1 - shrinkage) * B + shrinkage * size * np.diag(D)
 
 
 def test_the_line():
@@ -65,8 +66,8 @@ def test_coefficients_and_distances_follow_the_formula(d, params):
         assert_array_equal(getattr(model, f"{name}_"), params[name])
     queries = blobs(1, n=9, d=d)[0]
     distances, values = model.mahalanobis(queries), model.decision_function(queries)
-    amounts = model.pooling_, model.shrinkage_
-    for k, C in enumerate(covariances(X, y, *amounts, int(model.unbiased))):
+    amounts = model.pooling_, model.shrinkage_, int(model.unbiased)
+    for k, C in enumerate(covariances(X, y, *amounts, model.shrinkage is None)):
         W, gaps = model.quadratic_coef_[k], queries - X[y == k].mean(axis=0)
         assert_allclose(-2 * W @ C, np.eye(d), atol=1e-8)
         assert_allclose(distances[:, k], -2 * np.vecdot(gaps @ W, gaps))
@@ -97,7 +98,7 @@ def test_breast_cancer_gets_the_textbook_rule():
 
 def test_digits_are_regularised_well_in_any_units():
     X, y = load_digits(return_X_y=True)
-    assert cross_val_score(QuadraticDiscriminant(), X, y, cv=5).mean() >= 0.95
+    assert cross_val_score(QuadraticDiscriminant(), X, y, cv=5).mean() >= 0.96
     model = QuadraticDiscriminant().fit(X, y)
     assert model.pooling_.all()
     assert model.shrinkage_.all()

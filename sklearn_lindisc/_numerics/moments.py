@@ -8,14 +8,18 @@ import numpy as np
 
 from .arrays import Array, Rows
 from .scatter import noise_level, pooled_scatter
-from .threads import spread
+from .threads import TILE, spread, tiles
 from .triangle import factor
 
 # Four gigabytes of float64.
 MOST_VALUES = 2**29
 
 
-def check_size(n_values: float, what: str, remedy: str) -> None:
+def check_size(
+    n_values: float,
+    what: str,
+    remedy: str = "Reduce the features first, for example with TruncatedSVD.",
+) -> None:
     """Raise if an array would be past the size limit."""
     if n_values > MOST_VALUES:
         raise ValueError(
@@ -32,8 +36,6 @@ class ClassMeans:
     sizes: Array  # rows of positive weight
     origin: Array  # near the data, so that a large offset does not round the means
     offsets: Array  # the means, less the origin; zero for an empty class
-    # The least and greatest of each column, while the rows are no more than these.
-    extremes: Array | None
 
     @cached_property
     def total(self) -> float:
@@ -82,6 +84,10 @@ class ClassMeans:
         """For each column, the length up to which a variation is rounding error."""
         return noise_level(self.total_squares, self.counts, self.mean[None])
 
+    def ranges(self) -> Array | None:
+        """Return each column's greatest value less its least, if those are known."""
+        raise NotImplementedError
+
     def class_squares(self, direction: Array) -> Array:
         """Return the scatter of each class along a direction."""
         raise NotImplementedError
@@ -95,6 +101,9 @@ class Moments(ClassMeans):
     digits which squaring loses, and needs no d x d matrix while the rows are few.
     """
 
+    # The least and greatest of each column. Beside a pooled scatter they are needed,
+    # and known, only while the rows are no more than the columns.
+    extremes: Array | None
     roots: list[Array]
     per_class: bool
 
@@ -114,6 +123,7 @@ class Moments(ClassMeans):
             sizes = np.bincount(codes[weights > 0], minlength=n_classes)
         heights = np.minimum(members if per_class else n, d)
         check_roots(int(heights.sum()), d)
+        check_means(n_classes, d)
         anchors, offsets = np.zeros((2, n_classes, d))
         roots = [np.empty((0, d))] * (n_classes if per_class else 1)
         with np.errstate(invalid="ignore", over="ignore"):
@@ -138,9 +148,9 @@ class Moments(ClassMeans):
         origin = anchors[counts.argmax()].copy() if n_classes else np.zeros(d)
         offsets += anchors - origin
         offsets[counts == 0] = 0
-        return cls(
-            counts, sizes, origin, offsets, extremes_of(X, weights), roots, per_class
-        )
+        wanted = sizes.any() and (per_class or sizes.sum() <= d)
+        extremes = extremes_of(X, weights) if wanted else None
+        return cls(counts, sizes, origin, offsets, extremes, roots, per_class)
 
     def merge(self, other: "Moments") -> "Moments":
         """Return the moments of the rows of both, which list the same classes."""
@@ -161,7 +171,7 @@ class Moments(ClassMeans):
         check_roots(sum(min(sum(map(len, part)), d) for part in parts), d)
         extremes = None
         if self.extremes is not None and other.extremes is not None:
-            extremes = np.sort([*self.extremes, *other.extremes], axis=0)[[0, -1]]
+            extremes = _dense_extremes(np.concatenate([self.extremes, other.extremes]))
         merged = replace(
             self,
             extremes=extremes,
@@ -212,23 +222,41 @@ class Moments(ClassMeans):
     def within_squares(self) -> Array:
         return sum(map(_column_squares, self.roots), np.zeros(self.origin.size))
 
+    def ranges(self) -> Array | None:
+        return None if self.extremes is None else np.ptp(self.extremes, axis=0)
+
     def class_squares(self, direction: Array) -> Array:
         return np.array([np.square(root @ direction).sum() for root in self.roots])
 
 
-def extremes_of(X: Rows, weights: Array) -> Array | None:
-    """Return the `extremes` of the rows that have weight."""
-    kept, d = np.flatnonzero(weights), X.shape[1]
-    if not 0 < kept.size <= d:
-        return None
-    X = X if kept.size == weights.size else X[kept]
+def extremes_of(X: Rows, weights: Array) -> Array:
+    """Return the least and greatest of each column, in the rows that have weight."""
+    d, every = X.shape[1], weights.all()
     if isinstance(X, np.ndarray):
-        return np.array([X.min(axis=0), X.max(axis=0)], np.float64)
-    has_zero = np.bincount(X.indices, minlength=d) < kept.size
+
+        def of_tile(tile: slice) -> Array:
+            return _dense_extremes(X[tile] if every else X[tile][weights[tile] > 0])
+
+        parts = [t for t in tiles(len(X), max(TILE // d, 64)) if weights[t].any()]
+        found = spread(of_tile, parts, threaded=X.size > 8 * TILE)
+        return _dense_extremes(np.concatenate(found)).astype(np.float64)
+    X = X if every else X[np.flatnonzero(weights)]
+    has_zero = np.bincount(X.indices, minlength=d) < X.shape[0]
     extremes = np.where(has_zero, 0.0, [[np.inf], [-np.inf]])
     np.minimum.at(extremes[0], X.indices, X.data)
     np.maximum.at(extremes[1], X.indices, X.data)
     return extremes
+
+
+def _dense_extremes(X: Array) -> Array:
+    n, d = X.shape
+    fold = min(1024 // d, n // 16)
+    if fold > 2 and X.flags.c_contiguous:
+        # NumPy is slow to compare short rows, so several are laid end to end.
+        long = X[: n - n % fold].reshape(-1, fold * d)
+        bounds = np.array([long.min(axis=0), long.max(axis=0)]).reshape(-1, d)
+        X = np.concatenate([bounds, X[n - n % fold :]])
+    return np.array([X.min(axis=0), X.max(axis=0)])
 
 
 def _groups(n_classes: int, per_class: bool) -> list[slice]:
@@ -242,8 +270,9 @@ def _column_squares(root: Array) -> Array:
 
 def check_roots(height: int, d: int) -> None:
     """Raise if roots of this many rows in all would be past the size limit."""
-    check_size(
-        height * d,
-        f"The scatter of {d} features",
-        "Reduce the features first, for example with TruncatedSVD.",
-    )
+    check_size(height * d, f"The scatter of {d} features")
+
+
+def check_means(n_classes: int, d: int) -> None:
+    """Raise if the class means would be past the size limit."""
+    check_size(n_classes * d, f"The means of {n_classes} classes in {d} features")

@@ -38,10 +38,14 @@ def class_sums(Z: Rows, codes: Array, weights: Array, n_classes: int) -> Array:
     return dense(sparse.csc_array(members, (n_classes, codes.size)) @ Z)
 
 
+def with_values(X: Rows, values: Array) -> Rows:
+    """Return sparse rows that store other values in the same places."""
+    return sparse.csr_array((values, X.indices, X.indptr), X.shape)
+
+
 def _mostly_full(X: Rows, weights: Array) -> Array:
     """Mark the sparse columns whose mean could be larger than their spread."""
-    filled = sparse.csr_array((np.ones(X.nnz), X.indices, X.indptr), X.shape)
-    return weights @ filled > weights.sum() / 2
+    return weights @ with_values(X, np.ones(X.nnz)) > weights.sum() / 2
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from .arrays import Array, Rows, dense, shift
-from .moments import ClassMeans, Moments, extremes_of
-from .scatter import class_sums
+from .moments import ClassMeans, Moments, check_means, extremes_of
+from .scatter import class_sums, with_values
 
 # Past this many features, factoring a scatter takes longer than iterating on the rows.
 LONG = 2048
@@ -30,7 +29,7 @@ class SparseMoments(ClassMeans):
         if not weights.all():
             kept = np.flatnonzero(weights)
             X, codes, weights = X[kept], codes[kept], weights[kept]
-        extremes = extremes_of(X, weights)
+        check_means(n_classes, X.shape[1])
         # Subtracting an offset fills in its column, so only large ones repay it.
         share = weights / weights.sum()
         mean = share @ X
@@ -40,7 +39,7 @@ class SparseMoments(ClassMeans):
         counts = np.bincount(codes, weights, n_classes)
         offsets = class_sums(X, codes, weights / counts[codes], n_classes)
         sizes = np.bincount(codes, minlength=n_classes)
-        return cls(counts, sizes, origin, offsets, extremes, X, codes, weights)
+        return cls(counts, sizes, origin, offsets, X, codes, weights)
 
     @cached_property
     def within_squares(self) -> Array:
@@ -49,6 +48,9 @@ class SparseMoments(ClassMeans):
         # Where the difference has lost most of its digits, the column is at least
         # constant in each class for every practical purpose.
         return np.where(squares > 1e-12 * raw, squares, 0.0)
+
+    def ranges(self) -> Array:
+        return np.ptp(extremes_of(self.X, self.weights), axis=0)
 
     def deviations(self, directions: Array) -> Array:
         """Return the root of the within-class scatter, times some columns."""
@@ -66,4 +68,4 @@ class SparseMoments(ClassMeans):
 
 
 def _squared(X: Rows) -> Rows:
-    return sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape)
+    return with_values(X, X.data**2)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from .arrays import Array
+from .waiting import decompose, eigh
 
 # A residual this much shorter than its column has lost six digits by squaring.
 WEAK = 1e-3
@@ -56,6 +57,17 @@ class Triangle:
             B = B - null @ (null.T @ B)
             V[self.pivots] = lapack.dpotrs(self._lower, B[self.pivots], lower=True)[0]
         return V - null @ (null.T @ V)
+
+    def principal_axes(self) -> tuple[Array, Array]:
+        """Return Z's nonzero singular values, decreasing, and their axes as rows."""
+        diagonal = np.abs(self._lower.diagonal())
+        if self.rank > 32 and diagonal.min() > WEAK * diagonal.max():
+            # Three times as fast, if squaring turns out to leave enough digits.
+            values, vectors = eigh(self.R @ self.R.T)
+            if values[0] > WEAK**2 * values[-1]:
+                lengths = np.sqrt(values[::-1])
+                return lengths, (vectors[:, ::-1] / lengths).T @ self.R
+        return decompose(lambda R: np.linalg.svd(R, full_matrices=False), self.R)[1:]
 
     def in_order(self) -> Array:
         """Return a factor that is triangular as it stands, if the rank is full."""

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
+import numpy as np
+
+from .arrays import Array
 from .threads import checkpoint
 
 Result = TypeVar("Result")
@@ -27,3 +30,13 @@ def interruptibly(call: Callable[[], Result]) -> Result:
         checkpoint()
         thread.join(0.1)
     return future.result()
+
+
+def decompose(method: Callable[[Array], Result], A: Array) -> Result:
+    """Call one of NumPy's decompositions, interruptibly if the matrix is large."""
+    return method(A) if min(A.shape) < 1000 else interruptibly(lambda: method(A))
+
+
+def eigh(A: Array) -> tuple[Array, Array]:
+    """Return the ascending eigenvalues of a symmetric matrix, and its eigenvectors."""
+    return decompose(np.linalg.eigh, A)

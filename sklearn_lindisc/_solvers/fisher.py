@@ -11,7 +11,7 @@ from .._numerics.moments import ClassMeans
 from .._numerics.sparse_moments import SparseMoments
 from .._numerics.triangle import factor
 from . import iterative
-from .frames import Frame, frame_of, inverse_lengths, rarity
+from .frames import Frame, frame_of, inverse_lengths, rarity_if_wide
 from .regularisation import (
     diagonal_target,
     freedom_of,
@@ -44,7 +44,7 @@ def fisher_axes(
     """
     target = diagonal_target(moments)
     if shrinkage in (None, "auto"):
-        target = target * rarity(moments)
+        target = target * rarity_if_wide(moments)
     scale, converged = inverse_lengths(moments, target), True
     if isinstance(moments, SparseMoments) and (
         (amount := _amount_to_iterate_with(moments, scale, shrinkage)) is not None
@@ -74,6 +74,10 @@ def _whiten(
 ) -> tuple[Frame, Array, float]:
     """Return a frame, the whitener in it, and the shrinkage used."""
     frame = frame_of(moments, scale)
+    # Rows that span more directions than their deviations can are certainly too few.
+    too_few = frame.basis and frame.noise.size > _most_rank(moments)
+    if shrinkage is None and too_few and lacks_rows(moments, _most_rank(moments)):
+        shrinkage = "auto"
     if shrinkage != "auto":
         amount = float(shrinkage or 0)
         W, rank = _whitener(frame, moments.counts, amount)
@@ -83,14 +87,17 @@ def _whiten(
     return frame, _whitener(frame, moments.counts, amount)[0], amount
 
 
+def _most_rank(moments: ClassMeans) -> int:
+    return int(moments.sizes.sum() - np.count_nonzero(moments.counts))
+
+
 def _amount_to_iterate_with(
     moments: SparseMoments, scale: Array, shrinkage: Any
 ) -> float | None:
     """Return the shrinkage for sparse rows, or None if they are better factored."""
     if not iterative.is_large(moments, scale):
         return None
-    most_rank = moments.codes.size - int(np.count_nonzero(moments.counts))
-    if shrinkage is None and not lacks_rows(moments, most_rank):
+    if shrinkage is None and not lacks_rows(moments, _most_rank(moments)):
         return 0.0
     if shrinkage not in (None, "auto"):
         return float(shrinkage)

@@ -11,9 +11,12 @@ from scipy.sparse.linalg import aslinearoperator
 
 from .._numerics.arrays import Array, dense
 from .._numerics.moments import ClassMeans, Moments, check_size
-from .._numerics.scatter import summed
+from .._numerics.scatter import RESOLUTION, summed, with_values
 from .._numerics.sparse_moments import SparseMoments
 from .._numerics.triangle import WEAK, Triangle, factor, from_gram
+
+# Below this, float64 has begun to lose the digits of a sum's terms.
+_LEAST_SQUARES = 1e-302
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,21 @@ def varying(moments: ClassMeans) -> Array:
     return np.sqrt(moments.total_squares) > moments.noise
 
 
+def check_underflow(moments: ClassMeans) -> None:
+    """Raise if a feature tells classes apart, but is too small to be squared."""
+    faint = np.flatnonzero(moments.total_squares < _LEAST_SQUARES)
+    gaps = np.abs(moments.gaps[:, faint]).max(axis=0)
+    lost = faint[gaps > RESOLUTION * np.abs(moments.mean[faint])]
+    if lost.size:
+        raise ValueError(
+            f"The weighted squares of feature {lost[0]} underflow; scale the features "
+            "or weights."
+        )
+
+
 def inverse_lengths(moments: ClassMeans, squares: Array) -> Array:
     """Return the scale that gives these squares the value 1, and drops constants."""
+    check_underflow(moments)
     zeros = np.zeros(squares.size)
     return np.divide(1, np.sqrt(squares), out=zeros, where=varying(moments))
 
@@ -66,18 +82,22 @@ def inverse_lengths(moments: ClassMeans, squares: Array) -> Array:
 def rarity(moments: ClassMeans) -> Array:
     """Return a factor for each variance, larger for features that seldom vary.
 
-    With fewer rows than features the scaling decides the model, and unit variance would
+    Where a scatter is singular the scaling decides the model, and unit variance would
     let rare words drown the rest. The factor is the squared range over the variance,
-    which is blind to units and much the same for all ordinary features. With more rows
-    it is 1.
+    which is blind to units and much the same for all ordinary features.
     """
     factors, varies = np.ones(moments.origin.size), varying(moments)
-    if moments.extremes is not None and moments.evidence.sum() <= varies.sum():
-        low, high = moments.extremes
-        ratios = (high - low)[varies] ** 2 / moments.total_squares[varies]
+    if varies.any() and (ranges := moments.ranges()) is not None:
+        spreads = np.sqrt(moments.total_squares[varies]) / np.sqrt(moments.total)
+        ratios = (ranges[varies] / spreads) ** 2
         # Scaled so that variances divided by them keep their sum.
         factors[varies] = ratios * np.mean(1 / ratios)
     return factors
+
+
+def rarity_if_wide(moments: ClassMeans) -> Array | float:
+    """Return `rarity` if the rows are no more than the features that vary, else 1."""
+    return rarity(moments) if moments.evidence.sum() <= varying(moments).sum() else 1.0
 
 
 def frame_of(moments: ClassMeans, scale: Array, per_class: bool = False) -> Frame:
@@ -124,21 +144,24 @@ def _sparse_span(
         f"Factoring the products of {n} sparse rows",
         "Use fewer rows, or reduce the features first, for example with TruncatedSVD.",
     )
-    # The rows, then the class means; `mix` makes of them the root, then the gaps.
-    B = sparse.vstack([moments.X, sparse.csr_array(moments.offsets)], format="csr")
-    B.data *= scale[B.indices]
+    B = with_values(moments.X, moments.X.data * scale.take(moments.X.indices))
     if not scale.all():
         B = B[:, np.flatnonzero(scale)]
     rows = codes.argsort(kind="stable") if per_class else np.arange(n)
+    # `extend` adds the class means to the rows; `mix` makes the root, then the gaps.
+    # Means taken of the rows' products keep deviations summing to zero, as they must.
+    shares = moments.weights / moments.counts[codes]
+    means = sparse.csr_array((shares, (codes, np.arange(n))), (c, n))
+    extend = sparse.vstack([sparse.eye_array(n), means], format="csr")
     centring = sparse.eye_array(n + c, format="csr")
     root = (centring[rows] - centring[n + codes[rows]]).multiply(
         np.sqrt(moments.weights[rows, None])
     )
     gaps = (np.eye(c) - moments.counts / moments.total) * (moments.counts > 0)[:, None]
     mix = sparse.vstack([root, sparse.csr_array(gaps) @ centring[n:]], format="csr")
-    products = dense(B @ B.T)
+    products = extend @ (extend @ dense(B @ B.T)).T
     lengths = abs(mix) @ np.sqrt(products.diagonal())
-    Z = aslinearoperator(mix) @ aslinearoperator(B)
+    Z = aslinearoperator(mix) @ aslinearoperator(extend) @ aslinearoperator(B)
     heights = moments.sizes.tolist() if per_class else [n]
     return _span(moments, Z, mix @ (mix @ products).T, lengths, heights, noise, scale)
 
@@ -161,7 +184,9 @@ def _span(
     height = sum(heights)
     floors = np.full(len(gram), noise)
     floors[height:] /= np.sqrt(moments.total)  # a root grows with the weights; gaps not
-    triangle = from_gram(gram, gram_of, floors, lengths)
+    triangle = from_gram(
+        gram, gram_of, np.maximum(floors, RESOLUTION * lengths), lengths
+    )
     coordinates = triangle.R.T
     basis: tuple[Any, ...] = (Z.T, triangle.inverse())
     diagonal = triangle.R[np.arange(triangle.rank), triangle.pivots]
@@ -178,9 +203,5 @@ def _span(
 def explicit_axes(basis: tuple[Any, ...]) -> Array:
     """Multiply out the `basis` of a frame."""
     d, r = basis[0].shape[0], basis[-1].shape[1]
-    check_size(
-        d * r,
-        f"A basis of {r} rows of {d} features",
-        "Reduce the features first, for example with TruncatedSVD.",
-    )
+    check_size(d * r, f"A basis of {r} rows of {d} features")
     return reduce(operator.matmul, basis)

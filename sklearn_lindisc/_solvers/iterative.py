@@ -2,15 +2,17 @@
 
 With S the scatter and M the centred class means, every linear discriminant lies in
 the span of (S + ridge I)^-1 M.T, whether S is taken within classes or overall. That
-span is found here, and the problem is then solved in it as any small one is.
+span is found here, with one unknown for each feature or, if they are fewer, each row.
 """
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from .._numerics.arrays import Array, Rows
+from .._numerics.scatter import with_values
 from .._numerics.sparse_moments import SparseMoments
 from .._numerics.threads import checkpoint, cores, spread, tiles
 from .._numerics.triangle import factor
@@ -23,6 +25,21 @@ _TOLERANCE = 1e-9
 _SMALL = 256
 # Up to this many, it takes a few seconds, and takes over if iterating goes slowly.
 _FACTORABLE = 4096
+# Sparse products with more columns at once are no faster for each.
+_COLUMNS = 12
+
+
+@dataclass(frozen=True)
+class Span:
+    """(S + ridge I)^-1 times each of some `classes`' centred means, in scaled features.
+
+    The means are dependent, so the class `omitted` is left out, as are empty ones.
+    """
+
+    columns: Array
+    classes: Array
+    omitted: int
+    converged: bool
 
 
 def _order(moments: SparseMoments, scale: Array) -> int:
@@ -39,113 +56,173 @@ def is_factorable(moments: SparseMoments, scale: Array) -> bool:
     return _order(moments, scale) <= _FACTORABLE
 
 
-class _Scatter:
-    """Multiplies vectors by the scatter of the scaled features, on the allowed threads.
+class _Root:
+    """Products with Z, the weighted and scaled rows less their mean: Z.T @ Z = S."""
 
-    The scatter is taken about `centres`, one for each class: the class means, or the
-    overall mean each time.
-    """
-
-    def __init__(self, moments: SparseMoments, scale: Array, centres: Array) -> None:
-        X, self.scale, self.centres = moments.X, scale, centres
+    def __init__(self, moments: SparseMoments, scale: Array, threaded: bool) -> None:
+        X, n = moments.X, moments.codes.size
+        if (scale != 1).any():
+            X = with_values(X, X.data * scale.take(X.indices))
         with cores() as n_threads:
-            count = n_threads if X.nnz > 2**18 else 1
-        self.blocks = []
-        for share in tiles(X.shape[0], -(-X.shape[0] // count)):
-            rows = X if count == 1 else X[share]
-            groups = moments.codes[share] if len(centres) > 1 else 0
-            self.blocks.append((rows, rows.T, groups, moments.weights[share]))
+            count = n_threads if threaded and X.nnz > 2**18 else 1
+        self.shares = tiles(n, -(-n // count))
+        self.rows = [_row_range(X, share) for share in self.shares]
+        self.columns = [rows.T for rows in self.rows]
+        self.weights = moments.weights[:, None]
+        self.roots = np.sqrt(self.weights)
+        self.share = moments.weights / moments.total
 
-    def __call__(self, v: Array) -> Array:
-        v = v * self.scale
-        levels = self.centres @ v
+    def times(self, V: Array) -> Array:
+        values = np.concatenate(spread(lambda rows: rows @ V, self.rows))
+        values -= self.share @ values
+        values *= self.roots
+        return values
 
-        # Deviations sum to zero, so the second product needs no centring.
-        def part(block: tuple[Rows, Rows, Any, Array]) -> Array:
-            rows, columns, groups, weights = block
-            return columns @ ((rows @ v - levels[groups]) * weights)
+    def transposed_times(self, U: Array) -> Array:
+        U = U * self.roots
+        U -= self.share[:, None] * U.sum(axis=0)
+        parts = list(zip(self.columns, self.shares, strict=True))
+        return reduce(np.add, spread(lambda part: part[0] @ U[part[1]], parts))
 
-        product, *others = spread(part, self.blocks)
-        for other in others:
-            product += other
-        product *= self.scale
-        return product
+
+def _row_range(X: Rows, rows: slice) -> Rows:
+    """Return X[rows] without the cost of SciPy's general slicing."""
+    starts = X.indptr[rows.start : rows.stop + 1]
+    stored = slice(starts[0], starts[-1])
+    arrays = X.data[stored], X.indices[stored], starts - starts[0]
+    return type(X)(arrays, (starts.size - 1, X.shape[1]))
 
 
 def summed_squares(moments: SparseMoments, scale: Array) -> float:
     """Estimate the sum of the squares of the scaled within-class scatter's entries."""
     kept, diagonal = np.flatnonzero(scale), moments.within_squares * scale**2
-    scatter = _Scatter(moments, scale, moments.offsets)
-    rng, probe, squares = np.random.default_rng(0), np.zeros(scale.size), []
-    for _ in range(16):
-        probe[kept] = rng.integers(2, size=kept.size) * 2 - 1
-        squares.append(np.square(scatter(probe) - diagonal * probe).sum())
-    return float(np.mean(squares) + diagonal @ diagonal)
+    probes = np.zeros((scale.size, 16))
+    probes[kept] = np.random.default_rng(0).choice([-1.0, 1.0], (kept.size, 16))
+
+    def squares(columns: slice) -> float:
+        V = probes[:, columns]
+        deviations = moments.deviations(V * scale[:, None])
+        # Deviations sum to zero in each class, so this product needs no centring.
+        image = moments.X.T @ (deviations * np.sqrt(moments.weights)[:, None])
+        return float(np.square(image * scale[:, None] - diagonal[:, None] * V).sum())
+
+    return sum(spread(squares, tiles(16, 8))) / 16 + float(diagonal @ diagonal)
+
+
+def solution_span(moments: SparseMoments, scale: Array, ridge: float) -> Span:
+    """Iterate; where factoring could take over, only for as long as that would take."""
+    omitted = int(moments.counts.argmax())
+    classes = np.setdiff1d(np.flatnonzero(moments.counts), omitted)
+    if not (np.isfinite(ridge) and classes.size):
+        return Span((moments.gaps[classes] * scale).T, classes, omitted, True)
+    max_iter = min(MAX_ITER, 300) if is_factorable(moments, scale) else MAX_ITER
+    # Several classes keep the threads busy without splitting each product.
+    Z = _Root(moments, scale, threaded=classes.size == 1)
+    dual = _suits_dual(moments, scale, ridge, Z)
+    inverse = None if dual else _preconditioner(moments, scale, ridge)
+    columns = np.empty((scale.size, classes.size))
+
+    def solve(group: slice) -> bool:
+        # Z.T times these gives the centred means.
+        own = moments.codes[:, None] == classes[group]
+        U = Z.roots * (own / moments.counts[classes[group]] - 1 / moments.total)
+        if dual:
+            U, done = _solve(Z.times, Z.transposed_times, ridge, U, None, max_iter)
+            columns[:, group] = Z.transposed_times(U)
+        else:
+            B = Z.transposed_times(U)
+            columns[:, group], done = _solve(
+                Z.transposed_times, Z.times, ridge, B, inverse, max_iter
+            )
+        return done
+
+    with cores() as n_threads:
+        width = min(-(-classes.size // n_threads), _COLUMNS) if dual else 1
+        # Four columns at once take as long as four single ones.
+        done = spread(solve, tiles(classes.size, width if width > 4 else 1))
+    return Span(columns, classes, omitted, all(done))
 
 
 def solution_frame(
     moments: SparseMoments, scale: Array, ridge: float
 ) -> tuple[Frame, bool]:
     """Return coordinates that hold the solution, and whether iteration converged."""
-    gaps = moments.gaps * scale
-    # The means are dependent, so one class can be left out.
-    span, converged = np.delete(gaps, moments.counts.argmax(), axis=0), True
-    if np.isfinite(ridge):
-        factorable = is_factorable(moments, scale)
-        max_iter = min(MAX_ITER, 300) if factorable else MAX_ITER
-        converged = _solve_all(moments, scale, ridge, span, max_iter)
-        if factorable and not converged:
-            return frame_of(moments, scale), True
-    lengths = np.linalg.norm(span, axis=1)
-    Z = (span[lengths > 0] / lengths[lengths > 0, None]).T
+    span = solution_span(moments, scale, ridge)
+    if not span.converged and is_factorable(moments, scale):
+        return frame_of(moments, scale), True
+    lengths = np.sqrt(_dots(span.columns, span.columns))
+    Z = span.columns / np.where(lengths > 0, lengths, np.inf)
     axes = Z @ factor(Z, np.full(Z.shape[1], _TOLERANCE)).inverse()
-    root = moments.deviations(axes * scale[:, None])
-    noise = np.sqrt(np.square(moments.noise * scale) @ np.square(axes))
-    return Frame(root, [len(root)], gaps @ axes, noise, scale, (axes,)), converged
+    scaled = axes * scale[:, None]
+    root = moments.deviations(scaled)
+    noise = np.sqrt(np.square(moments.noise) @ np.square(scaled))
+    frame = Frame(root, [len(root)], moments.gaps @ scaled, noise, scale, (axes,))
+    return frame, span.converged
 
 
-def _solve_all(
-    moments: SparseMoments, scale: Array, ridge: float, B: Array, max_iter: int
-) -> bool:
-    """Replace each row b of B by the solution of (total scatter + ridge I) v = b."""
-    # Without a ridge, a preconditioner would change which solution is the shortest.
-    diagonal = (
-        moments.total_squares * scale**2 + ridge if ridge else np.ones(scale.size)
-    )
-    if moments.codes.size < np.count_nonzero(scale):
+def _suits_dual(moments: SparseMoments, scale: Array, ridge: float, Z: _Root) -> bool:
+    """Tell whether to solve for a weight on each row, rather than on each feature."""
+    n, d = moments.codes.size, np.count_nonzero(scale)
+    # A step on the features is dearer, but its preconditioner saves a third of them.
+    if n >= d or (moments.counts.size <= 5 and moments.X.nnz > 8 * d):
+        return False
+    # Under a slight ridge, contradictory rows get huge weights that must cancel.
+    squares = sum(rows.data @ rows.data for rows in Z.rows) / n
+    return bool(ridge > 1e-4 * squares * moments.total / n)
+
+
+def _preconditioner(moments: SparseMoments, scale: Array, ridge: float) -> Array | None:
+    if not ridge:  # it would change which solution is the shortest
+        return None
+    diagonal = moments.total_squares * scale**2
+    varies = diagonal > 0
+    if moments.codes.size < np.count_nonzero(varies):
         # Most eigenvalues then equal the ridge, and rescaling would spread them out.
-        diagonal = np.maximum(diagonal, np.median(diagonal[scale > 0]))
-    inverse = np.divide(1, diagonal, out=np.zeros(scale.size), where=scale > 0)
-    mean = moments.counts @ moments.offsets / moments.total
-    # Several classes keep the threads busy without splitting each product.
-    with cores(1 if len(B) > 2 else None):
-        scatter = _Scatter(moments, scale, mean[None])
-
-    def solve(b: Array) -> bool:
-        return _solve(lambda v: scatter(v) + ridge * v, inverse, b, max_iter)
-
-    return all(spread(solve, list(B), threaded=len(B) > 2))
+        diagonal = np.maximum(diagonal, np.median(diagonal[varies]))
+    return 1 / (diagonal + ridge)[:, None]
 
 
 def _solve(
-    product: Callable[[Array], Array], inverse: Array, v: Array, max_iter: int
-) -> bool:
-    """Replace v by the solution of product(x) = v; `inverse` is the preconditioner."""
-    residual, direction = v.copy(), v * inverse
-    v[:] = 0
-    squares = residual @ direction
+    outer: Callable[[Array], Array],
+    inner: Callable[[Array], Array],
+    ridge: float,
+    B: Array,
+    inverse: Array | None,
+    max_iter: int,
+) -> tuple[Array, bool]:
+    """Solve outer(inner(V)) + ridge V = B, with `inverse` as the preconditioner."""
+
+    def product(V: Array) -> Array:
+        image = outer(inner(V))
+        image += ridge * V
+        return image
+
+    def descent_of(residual: Array) -> Array:
+        return residual if inverse is None else residual * inverse
+
+    V, residual, direction = np.zeros(B.shape), B.copy(), descent_of(B).copy()
+    squares = _dots(residual, direction)
     enough = _TOLERANCE**2 * squares
     for _ in range(max_iter):
-        if squares <= enough:
-            return True
+        going = squares > enough
+        if not going.any():
+            # On a badly scaled matrix, the updated residual drifts from the true one.
+            residual = B - product(V)
+            return V, bool(
+                (_dots(residual, descent_of(residual)) <= 1e4 * enough).all()
+            )
         checkpoint()
         image = product(direction)
-        step = squares / (direction @ image)
-        v += step * direction
+        step = squares / np.where(going, _dots(direction, image), np.inf)
+        V += step * direction
         image *= step
         residual -= image
-        descent = np.multiply(residual, inverse, out=image)
-        previous, squares = squares, residual @ descent
-        direction *= squares / previous
+        descent = descent_of(residual)
+        previous, squares = squares, _dots(residual, descent)
+        direction *= squares / np.where(going, previous, np.inf)
         direction += descent
-    return False
+    return V, False
+
+
+def _dots(A: Array, B: Array) -> Array:
+    return np.einsum("ij,ij->j", A, B)

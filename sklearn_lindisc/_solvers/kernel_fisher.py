@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from .._numerics.arrays import EPS, Array, Rows
 from .._numerics.kernels import Kernel
 from .._numerics.threads import checkpoint, cores, spread, tiles
-from .._numerics.waiting import interruptibly
+from .._numerics.waiting import eigh
 
 # With a basis, the leave-one-out error is averaged over this many leading rows.
 _JUDGES = 3000
@@ -64,7 +64,7 @@ def exact_components(kernel: Kernel, points: Rows, masses: Array) -> Components:
     K -= (K @ share)[:, None]
     K *= root
     K *= root[:, None]
-    variances, scores = _eigh(K)
+    variances, scores = eigh(K)
     variances[np.abs(variances) <= noise] = 0.0
     dual = np.multiply(scores, root[:, None], out=K)
     # The intercept absorbs constants; a trace of them in `dual` would not cancel.
@@ -111,7 +111,7 @@ def basis_components(
         scatter = _triangular_product(whitening.T, half.T)
         del half
         mean, by_class = mean @ whitening, by_class @ whitening
-    variances, axes = _eigh(scatter)
+    variances, axes = eigh(scatter)
     del scatter, total
     variances, axes = variances[variances > noise], axes[:, variances > noise]
     axes /= np.sqrt(variances)
@@ -261,12 +261,6 @@ def _noise(K: Array) -> float:
     if not np.isfinite(largest):
         raise ValueError("The kernel's values overflow; scale the features.")
     return 32 * EPS * float(largest)
-
-
-def _eigh(A: Array) -> tuple[Array, Array]:
-    if len(A) < 1000:
-        return np.linalg.eigh(A)
-    return interruptibly(lambda: np.linalg.eigh(A))
 
 
 def _triangular_product(A: Array, B: Array) -> Array:

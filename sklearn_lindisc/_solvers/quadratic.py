@@ -5,7 +5,8 @@ With C_i a class's covariance, C the pooled one and D its diagonal,
     B_i = (1 - pooling) C_i + pooling C
     Sigma_i = (1 - shrinkage) B_i + shrinkage t_i D
 
-where t_i is the mean of diag(B_i) / D.
+where t_i is the mean of diag(B_i) / D. If the shrinkage is left to be chosen, D is also
+multiplied by each feature's `rarity`.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from .._numerics.arrays import Array, Rows, dense
 from .._numerics.moments import ClassMeans, check_size
 from .._numerics.threads import spread, tiles
 from .._numerics.triangle import Triangle, factor, from_gram
-from .frames import Frame, explicit_axes, frame_of, inverse_lengths
+from .frames import Frame, explicit_axes, frame_of, inverse_lengths, rarity
 from .regularisation import (
     diagonal_target,
     lacks_rows,
@@ -105,7 +106,8 @@ def fit_gaussians(
 
     An amount of None is 0 if that will do, and otherwise suits each class's size.
     """
-    scale = inverse_lengths(moments, diagonal_target(moments))
+    target = diagonal_target(moments) * (rarity(moments) if shrinkage is None else 1)
+    scale = inverse_lengths(moments, target)
     classes = _Covariances(moments, frame_of(moments, scale, True), unbiased)
     c = moments.counts.size
     poolings = np.full(c, float(pooling or 0))
@@ -126,7 +128,7 @@ def fit_gaussians(
 
 
 class _Covariances:
-    """The classes in a frame where the pooled scatter has a unit diagonal."""
+    """The classes in a frame where D is the identity."""
 
     def __init__(self, moments: ClassMeans, frame: Frame, unbiased: bool) -> None:
         self.moments, self.frame = moments, frame

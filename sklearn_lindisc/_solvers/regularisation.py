@@ -5,6 +5,7 @@ from scipy.special import log_ndtr
 
 from .._numerics.arrays import Array
 from .._numerics.moments import ClassMeans
+from .._numerics.waiting import eigh
 from .frames import Frame
 
 # A direction that has no within-class spread is given this share of its between-class
@@ -45,7 +46,7 @@ def least_error_shrinkage(moments: ClassMeans, frame: Frame) -> float:
     prescribes.
     """
     p, freedom = int(spreads_within(moments).sum()), freedom_of(moments)
-    values, vectors = np.linalg.eigh(frame.within.T @ frame.within)
+    values, vectors = eigh(frame.within.T @ frame.within)
     values = np.maximum(values, 0)
     least = oracle_shrinkage(values @ values - p, p, freedom)
     seen = moments.counts > 0

@@ -12,9 +12,10 @@ from .._numerics.threads import TILE, spread, tiles
 from . import iterative
 from .frames import (
     Frame,
+    check_underflow,
     frame_of,
     inverse_lengths,
-    rarity,
+    rarity_if_wide,
     varying,
 )
 
@@ -36,24 +37,37 @@ def solve_ridge(moments: ClassMeans, targets: Array, alpha: float) -> Regression
     Of equally good solutions at alpha = 0, take the shortest on rescaled features.
     """
     if alpha:
-        scale = varying(moments).astype(np.float64)
+        scale = np.ones(moments.origin.size)
     else:
-        scale = inverse_lengths(moments, moments.total_squares * rarity(moments))
-    converged = True
-    if isinstance(moments, SparseMoments) and iterative.is_large(moments, scale):
-        frame, converged = iterative.solution_frame(moments, scale, alpha)
-    else:
-        frame = frame_of(moments, scale)
-    return _solve_in(frame, moments, targets, alpha, converged)
+        squares = moments.total_squares * rarity_if_wide(moments)
+        scale = inverse_lengths(moments, squares)
+    if isinstance(moments, SparseMoments) and (
+        alpha or iterative.is_large(moments, scale)
+    ):
+        span = iterative.solution_span(moments, scale, alpha)
+        if span.converged or not iterative.is_factorable(moments, scale):
+            steps = targets[span.classes] - targets[span.omitted]
+            weights = span.columns @ (moments.counts[span.classes, None] * steps)
+            coef = weights if alpha else weights * scale[:, None]
+            return _regression(coef.T, moments, targets, alpha, span.converged)
+    frame = frame_of(moments, scale * varying(moments))
+    return _solve_in(frame, moments, targets, alpha)
+
+
+def _regression(
+    coef: Array, moments: ClassMeans, targets: Array, alpha: float, converged: bool
+) -> Regression:
+    level = moments.counts @ targets / moments.total
+    return Regression(coef, level - coef @ moments.mean, alpha, converged)
 
 
 def _solve_in(
-    frame: Frame, moments: ClassMeans, targets: Array, alpha: float, converged: bool
+    frame: Frame, moments: ClassMeans, targets: Array, alpha: float
 ) -> Regression:
     level = moments.counts @ targets / moments.total
     weights = frame.gaps.T @ (moments.counts[:, None] * (targets - level))
     coef = frame.lift(frame.total(moments.counts, alpha).solve(weights)).T
-    return Regression(coef, level - coef @ moments.mean, alpha, converged)
+    return _regression(coef, moments, targets, alpha, True)
 
 
 def leave_one_out(
@@ -68,10 +82,11 @@ def leave_one_out(
 
     Each row's error is that of the fit in which its weight is less by `left_out`.
     """
+    check_underflow(moments)
     frame = frame_of(moments, varying(moments).astype(np.float64))
     centred = targets - moments.counts @ targets / moments.total
     if frame.noise.size:
-        _, lengths, turn = np.linalg.svd(frame.total(moments.counts).R, False)
+        lengths, turn = frame.total(moments.counts).principal_axes()
         alphas = _grid(lengths[-1] ** 2, lengths[0] ** 2)
     else:
         lengths, turn, alphas = np.empty(0), np.empty((0, 0)), np.zeros(1)
@@ -109,7 +124,7 @@ def leave_one_out(
 
     size = max(TILE // (solutions.shape[1] + lengths.size), 256)
     total = np.sum(spread(errors, tiles(kept.size, size)), axis=0)
-    best = _solve_in(frame, moments, targets, float(alphas[total.argmin()]), True)
+    best = _solve_in(frame, moments, targets, float(alphas[total.argmin()]))
     return best, alphas, total / (moments.total * shape[0])
 
 
