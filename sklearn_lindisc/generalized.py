@@ -15,12 +15,15 @@ from ._core.base import Discriminant
 from ._core.params import check_number
 from ._core.progress import Progress
 from ._core.training import TrainingSet
-from ._numerics.arrays import Array, Rows, centre, dense
+from ._numerics.arrays import EPS, Array, Rows, centre, dense
+from ._numerics.moments import extremes_of
 from ._numerics.threads import TILE, map_rows
 from .least_squares import LeastSquaresDiscriminant
 
 # The lifted training rows may take 2 GB.
 _MAX_VALUES, _MAX_TERMS = 2**28, 10**6
+# Plain least squares adds about terms / (rows - terms) to the squared error.
+_ROWS_PER_TERM = 5
 
 
 def _inner_has(method: str) -> Any:
@@ -37,7 +40,8 @@ class GeneralizedDiscriminant(Discriminant):
     ----------
     estimator : classifier, default=None
         A linear classifier with ``decision_function``. It is cloned. None means
-        ``LeastSquaresDiscriminant()``.
+        ``LeastSquaresDiscriminant()``, with ``alpha="auto"`` if there are fewer than
+        five rows for each monomial.
     degree : int, default=2
         The highest total power.
     n_jobs : int, default=None
@@ -53,8 +57,9 @@ class GeneralizedDiscriminant(Discriminant):
         Maps each monomial, named like ``"1"``, ``"x0"`` or ``"age^2 height"``, to its
         coefficient in the units of X: a float, or an array with one entry for each row
         of ``estimator_.coef_``. Constant features are left out.
-    mean_, scale_ : ndarray of shape (n_features,)
-        What is lifted is ``(x - mean_) / scale_``, where ``scale_`` is not zero.
+    centre_, scale_ : ndarray of shape (n_features,)
+        The medians and standard deviations. What is lifted is
+        ``(x - centre_) / scale_``, where ``scale_`` is not zero.
     lift_ : PolynomialFeatures
         Builds the monomials of those standardised features.
     n_features_in_ : int
@@ -65,7 +70,7 @@ class GeneralizedDiscriminant(Discriminant):
     Examples
     --------
     >>> from sklearn_lindisc import GeneralizedDiscriminant
-    >>> X, y = [[0], [1], [3], [4]], [1, 0, 0, 1]
+    >>> X, y = [[0], [1], [3], [4]] * 3, [1, 0, 0, 1] * 3
     >>> model = GeneralizedDiscriminant().fit(X, y)
     >>> {name: round(3 * value, 6) for name, value in model.terms_.items()}
     {'1': 3.0, 'x0': -8.0, 'x0^2': 2.0}
@@ -110,22 +115,24 @@ class GeneralizedDiscriminant(Discriminant):
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
         if not data.weights.all():
             data = data.take(np.flatnonzero(data.weights))
-        centred = centre(data.X, data.weights)
-        self.mean_, self.scale_ = (
-            centred.origin + centred.mean,
-            np.sqrt(centred.variance),
+        degree, (n, d) = int(self.degree), data.X.shape
+        low, high = extremes_of(data.X, data.weights)
+        # A range within the rounding of the values themselves is none.
+        varies = high - low > 4 * EPS * np.abs(high)
+        width = max(int(varies.sum()), 1)
+        _check_size(n, width, degree)
+        self.centre_, self.scale_ = low, np.zeros(d)
+        self.centre_[varies], self.scale_[varies] = _medians_and_deviations(
+            dense(data.X[:, varies]), data.weights, (high - low)[varies]
         )
-        del centred
-        width = self._columns().size
-        _check_size(data.codes.size, width, int(self.degree))
-        self.lift_ = PolynomialFeatures(int(self.degree), include_bias=False, order="F")
+        self.lift_ = PolynomialFeatures(degree, include_bias=False, order="F")
         self.lift_.set_output(transform="default").fit(np.zeros((1, width)))
-        self._flat = np.empty(0, np.intp)
         lifted = map_rows(self._lift, data.X, self._tile_rows(data.X))
-        self._flat = _flat_columns(lifted)
-        lifted[:, self._flat] = 0.0
-        default = self.estimator is None
-        inner = LeastSquaresDiscriminant() if default else clone(self.estimator)
+        if self.estimator is None:
+            few = max(data.weights.sum(), n) < _ROWS_PER_TERM * lifted.shape[1]
+            inner = LeastSquaresDiscriminant("auto" if few else 0.0)
+        else:
+            inner = clone(self.estimator)
         weighted = {}
         if (data.weights != 1).any():
             if not has_fit_parameter(inner, "sample_weight"):
@@ -149,15 +156,13 @@ class GeneralizedDiscriminant(Discriminant):
     def _standardisation(self) -> tuple[Array, Array, Array]:
         columns = self._columns()
         scale = self.scale_[columns]
-        return columns, self.mean_[columns], 1 / np.where(scale, scale, np.inf)
+        return columns, self.centre_[columns], 1 / np.where(scale, scale, np.inf)
 
     def _lift(self, X: Rows) -> Array:
-        columns, mean, factor = self._standardisation()
-        rows = np.subtract(dense(X[:, columns]), mean, order="F")
+        columns, origin, factor = self._standardisation()
+        rows = np.subtract(dense(X[:, columns]), origin, order="F")
         rows *= factor
-        lifted = self.lift_.transform(rows)
-        lifted[:, self._flat] = 0.0
-        return lifted
+        return self.lift_.transform(rows)
 
     def _functions(self, X: Rows) -> Array:
         return self.estimator_.decision_function(self._lift(X)).reshape(X.shape[0], -1)
@@ -204,12 +209,11 @@ class GeneralizedDiscriminant(Discriminant):
     def terms_(self) -> dict[str, Any]:
         """The coefficient of each monomial, in the units of X."""
         self._require_fit()
-        columns, mean, factor = self._standardisation()
+        columns, origin, factor = self._standardisation()
         coef = np.array(dense(self.estimator_.coef_), ndmin=2)
-        coef[:, self._flat] = 0.0
         intercept = np.broadcast_to(self.estimator_.intercept_, len(coef))
         powers = np.vstack([np.zeros(columns.size, np.int8), self.lift_.powers_])
-        table = _expand(np.vstack([intercept, coef.T]), powers, mean, factor)
+        table = _expand(np.vstack([intercept, coef.T]), powers, origin, factor)
         default = [f"x{j}" for j in range(self.n_features_in_)]
         features = np.asarray(getattr(self, "feature_names_in_", default))[columns]
         names = ["1", *self.lift_.get_feature_names_out(features)]
@@ -231,19 +235,27 @@ def _check_size(n_rows: int, width: int, degree: int) -> None:
         )
 
 
-def _flat_columns(lifted: Array) -> Array:
-    """Find monomials that are constant but for rounding, which must not be fitted.
+def _medians_and_deviations(
+    X: Array, weights: Array, ranges: Array
+) -> tuple[Array, Array]:
+    """Return each column's weighted lower median and standard deviation.
 
-    The square of an evenly split binary feature is one.
+    Outliers drag a mean so far that the other rows' powers would all be nearly equal.
     """
-    flat = np.arange(lifted.shape[1])
-    for rows in (lifted[:64], lifted):
-        flat = flat[np.ptp(rows[:, flat], axis=0) <= 1e-9 * np.abs(rows[0, flat])]
-    return flat
+    # The slack keeps the rounding of weights from choosing between two middle values.
+    half = 0.5 - 1e-10
+    if (weights == weights[0]).all():
+        middle = (len(X) - 1) // 2
+        medians = np.partition(np.asfortranarray(X), middle, axis=0)[middle]
+    else:
+        medians = np.quantile(X, half, axis=0, weights=weights, method="inverted_cdf")
+    # In units of its range, no column's squares underflow.
+    variances = centre((X - medians) / ranges, weights, overwrite=True).variance
+    return medians, ranges * np.sqrt(variances)
 
 
-def _expand(table: Array, powers: Array, mean: Array, factor: Array) -> Array:
-    """Turn coefficients on monomials of (x - mean) * factor into those of x."""
+def _expand(table: Array, powers: Array, origin: Array, factor: Array) -> Array:
+    """Turn coefficients on monomials of (x - origin) * factor into those of x."""
     powers = powers.astype(np.int8)
     place = {row.tobytes(): k for k, row in enumerate(powers)}
     for j, exponents in enumerate(powers.T):
@@ -255,6 +267,6 @@ def _expand(table: Array, powers: Array, mean: Array, factor: Array) -> Array:
             rows = np.flatnonzero(exponents >= drop)
             lower = powers[rows]
             lower[:, j] -= drop
-            gain = comb(exponents[rows, None], drop) * (-mean[j]) ** drop
+            gain = comb(exponents[rows, None], drop) * (-origin[j]) ** drop
             table[[place[row.tobytes()] for row in lower]] += gain * before[rows]
     return table

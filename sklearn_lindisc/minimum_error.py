@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ from ._solvers.separation import separate
 
 # The mixed-integer programme takes minutes merely to set up beyond this many values.
 _EXACT_VALUES = 10**6
+# Rows this many deviations out in one column all look alike to the search. Where many
+# are, it runs again with that column in units of its range.
+_REACH = 300.0
 
 
 class MinimumErrorDiscriminant(SchemeMixin, LinearDiscriminant):
@@ -120,7 +124,10 @@ class MinimumErrorDiscriminant(SchemeMixin, LinearDiscriminant):
                 f"solver='exact' takes at most {_EXACT_VALUES:,} values, and X has "
                 f"{data.X.size:,}. Use solver='search'."
             )
-        settled = settle(data.X)
+        settled, coarse = settle(data.X), settle(data.X, reach=_REACH)
+        differ = (coarse.scaling.factor != settled.scaling.factor).any()
+        forms = [settled, coarse] if differ else [settled]
+        del coarse
         splits = schemes.splits(self.multi_class, data.classes.size)
         functions = np.zeros((len(splits), self.n_features_in_ + 1))
 
@@ -129,22 +136,24 @@ class MinimumErrorDiscriminant(SchemeMixin, LinearDiscriminant):
             return {"coef_": coef, "intercept_": functions[:, -1].copy()}
 
         def solve(index: int) -> tuple[float, int]:
-            pair = _Pair(data, settled, splits[index])
+            found, n_iter = [], 0
             with progress.task("problem", None, snapshot) as task:
 
-                def report(plane: Array) -> bool:
-                    functions[index] = pair.to_user(plane)
+                def report(function: Array) -> bool:
+                    functions[index] = function
                     return task.step("stage", snapshot)
 
-                rng = np.random.default_rng(seed)
-                starts, stages = search.smooth_search(pair.problem, rng, report)
-                plane, steps = search.walk_search(
-                    pair.problem, starts, self.effort, rng, lambda: task.stopped
-                )
-                functions[index] = pair.finish(plane)
-                if not task.stopped:
-                    functions[index] = pair.separating(functions[index])
-            return pair.errors(functions[index]), stages + steps
+                for form in forms:
+                    pair = _Pair(data, form, splits[index])
+                    function, steps = pair.search(
+                        self.effort, seed, report, lambda: task.stopped
+                    )
+                    found.append(function)
+                    n_iter += steps
+                    if task.stopped or not pair.errors(function):
+                        break
+                functions[index] = min(found, key=pair.errors)
+            return pair.errors(functions[index]), n_iter
 
         # Each problem holds a copy of the rows, and a large one has threads of its own.
         small = data.X.size < 32 * TILE
@@ -210,6 +219,22 @@ class _Pair:
     def finish(self, plane: Array) -> Array:
         wide = search.widen(self.problem, plane, self.share)
         return self.to_user(search.as_log_odds(self.problem, wide))
+
+    def search(
+        self,
+        effort: float,
+        seed: int,
+        report: Callable[[Array], bool],
+        stopped: Callable[[], bool],
+    ) -> tuple[Array, int]:
+        """Return the best function found, and the stages and steps taken."""
+        rng = np.random.default_rng(seed)
+        starts, stages = search.smooth_search(
+            self.problem, rng, lambda plane: report(self.to_user(plane))
+        )
+        plane, steps = search.walk_search(self.problem, starts, effort, rng, stopped)
+        function = self.finish(plane)
+        return function if stopped() else self.separating(function), stages + steps
 
     def separating(self, function: Array) -> Array:
         """Return a function with no errors if there is one, and else the given one."""

@@ -14,7 +14,7 @@ from ._core.progress import Progress
 from ._core.training import TrainingSet, merge_rows
 from ._numerics.arrays import Array, Rows, dense
 from ._numerics.scaling import Scaling, rescale
-from ._numerics.settling import Settled, settle, settle_weights
+from ._numerics.settling import Settled, clip_outliers, settle, settle_weights
 from ._numerics.threads import TILE
 from ._solvers import prototypes
 from ._solvers.pieces import Task, class_maxima, train_by_corrections, train_jointly
@@ -133,6 +133,8 @@ class PiecewiseLinearDiscriminant(Discriminant):
         # Class weights say which errors matter, and nothing about the geometry.
         masses = settle_weights(data.weights / data.class_weights[data.codes])
         settled = settle(data.X)
+        if self.method == "joint":
+            settled = clip_outliers(settled, masses)
         X, scaling = self._rescale(settled, masses)
         plain = self.method == "prototypes"
         classes = [

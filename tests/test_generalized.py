@@ -5,10 +5,13 @@ import sklearn
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import PolynomialFeatures
 from sklearn.svm import SVC
-from support import blobs, seeds
+from support import blobs, scores, seeds
 
 from sklearn_lindisc.fisher import FisherDiscriminant
 from sklearn_lindisc.generalized import GeneralizedDiscriminant
@@ -61,14 +64,39 @@ def test_terms_reproduce_the_scores(seed, degree, n_classes):
 
 
 @given(seed=seeds)
-def test_the_square_of_an_evenly_split_feature_is_not_fitted(seed):
+def test_the_square_of_an_evenly_split_feature_adds_no_noise(seed):
     X, y = blobs(seed, n=150)
     X[:, 0] = np.arange(150) % 2
     expected = GeneralizedDiscriminant().fit(X, y).decision_function(X)
     X[:, 0] = 0.1 + 0.6 * X[:, 0]
     model = GeneralizedDiscriminant().fit(X, y)
-    assert model.terms_["x0^2"] == 0
     assert_allclose(model.decision_function(X), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_heavy_tails_leave_the_other_rows_their_digits(seed):
+    X, y = blobs(seed, n=120, d=4)
+    rng = np.random.default_rng(seed)
+    X += rng.standard_cauchy(X.shape) ** 3
+    lifted = PolynomialFeatures().fit_transform(X)
+    span = np.linalg.qr(lifted / np.linalg.norm(lifted, axis=0))[0]
+    order = rng.permutation(120)
+    for rows, labels in [(X, y), (sparse.csr_array(X[order]), y[order])]:
+        actual = GeneralizedDiscriminant().fit(rows, labels).decision_function(X)
+        assert_allclose(actual, span @ (span.T @ (2 * y - 1)), atol=1e-5)
+
+
+def test_as_many_terms_as_rows_are_penalised_by_default():
+    X, y = load_breast_cancer(return_X_y=True)
+    model = GeneralizedDiscriminant().fit(X[:469], y[:469])
+    assert model.score(X[469:], y[469:]) > 0.9
+    assert GeneralizedDiscriminant().fit(X[:, :5], y).estimator_.alpha == 0
+
+
+def test_features_too_small_to_square():
+    X, y = blobs()
+    actual = scores(GeneralizedDiscriminant(), X * [1, 1e-170, 1e-290], y)
+    assert_allclose(actual, scores(GeneralizedDiscriminant(), X, y))
 
 
 def test_degree_one_is_the_estimator_itself():
@@ -95,7 +123,8 @@ def test_the_estimators_class_weight_is_keyed_by_the_users_labels():
     y = np.array(["c", "a", "b"])[y]
     inner = LeastSquaresDiscriminant(class_weight={"a": 0, "b": 1, "c": 1})
     model = GeneralizedDiscriminant(inner).fit(X, y)
-    without = GeneralizedDiscriminant().fit(X[y != "a"], y[y != "a"])
+    without = GeneralizedDiscriminant(LeastSquaresDiscriminant())
+    without.fit(X[y != "a"], y[y != "a"])
     assert_array_equal(model.predict(X), without.predict(X))
 
 

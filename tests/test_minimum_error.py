@@ -173,3 +173,15 @@ def test_threads_change_nothing():
     X, y = blobs(n=300, d=5, distance=1.0)
     one, every = (MinimumErrorDiscriminant(n_jobs=k).fit(X, y) for k in (1, None))
     assert_array_equal(one.coef_, every.coef_)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_common_code_for_missing_values_does_not_blind_the_search(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((400, 4))
+    y = X[:, 0] + X[:, 1] + rng.standard_normal(400) / 2 > 0
+    X[:80, 2] = 1e9
+    standard = X / X.std(axis=0)
+    logistic = LogisticRegression(C=1e4).fit(standard, y).predict(standard)
+    model = MinimumErrorDiscriminant(effort=0.05).fit(X, y)
+    assert model.n_errors_ == (model.predict(X) != y).sum() <= (logistic != y).sum()

@@ -125,3 +125,23 @@ def test_too_many_weights_are_refused():
     X = sparse.eye_array(400, 10**6, format="csr")
     with pytest.raises(ValueError, match="Lower n_pieces"):
         PiecewiseLinearDiscriminant(200).fit(X, np.arange(400) % 2)
+
+
+@pytest.mark.parametrize("spoil", ["missing-value code", "far row", "probabilities"])
+def test_far_values_do_not_hide_a_ring(spoil):
+    X = np.random.default_rng(0).standard_normal((1200, 3))
+    y = X[:, 0] ** 2 + X[:, 1] ** 2 > 1.4
+    if spoil == "missing-value code":
+        X[:3, 0] = 999_999_999
+    elif spoil == "far row":
+        X[0] = 1e4
+    else:
+        X[:, 2] = np.exp(-200 * X[:, 2] ** 2)
+    model = PiecewiseLinearDiscriminant().fit(X[:600], y[:600])
+    assert model.score(X[600:], y[600:]) > 0.92
+
+
+def test_a_feature_whose_weight_would_overflow_is_refused():
+    X, y = blobs()
+    with pytest.raises(ValueError, match=r"Feature 1 .* scale"):
+        PiecewiseLinearDiscriminant().fit(X * [1, 1e-305, 1], y)

@@ -19,6 +19,10 @@ from .threads import TILE, map_rows
 _SAMPLE = 2048
 # Squares of larger values would overflow float32 when summed.
 _FARTHEST = 1e15
+# Far values in a larger share of the rows are the column's nature, and not outliers.
+_FEW = 0.02
+# In typical deviations: about 13 standard deviations of a Gaussian.
+_FAR = 20.0
 
 
 @dataclass(frozen=True)
@@ -35,16 +39,25 @@ class Settled:
         return self.scaling.to_user(coef, planes[:, -1])
 
 
-def settle(X: Rows) -> Settled:
-    """Bring shuffled rows to their settled form."""
+def settle(X: Rows, reach: float = _FARTHEST) -> Settled:
+    """Bring shuffled rows to their settled form; raise if a column is too small.
+
+    A column with more than a few values beyond `reach` typical deviations is measured
+    in its largest deviation instead. Probabilities and codes for "missing" can be so.
+    """
     n, d = X.shape
     origin = _medians(X[:_SAMPLE])
     X = shift(X, origin)
     unit = _typical_deviations(X[:_SAMPLE])
-    if (unseen := unit == 0).any():
-        unit[unseen] = dense(abs(X[:, unseen]).max(axis=0)).ravel()
-    # The reciprocal of a smaller unit overflows.
-    used = unit > 1e-300
+    cut = _count_beyond(X[:_SAMPLE], unit * reach) > _FEW * min(n, _SAMPLE)
+    if (unfit := (unit == 0) | cut).any():
+        unit[unfit] = dense(abs(X[:, unfit]).max(axis=0)).ravel()
+    used = unit > 0
+    if (faint := np.flatnonzero(used & (unit < 1e-290))).size:
+        raise ValueError(
+            f"Feature {faint[0]} varies so little that its weight would overflow; "
+            "scale the features."
+        )
     factor = np.divide(1.0, unit, out=np.zeros(d), where=used)
     if not used.all():
         X, unit = X[:, used], unit[used]
@@ -56,6 +69,23 @@ def settle(X: Rows) -> Settled:
         X = sparse.csr_array(X)
         X.data = _rounded(X.data / unit[X.indices])
     return Settled(X, Scaling(origin, factor, np.zeros(d)))
+
+
+def clip_outliers(settled: Settled, weights: Array) -> Settled:
+    """Pull in the few far values that would be nearly all of a column's variance."""
+    X, share = settled.X, weights / weights.sum()
+    if not isinstance(X, np.ndarray):
+        return settled
+    far = share @ (np.abs(X) > _FAR)
+    columns = np.flatnonzero((far > 0) & (far <= _FEW))
+    values = X[:, columns].astype(np.float64)
+    near = values.clip(-_FAR, _FAR)
+    drowned = share @ values**2 > 10 * (share @ near**2)
+    if not drowned.any():
+        return settled
+    X = X.copy()
+    X[:, columns[drowned]] = near[:, drowned]
+    return Settled(X, settled.scaling)
 
 
 def settle_weights(weights: Array) -> Array:
@@ -74,6 +104,12 @@ def with_constant(X: Rows, value: float = 1.0) -> Rows:
 
 def _rounded(values: Array) -> Array:
     return np.clip(values, -_FARTHEST, _FARTHEST).astype(np.float32, order="C")
+
+
+def _count_beyond(X: Rows, limits: Array) -> Array:
+    if isinstance(X, np.ndarray):
+        return np.count_nonzero(np.abs(X) > limits, axis=0)
+    return np.bincount(X.indices, np.abs(X.data) > limits[X.indices], limits.size)
 
 
 def _medians(X: Rows) -> Array:
