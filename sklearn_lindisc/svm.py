@@ -26,6 +26,7 @@ from ._solvers.svm_dual import DualSolution, Status
 from ._solvers.svm_state import largest_block
 from .exceptions import NotSeparableError
 
+_LARGEST_COEF = 4 * 2**30  # bytes
 _PER_PROBLEM = ("intercept_", "margin_", "dual_objective_", "duality_gap_", "n_iter_")
 
 
@@ -213,6 +214,12 @@ default="rbf"
     def _memory_per_problem(
         self, problem: Problem, splits: list[schemes.Split]
     ) -> float:
+        size = 8 * len(splits) * problem.points.shape[1]
+        if self.kernel == "linear" and size > _LARGEST_COEF:
+            raise ValueError(
+                f"coef_ for {len(splits)} problems would take {size / 2**30:.0f} GiB. Use "
+                "multi_class='ovr', or fewer features."
+            )
         memory = self.cache_size * 2**20
         with cores() as n_threads:
             share = memory / min(n_threads, len(splits))

@@ -289,6 +289,10 @@ def test_limits_are_reported():
         SVM(max_iter=5).fit(X, y)
     with pytest.raises(ValueError, match=r"50000 rows.*solver='auto'"):
         SVM(solver="qp").fit(*blobs(n=50_000))
+    with pytest.raises(ValueError, match="3000 classes"):
+        SVM().fit(*blobs(n=3000, n_classes=3000))
+    with pytest.raises(ValueError, match="GiB"):
+        SVM(kernel="linear").fit(sparse.eye_array(100, 2**18), np.arange(100))
 
 
 @given(seed=seeds, kernel=kernels, scheme=st.sampled_from(["ovo", "ovr"]))
@@ -335,3 +339,9 @@ def test_many_classes_of_mixed_sizes(kernel):
     # A small budget has no room for the table that batches share.
     expected = scores(SVM(kernel=kernel, cache_size=8), X, y)
     assert_allclose(scores(SVM(kernel=kernel), X, y), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_overlap_in_a_kernels_space_has_no_hard_margin(seed):
+    with pytest.raises(NotSeparableError):
+        SVM(np.inf, "poly").fit(*blobs(seed, n=150, d=2, distance=0))

@@ -22,16 +22,25 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> R
     of comparing them. With `finite=False` the caller must see to `check_finite`.
     """
     # scikit-learn's validation alone takes longer than predicting a row.
+    names, rows = getattr(estimator, "feature_names_in_", None), X
     if (
-        type(X) in (np.ndarray, np.memmap)
+        names is not None
+        and not reset
+        and hasattr(X, "iat")
         and X.ndim == 2
-        and X.size
-        and X.dtype.kind in "fiub"
-        and X.dtype.itemsize <= 8
-        and not hasattr(estimator, "feature_names_in_")
-        and (reset or X.shape[1] == estimator.n_features_in_)
+        and list(X.columns) == names.tolist()
     ):
-        X = np.asarray(X)
+        names, rows = None, X.to_numpy()
+    if (
+        type(rows) in (np.ndarray, np.memmap)
+        and rows.ndim == 2
+        and rows.size
+        and rows.dtype.kind in "fiub"
+        and rows.dtype.itemsize <= 8
+        and names is None
+        and (reset or rows.shape[1] == estimator.n_features_in_)
+    ):
+        X = np.asarray(rows)
         if reset:
             estimator.n_features_in_ = X.shape[1]
     else:

@@ -14,6 +14,8 @@ from scipy import sparse
 from .._numerics.arrays import Array
 
 SCHEMES = ("ovr", "ovo")
+# Two million pairs. Labels so many are more often identifiers than classes.
+_MOST_PAIRED_CLASSES = 2000
 
 
 class Split(NamedTuple):
@@ -37,6 +39,11 @@ class Split(NamedTuple):
 
 def splits(scheme: str, n_classes: int) -> list[Split]:
     """List the problems: by class, or by pair (0, 1), (0, 2), ..., (1, 2), ..."""
+    if scheme == "ovo" and n_classes > _MOST_PAIRED_CLASSES:
+        raise ValueError(
+            f"y has {n_classes} classes, and one-vs-one takes {_MOST_PAIRED_CLASSES} at "
+            "most. Use one-vs-rest, or FisherDiscriminant."
+        )
     if scheme == "ovo" or n_classes == 2:
         return [Split(*pair) for pair in combinations(range(n_classes), 2)]
     return [Split(None, code) for code in range(n_classes)]

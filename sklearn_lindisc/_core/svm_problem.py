@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._numerics.arrays import Array
+from .._numerics.kernels import LinearKernel
 from .._solvers.svm_dual import Dual, DualSolution, Status
 from .._solvers.svm_state import DualPoint, Scale
 from ..exceptions import NotSeparableError
@@ -37,6 +38,8 @@ class Problem(KernelData):
         """Whether threads would compute more than they would queue for the GIL."""
         n = self.ends[-1]
         rows = n if splits[0].negative is None else 2 * n / (len(self.ends) - 1)
+        if rows > 800 and not isinstance(self.kernel, LinearKernel):
+            return True
         return rows * (self.points.size / n + 20) > 8e4
 
     def rows(self, split: Split) -> Array | slice:

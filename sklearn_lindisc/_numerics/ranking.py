@@ -17,9 +17,10 @@ def rank_rows(X: Rows) -> Array:
     """Number the distinct rows 0, 1, ... in dictionary order; equal rows tie."""
     n, d = X.shape
     if isinstance(X, np.ndarray):
-        values = np.ascontiguousarray(X, np.float64).reshape(-1).view()
+        dtype = np.float32 if X.dtype == np.float32 else np.float64
+        values = np.ascontiguousarray(X, dtype).reshape(-1).view()
         starts, columns = np.empty(0, np.int64), np.empty(0, np.int32)
-        letters = values[::d].copy()
+        letters = values[::d].astype(np.float64)
     else:
         if not X.data.all():
             X = X.copy()

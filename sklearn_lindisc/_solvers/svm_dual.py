@@ -107,21 +107,22 @@ class Dual:
             self.largest_bound = min(largest, ceiling)
             point.bound(upper, ceiling)
             status = self._rounds()
-            cramped = largest > ceiling and (np.abs(point.v) >= ceiling).any()
+            cramped = largest > ceiling and np.abs(point.v).max() > ceiling / 2
             noise = self._noise()
             # Multipliers that outgrow float64 mean that the classes all but touch.
-            if cramped and np.inf == C and noise > 1e-4:
+            lost = status is Status.STALLED and self._violation() > _HOPELESS
+            if np.isinf(C) and (lost or (cramped and noise > 1e-4)):
                 status = Status.OVERLAP
             elif noise > _HOPELESS:
                 status = Status.IMPRECISE
             if status not in (Status.OPTIMAL, Status.STALLED) or not cramped:
-                weights = (
-                    None
-                    if point.coef is None
-                    else (point.coef.copy(), point.points.T @ point.v)
-                )
                 return summarise(
-                    point.state, point.signs, status, self.n_iter, noise, weights
+                    point.state,
+                    point.signs,
+                    status,
+                    self.n_iter,
+                    noise,
+                    point.weights(),
                 )
             ceiling *= 100
 
@@ -165,8 +166,7 @@ class Dual:
                 if solved:
                     self._sweep(exact / 4)
                 point.refresh()
-            top, bottom, _ = survey(point.state)
-            violation, noise = top - bottom, self._noise()
+            violation, noise = self._violation(), self._noise()
             goal = max(exact, noise, rough if approximate else 0.0)
             if noise > _HOPELESS or (solved and violation <= goal):
                 return Status.OPTIMAL
@@ -269,6 +269,10 @@ class Dual:
         point.pending[rows] += solution.change
         self.n_iter += solution.n_iter
         return rows, solution.r - anchor @ solution.change
+
+    def _violation(self) -> float:
+        top, bottom, _ = survey(self.point.state)
+        return top - bottom
 
     def _noise(self) -> float:
         """Estimate the rounding error of the scores."""

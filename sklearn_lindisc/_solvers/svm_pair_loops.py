@@ -7,7 +7,7 @@ from .._numerics.jit import compiled, helper
 
 # A row's place in the working set rides in the low bits of its score. An argmax is
 # then a plain integer maximum, which vectorises.
-LARGEST_BLOCK = 1024
+LARGEST_BLOCK = 2048
 _PLACE = LARGEST_BLOCK - 1
 _BARRED = 1e18
 

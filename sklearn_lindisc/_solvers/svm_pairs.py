@@ -11,13 +11,15 @@ import numpy as np
 from .._numerics.arrays import Array, Rows
 from .._numerics.curvature import anchor_block
 from .._numerics.kernel_loops import gather, subtract_rows
-from .._numerics.kernels import Kernel
+from .._numerics.kernels import Kernel, LinearKernel
 from .._numerics.threads import checkpoint
 from .svm_loops import list_near, survey
 from .svm_pair_loops import LARGEST_BLOCK, choose_rows, pair_steps
 
 # Up to this many rows, one block of them all is cheaper than rounds of smaller ones.
 _WHOLE = 640
+# Larger working sets fall out of the processor's cache.
+_WORKING_SET = 1024
 # Steps between returns to Python, where Ctrl-C is seen: about 30 ms.
 _STEPS = 100_000
 # Rows this far beyond every violator, in units of the margin, seldom come back.
@@ -103,11 +105,23 @@ class PairScreen:
         n = points.shape[0]
         self.everyone = np.arange(n)
         self.whole = None
-        if n <= (LARGEST_BLOCK if lasting else _WHOLE):
+        if n <= _WHOLE or self._is_best_whole():
             self.whole = kernel.block(self.points, self.points)
             self.single = self._in_float32(self.whole)
         else:
             self.values = self._values(self.points)
+
+    def _is_best_whole(self) -> bool:
+        """Whether a mid-sized problem should be one block, in a few long calls.
+
+        Those leave the GIL to other threads. The linear kernel takes too many steps
+        for each to visit every row.
+        """
+        n, kernel = self.points.shape[0], self.kernel
+        if n > LARGEST_BLOCK or 4 * n * n > self.memory or self.precise:
+            return False
+        cheap = kernel.is_cheap(self.points) and self.points.dtype == np.float32
+        return (cheap or self.lasting) and not isinstance(kernel, LinearKernel)
 
     def run(
         self,
@@ -157,7 +171,7 @@ class PairScreen:
             if top - bottom <= tol or left <= 0 or (n_steps and stop()):
                 break
             n_rounds += 1
-            size = min(max(size, int(n_free * values.room) // 64 * 64), LARGEST_BLOCK)
+            size = min(max(size, int(n_free * values.room) // 64 * 64), _WORKING_SET)
             if values.full and n_rounds % 3 == 0 and active.size > size:
                 keep = near_rows(part, top, bottom, _SETTLED)
                 if keep.size < 0.7 * active.size:
@@ -193,7 +207,7 @@ class PairScreen:
         dtype = np.float64 if self.precise else np.float32
         capacity = int(self.memory / (n * np.dtype(dtype).itemsize))
         wanted = self.lasting or not self.kernel.is_cheap(points)
-        if wanted and capacity >= min(n, 2 * LARGEST_BLOCK):
+        if wanted and capacity >= min(n, 2 * _WORKING_SET):
             return _Stored(self.kernel, points, capacity, dtype)
         return _Recomputed(self.kernel, points)
 

@@ -42,7 +42,9 @@ class Scale:
     def suits_float32(self, bound: float) -> bool:
         """Whether seven digits leave the three or four that screening needs."""
         return (
-            max(100 * self.level, self.peak) * bound <= 1e6
+            self.level * bound <= 1e4
+            # An outlier's multiplier stays small, however large the bound.
+            and self.peak * min(bound, 1 / self.spread) <= 1e7
             and self.level <= 1e3 * self.spread
             and 1e-4 < self.spread < 1e6
         )
@@ -106,6 +108,10 @@ class DualPoint:
         self.exact_r = self.signs - self.points @ self.coef
         self.pending[:] = 0.0
 
+    def weights(self) -> tuple[Array, Array] | None:
+        """Return, for the linear kernel, the weights as kept and as summed from v."""
+        return None if self.coef is None else (self.coef.copy(), self.points.T @ self.v)
+
     def restrict(self, rows: Array) -> tuple[Curvature, Array, Array]:
         """Return the kernel among some rows, their exact residuals, and an anchor.
 
@@ -131,7 +137,8 @@ class DualPoint:
         if self.coef is not None:
             self.coef += self.points.T @ self.pending
             self.exact_r = self.signs - self.points @ self.coef
-        elif known is None or self.v.size < 2**15 // known.size:
+        elif known is None or known.size < max(self.v.size / 8, 64):
+            # Recomputing a few rows is cheaper than copying all the others.
             self.exact_r -= self._pull(self.points, self.pending)
         else:
             rest = np.ones(self.v.size, bool)
