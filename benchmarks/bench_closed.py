@@ -1,5 +1,7 @@
 """Fisher, quadratic and least squares against scikit-learn's fastest solvers."""
 
+from functools import partial
+
 import numpy as np
 from sklearn import discriminant_analysis
 from sklearn.linear_model import RidgeClassifier, RidgeClassifierCV
@@ -37,22 +39,20 @@ def contenders(name):
     yield "least squares", {OURS: ours, "ridge": RidgeClassifier()}
 
 
-def fit():
-    cases = (
-        fitting(f"{method}, {name}", estimators, datasets.load(name))
-        for name in SETS
-        for method, estimators in contenders(name)
-    )
-    table("Closed forms: fit (test accuracy)", cases)
+def fit_and_predict():
+    """The second table uses the models of the first, since peers are slow to fit."""
+    predictions = []
 
+    def fits():
+        for name in SETS:
+            X = datasets.load(name).X_test
+            for method, estimators in contenders(name):
+                yield fitting(f"{method}, {name}", estimators, datasets.load(name))
+                calls = {k: partial(e.predict, X) for k, e in estimators.items()}
+                predictions.append(Case(f"{method}, {name}", calls))
 
-def predict():
-    cases = (
-        predicting(f"{method}, {name}", estimators, datasets.load(name), n_rows=None)
-        for name in SETS
-        for method, estimators in contenders(name)
-    )
-    table("Closed forms: predict the test rows", cases)
+    table("Closed forms: fit (test accuracy)", fits())
+    table("Closed forms: predict the test rows", predictions)
 
 
 def other_fits():
@@ -66,6 +66,11 @@ def other_fits():
         # By default the peer stops at four digits.
         ridge["ridge"] = RidgeClassifier(tol=1e-9)
         yield fitting("the same, to equal precision", ridge, datasets.load("text"))
+        ridge["ridge"] = RidgeClassifier()
+        for n, n_classes in [(300, 2), (6250, 20)]:
+            data = datasets.split(*datasets.text(n, 100_000, n_classes))
+            name = f"least squares, text of {len(data.y)} rows, {n_classes} classes"
+            yield fitting(name, ridge, data)
         X, y = datasets.gaussians(100_000, 100, n_classes=100, distance=5.0)
         data = datasets.split(X.astype(np.float32), y)
         for method, estimators in contenders("tall"):
@@ -114,4 +119,4 @@ def memory():
         print(f"| {name} | {sizes} |")
 
 
-SUITES = [fit, predict, other_fits, small_calls, memory]
+SUITES = [fit_and_predict, other_fits, small_calls, memory]

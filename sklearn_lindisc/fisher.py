@@ -169,7 +169,7 @@ class FisherDiscriminant(
         divisor = float(moments.divisors(settings["unbiased"]).sum()) or moments.total
         xbar = moments.mean + priors @ moments.gaps
         fitted = {
-            "means_": moments.origin + moments.offsets,
+            "means_": moments.means,
             "xbar_": xbar,
             "priors_": priors,
             "shrinkage_": axes.shrinkage,
@@ -266,7 +266,7 @@ def _two_classes(
         cut = least_error_cut(criterion, variances, priors)
     else:
         cut = -np.diff(log_of(priors))[0] / divisor
-    threshold = float(direction @ (moments.origin + moments.offsets[0]) + cut)
+    threshold = float(direction @ moments.means[0] + cut)
     return {
         "direction_": direction,
         "threshold_": threshold,

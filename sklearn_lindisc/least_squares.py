@@ -10,7 +10,7 @@ from ._core.params import check_number, check_option
 from ._core.progress import Progress
 from ._core.training import TrainingSet
 from ._numerics.arrays import Array
-from ._numerics.moments import ClassMeans
+from ._numerics.moments import ClassMeans, check_size
 from ._solvers.ridge import Regression, leave_one_out, solve_ridge
 
 
@@ -124,6 +124,11 @@ def _attributes(fit: Regression) -> dict[str, Any]:
 
 def _targets(kind: str, counts: Array) -> Array:
     """Return the (n_classes, n_functions) value at which each function aims."""
+    check_size(
+        counts.size**2,
+        f"The targets of {counts.size} classes",
+        "Use FisherDiscriminant.",
+    )
     own, rest = np.ones((2, counts.size))
     if kind == "fisher":
         total = counts.sum()

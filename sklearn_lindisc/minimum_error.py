@@ -16,6 +16,7 @@ from ._core.progress import Progress
 from ._core.rule import one_or_all
 from ._core.training import TrainingSet, merge_rows
 from ._numerics.arrays import Array
+from ._numerics.moments import check_size
 from ._numerics.settling import Settled, settle, settle_weights
 from ._numerics.threads import TILE, spread
 from ._solvers import fewest_errors as search
@@ -124,11 +125,15 @@ class MinimumErrorDiscriminant(SchemeMixin, LinearDiscriminant):
                 f"solver='exact' takes at most {_EXACT_VALUES:,} values, and X has "
                 f"{data.X.size:,}. Use solver='search'."
             )
+        splits = schemes.splits(self.multi_class, data.classes.size)
+        check_size(
+            len(splits) * self.n_features_in_,
+            f"The weights of {len(splits)} two-class problems",
+        )
         settled, coarse = settle(data.X), settle(data.X, reach=_REACH)
         differ = (coarse.scaling.factor != settled.scaling.factor).any()
         forms = [settled, coarse] if differ else [settled]
         del coarse
-        splits = schemes.splits(self.multi_class, data.classes.size)
         functions = np.zeros((len(splits), self.n_features_in_ + 1))
 
         def snapshot() -> dict[str, Array]:

@@ -37,7 +37,8 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
         None means 0, unless that leaves a covariance singular.
     shrinkage : float in [0, 1], default=None
         How far to blend the result toward the pooled covariance's diagonal, scaled to
-        the class's size. None means 0, unless that leaves a covariance singular.
+        the class's size. None means 0, unless that leaves a covariance singular;
+        the diagonal is then also widened for features that seldom vary.
         Neither parameter depends on the features' units.
     priors : array-like of shape (n_classes,) or dict, default=None
         The class probabilities, in the order of ``classes_`` or keyed by label; they
@@ -119,7 +120,7 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
                 "Raise shrinkage, or leave it at None to have it chosen."
             )
         return {
-            "means_": moments.origin + moments.offsets,
+            "means_": moments.means,
             "priors_": priors,
             "pooling_": fit.pooling,
             "shrinkage_": fit.shrinkage,

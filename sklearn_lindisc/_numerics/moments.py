@@ -57,6 +57,11 @@ class ClassMeans:
         one_row = min(1.0, self.total / self.sizes.sum())
         return np.maximum(self.counts - one_row, 0.0)
 
+    @property
+    def means(self) -> Array:
+        """The class means."""
+        return self.origin + self.offsets
+
     @cached_property
     def gaps(self) -> Array:
         """The class means less the overall mean; zero for an empty class."""
@@ -185,7 +190,7 @@ class Moments(ClassMeans):
     def _shortened(self) -> "Moments":
         """Replace each root of more than twice the needed height by a triangle."""
         roots = list(self.roots)
-        means = self.origin + self.offsets
+        means = self.means
         for k, group in enumerate(_groups(len(means), self.per_class)):
             if len(roots[k]) > 2 * self.origin.size:
                 squares = _column_squares(roots[k])

@@ -32,7 +32,8 @@ def class_sums(Z: Rows, codes: Array, weights: Array, n_classes: int) -> Array:
     """Return the weighted sum of the rows of each class."""
     if n_classes == 1:
         return (weights @ Z)[None]
-    if n_classes <= 8:
+    # Building a sparse matrix takes as long as half a million multiplications.
+    if n_classes <= 8 or n_classes * Z.size <= 4 * TILE:
         return ((codes == np.arange(n_classes)[:, None]) * weights) @ Z
     members = (weights, codes, np.arange(codes.size + 1))
     return dense(sparse.csc_array(members, (n_classes, codes.size)) @ Z)

@@ -8,6 +8,7 @@ import numpy as np
 from .arrays import Array, Rows, dense, shift
 from .moments import ClassMeans, Moments, check_means, extremes_of
 from .scatter import class_sums, with_values
+from .threads import TILE, spread
 
 # Past this many features, factoring a scatter takes longer than iterating on the rows.
 LONG = 2048
@@ -20,6 +21,7 @@ class SparseMoments(ClassMeans):
     X: Rows  # less the origin, which is zero outside the columns with a large offset
     codes: Array
     weights: Array
+    squares: Array  # the weighted sum of each column's squares
 
     @classmethod
     def of(
@@ -30,24 +32,23 @@ class SparseMoments(ClassMeans):
             kept = np.flatnonzero(weights)
             X, codes, weights = X[kept], codes[kept], weights[kept]
         check_means(n_classes, X.shape[1])
+        counts = np.bincount(codes, weights, n_classes)
+        offsets, squares = _means_and_squares(X, codes, weights, counts)
+        mean = counts @ offsets / counts.sum()
         # Subtracting an offset fills in its column, so only large ones repay it.
-        share = weights / weights.sum()
-        mean = share @ X
-        origin = dense(X[:1])[0] * (mean**2 > 0.99 * (share @ _squared(X)))
+        origin = dense(X[:1])[0] * (mean**2 > 0.99 * squares / counts.sum())
         if origin.any():
             X = shift(X, origin)
-        counts = np.bincount(codes, weights, n_classes)
-        offsets = class_sums(X, codes, weights / counts[codes], n_classes)
+            offsets, squares = _means_and_squares(X, codes, weights, counts)
         sizes = np.bincount(codes, minlength=n_classes)
-        return cls(counts, sizes, origin, offsets, X, codes, weights)
+        return cls(counts, sizes, origin, offsets, X, codes, weights, squares)
 
     @cached_property
     def within_squares(self) -> Array:
-        raw = self.weights @ _squared(self.X)
-        squares = raw - self.counts @ self.offsets**2
+        squares = self.squares - self.counts @ self.offsets**2
         # Where the difference has lost most of its digits, the column is at least
         # constant in each class for every practical purpose.
-        return np.where(squares > 1e-12 * raw, squares, 0.0)
+        return np.where(squares > 1e-12 * self.squares, squares, 0.0)
 
     def ranges(self) -> Array:
         return np.ptp(extremes_of(self.X, self.weights), axis=0)
@@ -67,5 +68,11 @@ class SparseMoments(ClassMeans):
         return Moments.of(X, self.codes, self.weights, self.counts.size, per_class)
 
 
-def _squared(X: Rows) -> Rows:
-    return with_values(X, X.data**2)
+def _means_and_squares(
+    X: Rows, codes: Array, weights: Array, counts: Array
+) -> list[Array]:
+    jobs = [
+        lambda: class_sums(X, codes, weights / counts[codes], counts.size),
+        lambda: weights @ with_values(X, X.data**2),
+    ]
+    return spread(lambda job: job(), jobs, threaded=X.nnz > 2 * TILE)

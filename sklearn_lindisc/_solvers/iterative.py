@@ -8,6 +8,7 @@ span is found here, with one unknown for each feature or, if they are fewer, eac
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -71,18 +72,33 @@ class _Root:
         self.weights = moments.weights[:, None]
         self.roots = np.sqrt(self.weights)
         self.share = moments.weights / moments.total
+        self.mean = moments.counts @ moments.offsets / moments.total * scale
 
-    def times(self, V: Array) -> Array:
+    def transposed_times(self, U: Array) -> Array:
+        """Return Z.T @ U."""
+        U = U * self.roots
+        U -= self.share[:, None] * U.sum(axis=0)
+        return self._gathered(lambda k: U[self.shares[k]])
+
+    def row_products_times(self, U: Array) -> Array:
+        """Return Z @ Z.T @ U."""
+        V = self.transposed_times(U)
         values = np.concatenate(spread(lambda rows: rows @ V, self.rows))
         values -= self.share @ values
         values *= self.roots
         return values
 
-    def transposed_times(self, U: Array) -> Array:
-        U = U * self.roots
-        U -= self.share[:, None] * U.sum(axis=0)
-        parts = list(zip(self.columns, self.shares, strict=True))
-        return reduce(np.add, spread(lambda part: part[0] @ U[part[1]], parts))
+    def scatter_times(self, V: Array) -> Array:
+        """Return Z.T @ Z @ V."""
+        level = self.mean @ V
+        # Deviations sum to zero, so the second product needs no centring.
+        return self._gathered(
+            lambda k: (self.rows[k] @ V - level) * self.weights[self.shares[k]]
+        )
+
+    def _gathered(self, values_of: Callable[[int], Array]) -> Array:
+        blocks = range(len(self.rows))
+        return reduce(iadd, spread(lambda k: self.columns[k] @ values_of(k), blocks))
 
 
 def _row_range(X: Rows, rows: slice) -> Rows:
@@ -127,12 +143,12 @@ def solution_span(moments: SparseMoments, scale: Array, ridge: float) -> Span:
         own = moments.codes[:, None] == classes[group]
         U = Z.roots * (own / moments.counts[classes[group]] - 1 / moments.total)
         if dual:
-            U, done = _solve(Z.times, Z.transposed_times, ridge, U, None, max_iter)
+            U, done = _solve(Z.row_products_times, ridge, U, None, max_iter)
             columns[:, group] = Z.transposed_times(U)
         else:
             B = Z.transposed_times(U)
             columns[:, group], done = _solve(
-                Z.transposed_times, Z.times, ridge, B, inverse, max_iter
+                Z.scatter_times, ridge, B, inverse, max_iter
             )
         return done
 
@@ -174,26 +190,26 @@ def _suits_dual(moments: SparseMoments, scale: Array, ridge: float, Z: _Root) ->
 def _preconditioner(moments: SparseMoments, scale: Array, ridge: float) -> Array | None:
     if not ridge:  # it would change which solution is the shortest
         return None
-    diagonal = moments.total_squares * scale**2
-    varies = diagonal > 0
-    if moments.codes.size < np.count_nonzero(varies):
-        # Most eigenvalues then equal the ridge, and rescaling would spread them out.
-        diagonal = np.maximum(diagonal, np.median(diagonal[varies]))
+    diagonal, n = moments.total_squares * scale**2, moments.codes.size
+    if n < np.count_nonzero(diagonal):
+        # Most eigenvalues then equal the ridge, and rescaling would spread them out. So
+        # only features that outweigh a typical row are damped.
+        largest = np.quantile(diagonal, 1 - 16 / (16 + diagonal.size))
+        diagonal = np.maximum(diagonal, np.minimum(diagonal, largest).sum() / n)
     return 1 / (diagonal + ridge)[:, None]
 
 
 def _solve(
-    outer: Callable[[Array], Array],
-    inner: Callable[[Array], Array],
+    times: Callable[[Array], Array],
     ridge: float,
     B: Array,
     inverse: Array | None,
     max_iter: int,
 ) -> tuple[Array, bool]:
-    """Solve outer(inner(V)) + ridge V = B, with `inverse` as the preconditioner."""
+    """Solve times(V) + ridge V = B, with `inverse` as the preconditioner."""
 
     def product(V: Array) -> Array:
-        image = outer(inner(V))
+        image = times(V)
         image += ridge * V
         return image
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from .._numerics.arrays import Array, Rows, dense, squared_norms
+from .._numerics.scatter import class_sums
 from .._numerics.threads import TILE, checkpoint, map_rows
 
 # The scatter is blended this far toward a sphere, since noise has little scatter too.
@@ -113,13 +113,7 @@ def _nearest(X: Rows, means: Array) -> Array:
 
 def _means(X: Rows, weights: Array, labels: Array) -> Array:
     shares = (weights / np.bincount(labels, weights)[labels]).astype(X.dtype)
-    n, count = labels.size, labels.max() + 1
-    if n * count <= TILE and isinstance(X, np.ndarray):
-        mixing = np.zeros((count, n), X.dtype)
-        mixing[labels, np.arange(n)] = shares
-        return mixing @ X
-    means = sparse.csc_array((shares, labels, np.arange(n + 1))).tocsr() @ X
-    return means if isinstance(means, np.ndarray) else means.toarray()
+    return class_sums(X, labels, shares, labels.max() + 1).astype(X.dtype, copy=False)
 
 
 def _renumbered(labels: Array) -> Array:

@@ -108,8 +108,14 @@ def fit_gaussians(
     """
     target = diagonal_target(moments) * (rarity(moments) if shrinkage is None else 1)
     scale = inverse_lengths(moments, target)
+    c, d = moments.counts.size, int(np.count_nonzero(scale))
+    r = min(d, int(moments.sizes.sum()))
+    check_size(
+        max(c * r, d) * r,
+        f"The covariances of {c} classes in {d} features",
+        "Use FisherDiscriminant, or reduce the features first.",
+    )
     classes = _Covariances(moments, frame_of(moments, scale, True), unbiased)
-    c = moments.counts.size
     poolings = np.full(c, float(pooling or 0))
     if not shrinkage and (fit := classes.unshrunk(poolings)):
         return fit
@@ -132,19 +138,13 @@ class _Covariances:
 
     def __init__(self, moments: ClassMeans, frame: Frame, unbiased: bool) -> None:
         self.moments, self.frame = moments, frame
-        c, r = frame.gaps.shape
-        check_size(
-            c * r * r,
-            f"The covariances of {c} classes",
-            "Use FisherDiscriminant, or reduce the features first.",
-        )
         self.seen = np.flatnonzero(moments.counts).tolist()
         self.p = max(int(spreads_within(moments).sum()), 1)
         divisors = moments.divisors(unbiased)
         self.divisor = divisors.sum() or moments.total
         # Each scatter times its gain is a covariance, on the scale of the pooled one.
         self.gains = self.divisor / np.where(divisors > 0, divisors, np.inf)
-        self.threaded = r > 100
+        self.threaded = frame.noise.size > 100
         self.grams = spread(lambda F: F.T @ F, frame.roots, threaded=self.threaded)
         self.pooled = sum(self.grams[1:], self.grams[0])
 
