@@ -43,36 +43,6 @@ def _noisy_text(n, d, n_classes):
     return datasets.split(X, y)
 
 
-def accuracy():
-    """Test accuracy with default parameters."""
-    models = [
-        FixedIncrementPerceptron(),
-        BatchPerceptron(),
-        LinearMachine(),
-        Perceptron(n_jobs=2),
-        LogisticRegression(),
-    ]
-    names = " | ".join(type(model).__name__ for model in models)
-    print(
-        f"\n### Test accuracy by default\n\n| set | {names} |\n|---"
-        + "|---" * len(models)
-        + "|"
-    )
-    scores = []
-
-    def show(name, row):
-        print(f"| {name} | " + " | ".join(f"{x:.3f}" for x in row) + " |", flush=True)
-
-    for name in SETS:
-        X, y, X_test, y_test = datasets.load(name)
-        with warnings.catch_warnings(action="ignore"):
-            scores.append([model.fit(X, y).score(X_test, y_test) for model in models])
-        show(name, scores[-1])
-    show("mean", np.mean(scores, axis=0))
-    close = (np.array(scores) >= np.array(scores)[:, -1:] - 0.02).sum(axis=0)
-    print("| within two points of the last | " + " | ".join(map(str, close)) + " |")
-
-
 def same_passes():
     """Twenty passes each, on sets where no problem is separated sooner."""
 
@@ -96,8 +66,30 @@ def same_passes():
 def defaults():
     """Default against default. Ours goes on until it separates or proves overlap."""
     both = {OURS: FixedIncrementPerceptron(), "Perceptron": Perceptron(n_jobs=2)}
-    cases = (_fitting(name, both, datasets.load(name)) for name in SETS)
-    table("FixedIncrementPerceptron.fit, defaults", cases)
+    untimed = [BatchPerceptron(), LinearMachine(), LogisticRegression()]
+    models = [both[OURS], *untimed[:2], both["Perceptron"], untimed[2]]
+    rows = {}
+
+    def cases():
+        for name in SETS:
+            data = datasets.load(name)
+            yield _fitting(name, both, data)
+            with warnings.catch_warnings(action="ignore"):
+                for model in untimed:
+                    model.fit(data.X, data.y)
+            rows[name] = [model.score(data.X_test, data.y_test) for model in models]
+
+    table("FixedIncrementPerceptron.fit, defaults", cases())
+    scores = np.array(list(rows.values()))
+    rows["mean"] = scores.mean(axis=0)
+    rows["share within two points of the last"] = np.mean(
+        scores >= scores[:, -1:] - 0.02, axis=0
+    )
+    names = " | ".join(type(model).__name__ for model in models)
+    print(f"\n### Test accuracy by default\n\n| set | {names} |")
+    print("|---" * (len(models) + 1) + "|")
+    for name, row in rows.items():
+        print(f"| {name} | " + " | ".join(f"{x:.3f}" for x in row) + " |")
 
 
 def others():
@@ -130,7 +122,8 @@ def streaming():
                     calls[key] = lambda m=model, b=batch: m.partial_fit(*b)
                 yield Case(f"partial_fit, {n} rows of {name}", calls)
                 if n != 100:
-                    yield predicting(f"predict, {n} rows of {name}", both, data, n)
+                    title = f"predict, {min(n, data.y_test.size)} rows of {name}"
+                    yield predicting(title, both, data, n)
 
     table("FixedIncrementPerceptron, streaming and prediction", cases())
 
@@ -151,4 +144,4 @@ def separability():
         print(f"| {name} | {duration(times[OURS])} | {results[OURS].separable} |")
 
 
-SUITES = [accuracy, same_passes, defaults, others, streaming, separability]
+SUITES = [same_passes, defaults, others, streaming, separability]
