@@ -6,7 +6,7 @@ project = "sklearn-lindisc"
 author = "the sklearn-lindisc developers"
 release = sklearn_lindisc.__version__
 
-extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 exclude_patterns = ["_build"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
@@ -16,14 +16,18 @@ autodoc_default_options = {
     "inherited-members": "BaseEstimator, CallbackSupportMixin, ValueError",
 }
 autodoc_typehints = "none"
-numpydoc_show_class_members = False
+napoleon_use_ivar = True
 html_theme_options = {"page_width": "1100px"}
 
 
-def skip_routing_setters(app, what, name, member, skip, options):
-    # scikit-learn generates these, with references into its own manual.
-    return True if name.startswith("set_") and name.endswith("_request") else None
+def skip_generic(app, what, name, member, skip, options):
+    # These come from scikit-learn, with references into its own manual.
+    generic = name.endswith("_request") or name in (
+        "get_metadata_routing",
+        "set_output",
+    )
+    return True if generic else None
 
 
 def setup(app):
-    app.connect("autodoc-skip-member", skip_routing_setters)
+    app.connect("autodoc-skip-member", skip_generic)

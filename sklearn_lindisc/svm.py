@@ -47,9 +47,9 @@ class SupportVectorMachine(KernelMachine, SchemeMixin, GeometryMixin):
     C : float, default=1.0
         The cost of a margin violation. ``np.inf`` is the hard margin, which raises
         :class:`NotSeparableError` if the classes overlap.
-    kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, \
-default="rbf"
-        A callable takes two sets of rows and returns their matrix of kernel values.
+    kernel : str or callable, default="rbf"
+        "linear", "poly", "rbf", "sigmoid" or "precomputed". A callable takes two sets
+        of rows and returns their matrix of kernel values.
     gamma : {"scale", "auto"} or float, default="scale"
         The scale of "poly", "rbf" and "sigmoid". "scale" is 1 / (sum of the weighted
         column variances), and "auto" is 1 / n_features.
@@ -217,8 +217,8 @@ default="rbf"
         size = 8 * len(splits) * problem.points.shape[1]
         if self.kernel == "linear" and size > _LARGEST_COEF:
             raise ValueError(
-                f"coef_ for {len(splits)} problems would take {size / 2**30:.0f} GiB. Use "
-                "multi_class='ovr', or fewer features."
+                f"coef_ for {len(splits)} problems would take {size / 2**30:.0f} "
+                "GiB. Use multi_class='ovr', or fewer features."
             )
         memory = self.cache_size * 2**20
         with cores() as n_threads:

@@ -41,8 +41,8 @@ def splits(scheme: str, n_classes: int) -> list[Split]:
     """List the problems: by class, or by pair (0, 1), (0, 2), ..., (1, 2), ..."""
     if scheme == "ovo" and n_classes > _MOST_PAIRED_CLASSES:
         raise ValueError(
-            f"y has {n_classes} classes, and one-vs-one takes {_MOST_PAIRED_CLASSES} at "
-            "most. Use one-vs-rest, or FisherDiscriminant."
+            f"y has {n_classes} classes, and one-vs-one takes {_MOST_PAIRED_CLASSES} "
+            "at most. Use one-vs-rest, or FisherDiscriminant."
         )
     if scheme == "ovo" or n_classes == 2:
         return [Split(*pair) for pair in combinations(range(n_classes), 2)]
