@@ -34,6 +34,19 @@ def test_units_offsets_and_constants_change_nothing(estimator, change, store):
 
 
 @every_estimator()
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_units_too_small_to_square_are_right_or_refused(estimator, store):
+    try:
+        actual = scores(estimator, store(LINE * 1e-170), SIDES)
+    except ValueError as refusal:
+        actual = str(refusal)
+    if isinstance(actual, str):
+        assert "scale" in actual.lower()
+    else:
+        assert_array_equal(actual > 0, SIDES)
+
+
+@every_estimator()
 def test_float32_rows_are_summed_in_float64(estimator):
     X, y = np.tile(LINE + 1e7, (10, 1)), np.tile(SIDES, 10)
     assert_same(scores(estimator, X.astype(np.float32), y), scores(estimator, X, y))

@@ -49,6 +49,8 @@ def kernel_data(
         X, moves = merged.data.X, kernel in SHIFT_INVARIANT
         # As in SVC, class weights do not affect gamma.
         centred = centre(X, merged.data.sample_weights, overwrite=moves)
+        if centred.variance.max() < 1e-280 and abs(centred.X).max() > 0:
+            raise ValueError("X varies too little to be squared; scale the features.")
         value = resolve_gamma(gamma, centred.variance)
         function = make_kernel(kernel, value, degree, coef0)
         origin = centred.origin if moves else None

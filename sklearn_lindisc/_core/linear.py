@@ -125,9 +125,11 @@ class GeometryMixin(Discriminant):
         else:
             normal, offset = self.boundary(class_a, class_b)
             normals, offsets = normal[None], np.array([offset])
-        lengths = np.linalg.norm(normals, axis=1)
-        if not lengths.all():
+        # The squares of weights for very small or large units would overflow.
+        peaks = np.abs(normals).max(axis=1)
+        if not peaks.all():
             raise ValueError("The weights are all zero, so there is no hyperplane.")
+        lengths = peaks * np.linalg.norm(normals / peaks[:, None], axis=1)
         return normals / lengths[:, None], offsets / lengths
 
 

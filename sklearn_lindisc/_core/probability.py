@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, log_expit
+from scipy.special import log_expit
 
 from .._numerics.arrays import Array
 from .base import Discriminant
@@ -13,10 +13,14 @@ _BOTH_SIDES = np.array([-1.0, 1.0])
 def softmax(values: Array) -> Array:
     """Return probabilities from one score per class, or from a column of log-odds."""
     if values.shape[1] == 1:
-        return expit(values * _BOTH_SIDES)
-    odds = np.exp(values - values.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
+        odds = np.exp(np.minimum(values[:, 0], 709.0))  # the largest that is finite
+        return np.column_stack([1 / (1 + odds), odds / (1 + odds)])
+    # NumPy is slow along short rows.
+    odds = np.array(values.T, order="C" if values.shape[1] < 32 else "K")
+    odds -= odds.max(axis=0)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=0)
+    return np.ascontiguousarray(odds.T)
 
 
 def log_softmax(values: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 import numpy as np
@@ -24,11 +24,10 @@ def interruptibly(call: Callable[[], Result]) -> Result:
             future.set_exception(failure)
 
     # Not a daemon: one that returns from C++ while Python exits aborts the process.
-    thread = threading.Thread(target=run)
-    thread.start()
-    while thread.is_alive():
+    threading.Thread(target=run).start()
+    # An interrupted `join` would mark the thread as ended, to the same effect.
+    while not wait([future], 0.1).done:
         checkpoint()
-        thread.join(0.1)
     return future.result()
 
 
