@@ -156,12 +156,12 @@ class GeneralizedDiscriminant(Discriminant):
     def _standardisation(self) -> tuple[Array, Array, Array]:
         columns = self._columns()
         scale = self.scale_[columns]
-        return columns, self.centre_[columns], 1 / np.where(scale, scale, np.inf)
+        return columns, self.centre_[columns], np.where(scale, scale, np.inf)
 
     def _lift(self, X: Rows) -> Array:
-        columns, origin, factor = self._standardisation()
+        columns, origin, scale = self._standardisation()
         rows = np.subtract(dense(X[:, columns]), origin, order="F")
-        rows *= factor
+        rows /= scale
         return self.lift_.transform(rows)
 
     def _functions(self, X: Rows) -> Array:
@@ -209,11 +209,11 @@ class GeneralizedDiscriminant(Discriminant):
     def terms_(self) -> dict[str, Any]:
         """The coefficient of each monomial, in the units of X."""
         self._require_fit()
-        columns, origin, factor = self._standardisation()
+        columns, origin, scale = self._standardisation()
         coef = np.array(dense(self.estimator_.coef_), ndmin=2)
         intercept = np.broadcast_to(self.estimator_.intercept_, len(coef))
         powers = np.vstack([np.zeros(columns.size, np.int8), self.lift_.powers_])
-        table = _expand(np.vstack([intercept, coef.T]), powers, origin, factor)
+        table = _expand(np.vstack([intercept, coef.T]), powers, origin, 1 / scale)
         default = [f"x{j}" for j in range(self.n_features_in_)]
         features = np.asarray(getattr(self, "feature_names_in_", default))[columns]
         names = ["1", *self.lift_.get_feature_names_out(features)]

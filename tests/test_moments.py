@@ -24,7 +24,7 @@ from sklearn_lindisc._numerics.moments import Moments
 from sklearn_lindisc._numerics.sparse_moments import SparseMoments
 from sklearn_lindisc._numerics.triangle import factor
 from sklearn_lindisc._solvers import iterative
-from sklearn_lindisc._solvers.frames import frame_of, inverse_lengths
+from sklearn_lindisc._solvers.frames import frame_of, inverse_lengths, rarity
 from sklearn_lindisc.fisher import FisherDiscriminant
 from sklearn_lindisc.least_squares import LeastSquaresDiscriminant
 from sklearn_lindisc.quadratic import QuadraticDiscriminant
@@ -383,10 +383,13 @@ def test_sparse_ridge_on_rows_that_contradict_each_other(n_classes, alpha):
 
 
 def test_rounding_adds_no_direction_to_the_span_of_sparse_rows():
-    X, y = words(0, 500, 50_000, per_row=100, n_classes=2)
-    moments = SparseMoments.of(X, y, np.ones(500), 2)
-    frame = frame_of(moments, inverse_lengths(moments, moments.total_squares))
-    assert frame.noise.size == 499
+    # Counts take so few values that the rounding of their means does not average out.
+    columns = (100_000 ** np.random.default_rng(0).random(60_000)).astype(int)
+    at = np.arange(600).repeat(100), columns
+    X = sparse.csr_array((np.ones(60_000), at), (600, 100_000))
+    moments = SparseMoments.of(X, np.arange(600) % 2, np.ones(600), 2)
+    scale = inverse_lengths(moments, moments.total_squares * rarity(moments))
+    assert frame_of(moments, scale).noise.size == 599
 
 
 def test_no_compiler_is_loaded():

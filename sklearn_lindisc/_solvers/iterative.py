@@ -193,7 +193,8 @@ def _preconditioner(moments: SparseMoments, scale: Array, ridge: float) -> Array
     diagonal, n = moments.total_squares * scale**2, moments.codes.size
     if n < np.count_nonzero(diagonal):
         # Most eigenvalues then equal the ridge, and rescaling would spread them out. So
-        # only features that outweigh a typical row are damped.
+        # only features that outweigh a typical row are damped. The 16 largest are
+        # capped in that comparison, or one in large units would decide it.
         largest = np.quantile(diagonal, 1 - 16 / (16 + diagonal.size))
         diagonal = np.maximum(diagonal, np.minimum(diagonal, largest).sum() / n)
     return 1 / (diagonal + ridge)[:, None]
