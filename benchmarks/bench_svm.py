@@ -1,13 +1,15 @@
 """The support vector machine against SVC, intelex and LIBSVM."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 from sklearn.svm import LinearSVC
 
 from sklearn_lindisc import SupportVectorMachine
 
-from .datasets import load
+from .datasets import gaussians, load, split, text, whole
 from .harness import OURS, Case, fitting, peak_memory, predicting, table
 from .peers import svm_peers
 
@@ -102,6 +104,38 @@ def small():
     table("SVM fit, under 1,000 rows", (fit_case(name, 10, "rbf") for name in SMALL))
 
 
+def untuned_cases():
+    noisy_X, noisy_y = gaussians(10_000, 20)
+    noisy_y[::4] ^= 1
+    rare_X, rare_y = gaussians(50_000, 20)
+    kept = (rare_y == 0) | (np.arange(50_000) < 50)
+    dna_X, dna_y = whole("dna")
+    noisy, spam = split(noisy_X, noisy_y), load("spam")
+    many = split(*gaussians(6250, 20, 100, distance=6))
+    for name, data, params in [
+        ("100 classes", many, {}),
+        ("100 classes, linear", many, {"kernel": "linear"}),
+        ("1:1000 imbalance", split(rare_X[kept], rare_y[kept]), {}),
+        ("25% wrong labels", noisy, {}),
+        ("25% wrong labels, C=100", noisy, {"C": 100}),
+        ("25% wrong labels, C=1e-4", noisy, {"C": 1e-4}),
+        ("25% wrong labels, gamma=10", noisy, {"gamma": 10}),
+        ("25% wrong labels, gamma=1e-6", noisy, {"gamma": 1e-6}),
+        ("two features, C=1e4", split(*gaussians(5000, 2)), {"C": 1e4}),
+        ("spam, unscaled", load("spam", standardise=False), {}),
+        ("spam, float32", spam._replace(X=spam.X.astype(np.float32)), {}),
+        ("dna, sparse", split(sparse.csr_matrix(dna_X), dna_y), {}),
+        ("text 4,000 x 30,000", split(*text(5000, 30_000)), {}),
+        ("wide, linear", load("wide"), {"kernel": "linear"}),
+    ]:
+        models = {OURS: SupportVectorMachine(**params), **svm_peers(data, **params)}
+        yield replace(fitting(name, models, data), impatient=True)
+
+
+def untuned():
+    table("SVM fit, other shapes and settings", untuned_cases())
+
+
 def predict_case(name, n_rows):
     data = load(name)
     return predicting(name, contenders(data, 10, "rbf"), data, n_rows)
@@ -138,6 +172,7 @@ SUITES = [
     linear_sparse,
     liblinear,
     small,
+    untuned,
     predict,
     one_row,
     full_fashion,

@@ -8,7 +8,8 @@ import numpy as np
 from ._core.base import SchemeMixin
 from ._core.params import check_flag, check_number
 from ._core.progress import Progress
-from ._core.rule import IterativeLinear, one_or_all
+from ._core.rule import IterativeLinear
+from ._core.schemes import one_or_all
 from ._core.training import TrainingSet
 from ._numerics.scaling import rescale
 from ._numerics.threads import TILE, spread
@@ -69,7 +70,7 @@ class HoKashyap(SchemeMixin, IterativeLinear):
         The most steps that a problem took.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had them.
 
     Examples

@@ -51,7 +51,7 @@ class LeastSquaresDiscriminant(ClosedForm, LinearDiscriminant):
         The mean squared leave-one-out error of each of those.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
     Examples

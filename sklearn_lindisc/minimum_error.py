@@ -13,7 +13,7 @@ from ._core.base import SchemeMixin
 from ._core.linear import LinearDiscriminant
 from ._core.params import check_number, check_option, seed_of
 from ._core.progress import Progress
-from ._core.rule import one_or_all
+from ._core.schemes import one_or_all
 from ._core.training import TrainingSet, merge_rows
 from ._numerics.arrays import Array
 from ._numerics.moments import check_size
@@ -79,7 +79,7 @@ class MinimumErrorDiscriminant(SchemeMixin, LinearDiscriminant):
         ``"optimal"``, ``"time_limit"`` or ``"callback"``.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
     Examples

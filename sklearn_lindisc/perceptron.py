@@ -118,7 +118,7 @@ class FixedIncrementPerceptron(SchemeMixin, RowByRowRule, _Perceptron):
         The number of corrections, over all problems.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had them.
 
     Examples
@@ -222,7 +222,7 @@ class BatchPerceptron(SchemeMixin, _Perceptron):
         The number of corrections, over all problems.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had them.
 
     Examples
@@ -327,14 +327,14 @@ class LinearMachine(RowByRowRule, _Perceptron):
         The number of passes.
     n_updates_ : int
         The number of corrections.
-    criterion_curve_ : ndarray of shape (n_iter_,)
+    criterion_curve_ : ndarray of shape (n_passes,)
         For each pass, the sum of ``margin - lead`` over the corrected rows.
-    path_ : ndarray of shape (n_updates_, n_classes, n_features + 1)
+    path_ : ndarray of shape (n_updates, n_classes, n_features + 1)
         With `store_path`, the weights after each correction in the units of X,
-        intercept last. For two classes, of shape (n_updates_, n_features + 1).
+        intercept last. For two classes, of shape (n_updates, n_features + 1).
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had them.
 
     Examples

@@ -61,11 +61,11 @@ class PiecewiseLinearDiscriminant(Discriminant):
         The labels.
     n_pieces_ : ndarray of shape (n_classes,)
         The number of pieces of each class.
-    coef_ : ndarray of shape (n_pieces_.sum(), n_features)
+    coef_ : ndarray of shape (n_all_pieces, n_features)
         The weights of the pieces in the units of X, class by class: the owners are
         ``classes_.repeat(n_pieces_)``. Two classes both have pieces, and their
         ``decision_function`` is the second's score less the first's.
-    intercept_ : ndarray of shape (n_pieces_.sum(),)
+    intercept_ : ndarray of shape (n_all_pieces,)
         The constant of each piece.
     n_iter_ : int
         The passes made.
@@ -74,7 +74,7 @@ class PiecewiseLinearDiscriminant(Discriminant):
         ``"stalled"`` (correction), ``"max_iter"`` or ``"callback"``.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
     Examples

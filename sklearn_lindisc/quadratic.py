@@ -60,7 +60,7 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
         The amounts used for each class.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
     Examples

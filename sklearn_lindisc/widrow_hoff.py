@@ -75,7 +75,7 @@ class WidrowHoff(SchemeMixin, RowByRowRule):
         The number of corrections, over all problems.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had them.
 
     Examples

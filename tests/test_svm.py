@@ -345,3 +345,13 @@ def test_many_classes_of_mixed_sizes(kernel):
 def test_overlap_in_a_kernels_space_has_no_hard_margin(seed):
     with pytest.raises(NotSeparableError):
         SVM(np.inf, "poly").fit(*blobs(seed, n=150, d=2, distance=0))
+
+
+def test_a_hard_margin_on_hashed_columns():
+    X = sparse.random_array((2600, 2**20), density=2e-5, rng=0, format="csr")
+    y = np.arange(2600) % 2
+    model = SVM(np.inf, "linear", cache_size=16).fit(X, y)
+    assert ((2 * y - 1) * model.decision_function(X)).min() == pytest.approx(
+        1, abs=1e-8
+    )
+    assert_allclose(model.coef_, model.dual_coef_ @ model.support_vectors_, atol=1e-9)

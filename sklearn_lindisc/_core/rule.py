@@ -21,12 +21,8 @@ from .course import Course, lay_out
 from .linear import LinearDiscriminant
 from .params import check_flag, check_number, check_option, seed_of
 from .progress import Progress
+from .schemes import one_or_all
 from .training import TrainingSet
-
-
-def one_or_all(values: Sequence[Any]) -> Any:
-    """Return the value for a single problem, or the list for several."""
-    return values[0] if len(values) == 1 else list(values)
 
 
 class IterativeLinear(LinearDiscriminant):

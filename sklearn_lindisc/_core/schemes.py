@@ -5,6 +5,7 @@ With two classes, either scheme has the single problem `classes_[0]` against
 """
 
 import functools
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -47,6 +48,11 @@ def splits(scheme: str, n_classes: int) -> list[Split]:
     if scheme == "ovo" or n_classes == 2:
         return [Split(*pair) for pair in combinations(range(n_classes), 2)]
     return [Split(None, code) for code in range(n_classes)]
+
+
+def one_or_all(values: Sequence[Any]) -> Any:
+    """Return the value for a single problem, or the list for several."""
+    return values[0] if len(values) == 1 else list(values)
 
 
 def class_scores(values: Array, scheme: str, n_classes: int) -> Array:

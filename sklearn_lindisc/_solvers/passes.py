@@ -28,7 +28,7 @@ def until_decided(
     search for a proof of overlap has met.
     """
     prover = Prover(learner)
-    for stopped in _stages(learner, max_iter, watcher):
+    for stopped in stages(learner, max_iter, watcher):
         if learner.clean:
             return "separated", learner.weights()
         if stopped:
@@ -55,7 +55,7 @@ def until_settled(
 ) -> str:
     """Train Widrow-Hoff; return "converged", "max_iter" or "callback"."""
     before = np.inf
-    for stopped in _stages(learner, max_iter, watcher):
+    for stopped in stages(learner, max_iter, watcher):
         if stopped:
             return "callback"
         if tol is not None:
@@ -72,10 +72,16 @@ def _mean_squared_error(problem: Problem, weights: Array) -> float:
     return float(judge.curve()[0] / problem.shares.sum())
 
 
-def _stages(learner: Learner, max_iter: int, watcher: Watcher) -> Iterator[bool]:
-    """Advance to each point of decision, and yield whether the watcher said to stop."""
-    visits = 1 if learner.rule.batch else learner.problem.order.size
-    goal = min(max(_ENOUGH_VISITS // visits, 2), _ENOUGH_PASSES)
+def stages(
+    learner: Learner, max_iter: int, watcher: Watcher, goal: int | None = None
+) -> Iterator[bool]:
+    """Advance to each point of decision, and yield whether the watcher said to stop.
+
+    The first point is after `goal` passes; by default, enough for an average.
+    """
+    if goal is None:
+        visits = 1 if learner.rule.batch else learner.problem.order.size
+        goal = min(max(_ENOUGH_VISITS // visits, 2), _ENOUGH_PASSES)
     while learner.n_passes < max_iter:
         goal, stopped = min(goal, max_iter), False
         while learner.n_passes < goal and not (learner.clean or stopped):

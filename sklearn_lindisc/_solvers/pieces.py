@@ -17,6 +17,7 @@ from .._numerics.scaling import Scaling
 from .._numerics.settling import with_constant
 from .._numerics.threads import TILE, checkpoint, map_rows
 from .corrections import Learner, Problem, Rule
+from .passes import stages
 
 # Gets a function that returns the present pieces; true means stop.
 Report = Callable[[Callable[[], Array]], bool]
@@ -118,21 +119,16 @@ def train_by_corrections(task: Task, max_iter: int, report: Report) -> Trained:
     learner = Learner(problem, rule, best)
     # Passes over a small set cost next to nothing, and may be needed.
     goal, fewest = min(max(4, 2**16 // n), 256), _errors(task, best)
-    while True:
-        goal, stopped = min(goal, max_iter), False
-        while learner.n_passes < goal and not (learner.clean or stopped):
-            learner.advance(learner.n_passes + 1)
-            stopped = report(learner.average)
+    for stopped in stages(learner, max_iter, lambda: report(learner.average), goal):
         if learner.clean:
             return Trained(learner.weights(), learner.n_passes, "separated")
         errors, before = _errors(task, learner.average()), fewest
         if errors < fewest:
             best, fewest = learner.average(), errors
         stalled = before - errors < _WORTHWHILE * n
-        if stopped or stalled or goal == max_iter:
-            reason = "callback" if stopped else "stalled" if stalled else "max_iter"
-            return Trained(best, learner.n_passes, reason)
-        goal *= 2
+        if stopped or stalled:
+            return Trained(best, learner.n_passes, "callback" if stopped else "stalled")
+    return Trained(best, learner.n_passes, "max_iter")
 
 
 def class_maxima(X: Rows, coef: Array, intercept: Array, ends: Array) -> Array:

@@ -130,10 +130,8 @@ class Dual:
         point = self.point
         approximate = self.method in ("smo", "path")
         exact = max(EXACT * self.score_size, 8 * EPS)
-        rough = (
-            self.tol if approximate else SMALL_TOL if point.v.size < _SMALL else 3e-4
-        )
-        rough *= self.score_size
+        rough = SMALL_TOL if point.v.size < _SMALL else 3e-4
+        rough = (self.tol if approximate else rough) * self.score_size
         screening = self.method != "qp"
         best, least, n_idle = -np.inf, np.inf, 0
         for _ in range(_MAX_ROUNDS):

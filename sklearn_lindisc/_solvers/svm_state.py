@@ -69,6 +69,12 @@ class DualPoint:
     def __init__(
         self, kernel: Kernel, points: Rows, signs: Array, scale: Scale
     ) -> None:
+        self.width = points.shape[1]
+        self.columns: Array | slice = slice(None)
+        if isinstance(kernel, LinearKernel) and not isinstance(points, np.ndarray):
+            # Hashed text leaves most columns empty, and each would cost every step.
+            self.columns = np.union1d(points.indices, [0])
+            points = points[:, self.columns]
         self.kernel, self.points, self.signs, self.scale = kernel, points, signs, scale
         n, d = points.shape
         self.state = np.zeros((4, n))
@@ -110,7 +116,11 @@ class DualPoint:
 
     def weights(self) -> tuple[Array, Array] | None:
         """Return, for the linear kernel, the weights as kept and as summed from v."""
-        return None if self.coef is None else (self.coef.copy(), self.points.T @ self.v)
+        if self.coef is None:
+            return None
+        coef = np.zeros(self.width)
+        coef[self.columns] = self.coef
+        return coef, self.points.T @ self.v
 
     def restrict(self, rows: Array) -> tuple[Curvature, Array, Array]:
         """Return the kernel among some rows, their exact residuals, and an anchor.
