@@ -232,6 +232,7 @@ def test_the_model_and_the_arrays_are_independent(estimator):
         (np.ma.masked_equal(LINE, 1), SIDES, None, "masked"),
         (pd.DataFrame({"town": list("abcdef")}), SIDES, None, "string"),
         (LINE, np.zeros(6), None, "one class"),
+        (LINE, np.ma.masked_equal(SIDES, 0), None, "masked"),
         (LINE, SIDES[:5], None, "inconsistent"),
         (LINE, [0, 0, None, 1, 1, 1], None, "missing"),
         (LINE, [0, 0, 0, "a", "a", "a"], None, "all strings"),

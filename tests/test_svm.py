@@ -13,6 +13,7 @@ from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import LINE, SIDES, blobs, scores, seeds
 
 from sklearn_lindisc import NotSeparableError, OneVsOne
@@ -355,3 +356,36 @@ def test_a_hard_margin_on_hashed_columns():
         1, abs=1e-8
     )
     assert_allclose(model.coef_, model.dual_coef_ @ model.support_vectors_, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"kernel": "poly", "gamma": 1e200},
+        {"kernel": "poly", "degree": 200},
+        {"gamma": 1e-20},
+        {"C": 1e-300},
+        {"C": 1e300, "kernel": "linear"},
+    ],
+    ids=str,
+)
+def test_settings_beyond_float64_are_refused(params, n_classes):
+    with pytest.raises(ValueError, match="scale the features"):
+        SVM(**params).fit(*blobs(n_classes=n_classes, distance=1))
+
+
+def test_a_query_that_overflows_is_refused():
+    with pytest.raises(ValueError, match="overflows"):
+        SVM(kernel="poly").fit(LINE, SIDES).predict([[1e140]])
+
+
+@parametrize_with_checks(
+    [
+        SVM(kernel="linear"),
+        SVM(kernel="precomputed"),
+        SVM(solver="qp", multi_class="ovr"),
+    ]
+)
+def test_contract_with_other_settings(estimator, check):
+    check(estimator)

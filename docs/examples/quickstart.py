@@ -31,7 +31,7 @@ def report(name, model):
 
 
 start = time.perf_counter()
-SupportVectorMachine().fit(X_train, y_train)
+SupportVectorMachineCV(Cs=1, gammas=1).fit(X_train, y_train)
 print(f"First fit: {time.perf_counter() - start:.1f} s (compiles once per install)")
 
 report("GridSearchCV, SupportVectorMachine", searched(SupportVectorMachine()))

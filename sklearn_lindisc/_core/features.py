@@ -53,7 +53,8 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> R
             reset=reset,
             accept_sparse="csr",
             dtype=[np.float64, np.float32],
-            ensure_all_finite=False,
+            # An array gets here only if something is odd, and NaN is named first.
+            ensure_all_finite=isinstance(X, np.ndarray),
         )
         if sparse.issparse(X):
             X = _canonical(X)

@@ -80,6 +80,8 @@ def encode(y: Any) -> tuple[Array, Array]:
         raise ValueError(
             "This classifier requires y to be passed, but the target y is None."
         )
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked values; drop their rows.")
     # NumPy would turn a list that mixes kinds into floats or strings.
     labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     if labels.ndim != 1:
@@ -160,8 +162,8 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> Array:
         raise ValueError(
             f"sample_weight must have shape ({n_rows},); got {weights.shape}."
         )
-    if weights.min() < 0:
-        raise ValueError("sample_weight must not be negative.")
+    if weights.min() < 0 or weights.max() > 1e150:
+        raise ValueError("sample_weight must not be negative, or beyond 1e150.")
     return weights
 
 

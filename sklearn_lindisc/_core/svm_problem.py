@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._numerics.arrays import Array
-from .._numerics.kernels import LinearKernel
+from .._numerics.arrays import EPS, Array
+from .._numerics.kernels import DotKernel, LinearKernel
 from .._solvers.svm_dual import Dual, DualSolution, Status
 from .._solvers.svm_state import DualPoint, Scale
 from ..exceptions import NotSeparableError
@@ -28,6 +28,15 @@ class Problem(KernelData):
         prepared = kernel_data(data, *kernel_params)
         ends = [0, *np.bincount(prepared.merged.data.codes).cumsum().tolist()]
         scale = Scale.of(prepared.kernel, prepared.points)
+        # Equal rows are merged, so some differ if there are more than classes.
+        flat = scale.spread <= 4 * EPS * scale.level and ends[-1] >= len(ends)
+        if isinstance(prepared.kernel, DotKernel) and (
+            flat or scale.peak > 1e30 * scale.spread
+        ):
+            raise ValueError(
+                "The kernel's values differ by no more than rounding, or span too many "
+                "powers of ten. Centre and scale the features, or change gamma."
+            )
         return cls(**vars(prepared), ends=ends, scale=scale)
 
     def __sizeof__(self) -> int:
@@ -103,8 +112,8 @@ def raise_on_failure(solution: DualSolution, split: Split, classes: Array) -> No
     if solution.status is Status.IMPRECISE:
         raise ValueError(
             f"float64 cannot resolve {split.describe(classes)}: the kernel "
-            "values times C are so large that rounding swamps the scores. Centre "
-            "and scale the features, for example with StandardScaler, or lower C."
+            "values times C are so large, or small, that rounding swamps the scores. "
+            "Centre and scale the features, as StandardScaler does, or change C."
         )
 
 

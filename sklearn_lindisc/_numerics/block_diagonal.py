@@ -70,7 +70,7 @@ def _factor(
                     row[j] = rest * above[j]
                 else:
                     rest += diagonal[first + i]
-                    row[i] = 1 / np.sqrt(rest) if rest > 0 else 0.0
+                    row[i] = 1 / np.sqrt(rest) if rest > 0 else 1e-30
         first += size
         corner += size * size
 

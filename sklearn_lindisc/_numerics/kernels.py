@@ -182,7 +182,14 @@ class DotKernel(Kernel):
         elif self.name == "sigmoid":
             np.tanh(values, out=values)
         else:
-            _raise_to(values, self.degree)
+            try:
+                with np.errstate(over="raise"):
+                    _raise_to(values, self.degree)
+            except FloatingPointError:
+                raise ValueError(
+                    "The polynomial kernel overflows; scale the features, or lower "
+                    "gamma or degree."
+                ) from None
         return values
 
 

@@ -26,6 +26,8 @@ _HOPELESS = 1e-2
 # further, so that cvxopt is called once, and by pair steps even for a linear kernel.
 _SMALL = 2500
 SMALL_TOL = 1e-5
+# Newton's method needs no stages, but beyond this C times K the gap cannot be checked.
+_NEWTON_CEILING = 1e26
 # Rounds raise the objective, and a few suffice; this only guarantees an end.
 _MAX_ROUNDS = 200
 
@@ -96,6 +98,8 @@ class Dual:
         self.plane: Hyperplane | None = None
         # A small C shrinks the scores, and what counts as a violation with them.
         self.score_size = min(1.0, spread * C * self.lighter_class)
+        if min(self.score_size, largest) < 1e-250:
+            return summarise(point.state, point.signs, Status.IMPRECISE, 0)
         self.least_mass = min(largest, 1 / spread)
         # Bounds far above the multipliers would spoil the scaling of the programme,
         # so they are raised in stages, as long as some multiplier reaches them.
@@ -103,7 +107,7 @@ class Dual:
         self.newton |= self.may_use_newton and largest > ceiling
         while True:
             if self.newton:
-                ceiling = np.inf
+                ceiling = _NEWTON_CEILING / spread if np.isfinite(C) else np.inf
             self.largest_bound = min(largest, ceiling)
             point.bound(upper, ceiling)
             status = self._rounds()
@@ -113,7 +117,9 @@ class Dual:
             lost = status is Status.STALLED and self._violation() > _HOPELESS
             if np.isinf(C) and (lost or (cramped and noise > 1e-4)):
                 status = Status.OVERLAP
-            elif noise > _HOPELESS:
+            elif noise > _HOPELESS or (
+                cramped and ceiling * spread > _NEWTON_CEILING / 2
+            ):
                 status = Status.IMPRECISE
             if status not in (Status.OPTIMAL, Status.STALLED) or not cramped:
                 return summarise(

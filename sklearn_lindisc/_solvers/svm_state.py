@@ -42,7 +42,7 @@ class Scale:
     def suits_float32(self, bound: float) -> bool:
         """Whether seven digits leave the three or four that screening needs."""
         return (
-            self.level * bound <= 1e4
+            1e-100 < self.level * bound <= 1e4
             # An outlier's multiplier stays small, however large the bound.
             and self.peak * min(bound, 1 / self.spread) <= 1e7
             and self.level <= 1e3 * self.spread
