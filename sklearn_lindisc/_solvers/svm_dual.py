@@ -94,7 +94,7 @@ class Dual:
         """Maximise with alpha <= C * weights. Between rounds, `stop` may end it."""
         point, spread = self.point, self.point.scale.spread
         upper, largest = C * self.weights, C * self.heaviest
-        self.n_iter, self.stop = 0, stop
+        self.n_iter, self.stop, self.hard = 0, stop, bool(np.isinf(C))
         self.plane: Hyperplane | None = None
         # A small C shrinks the scores, and what counts as a violation with them.
         self.score_size = min(1.0, spread * C * self.lighter_class)
@@ -107,7 +107,7 @@ class Dual:
         self.newton |= self.may_use_newton and largest > ceiling
         while True:
             if self.newton:
-                ceiling = _NEWTON_CEILING / spread if np.isfinite(C) else np.inf
+                ceiling = np.inf if self.hard else _NEWTON_CEILING / spread
             self.largest_bound = min(largest, ceiling)
             point.bound(upper, ceiling)
             status = self._rounds()
@@ -115,7 +115,7 @@ class Dual:
             noise = self._noise()
             # Multipliers that outgrow float64 mean that the classes all but touch.
             lost = status is Status.STALLED and self._violation() > _HOPELESS
-            if np.isinf(C) and (lost or (cramped and noise > 1e-4)):
+            if self.hard and (lost or (cramped and noise > 1e-4)):
                 status = Status.OVERLAP
             elif noise > _HOPELESS or (
                 cramped and ceiling * spread > _NEWTON_CEILING / 2
@@ -170,6 +170,8 @@ class Dual:
                 if solved:
                     self._sweep(exact / 4)
                 point.refresh()
+            if self.hard and not self.newton and point.hulls_touch():
+                return Status.OVERLAP
             violation, noise = self._violation(), self._noise()
             goal = max(exact, noise, rough if approximate else 0.0)
             if noise > _HOPELESS or (solved and violation <= goal):

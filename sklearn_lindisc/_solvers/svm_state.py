@@ -122,6 +122,13 @@ class DualPoint:
         coef[self.columns] = self.coef
         return coef, self.points.T @ self.v
 
+    def hulls_touch(self) -> bool:
+        """Whether v mixes the two classes into points too close to tell apart."""
+        squared_distance = (
+            self.v @ (self.signs - self.r) / (np.abs(self.v).sum() / 2) ** 2
+        )
+        return bool(squared_distance < 1e-12 * self.scale.spread)
+
     def restrict(self, rows: Array) -> tuple[Curvature, Array, Array]:
         """Return the kernel among some rows, their exact residuals, and an anchor.
 
