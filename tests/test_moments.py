@@ -339,7 +339,7 @@ def test_long_sparse_rows_that_are_all_zero(estimator):
 @each_default
 def test_overflowing_weights_are_named(estimator):
     with pytest.raises(ValueError, match="scale the features or weights"):
-        clone(estimator).fit(LINE * 1e100, SIDES, np.full(6, 1e200))
+        clone(estimator).fit(LINE * 1e100, SIDES, sample_weight=np.full(6, 1e150))
 
 
 @each_default

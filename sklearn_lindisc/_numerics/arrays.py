@@ -28,13 +28,20 @@ def squared_norms(X: Rows) -> Array:
     """Return the squared length of each row."""
     if isinstance(X, np.ndarray):
         return np.einsum("ij,ij->i", X, X)
-    return X.multiply(X).sum(axis=1)
+    return _with_values(X, X.data**2) @ np.ones(X.shape[1])
+
+
+def _with_values(X: Rows, values: Array) -> Rows:
+    # Several times faster than SciPy's elementwise operators, which merge indices.
+    return type(X)((values, X.indices, X.indptr), X.shape)
 
 
 def shift(X: Rows, origin: Array) -> Rows:
     """Return X - origin in float64; sparse rows fill only where origin is nonzero."""
     if isinstance(X, np.ndarray):
         return np.subtract(X, origin, dtype=np.float64, order="C")
+    if not origin.any():
+        return X.copy()
     ones = sparse.csr_array(np.ones((X.shape[0], 1)))
     shifted = X - ones @ sparse.csr_array(origin[None])
     shifted.sort_indices()
@@ -64,11 +71,11 @@ def centre(X: Rows, weights: Array, *, overwrite: bool = False) -> Centred:
         origin = _subtract_mean(moved, share)
         squares = np.einsum("i,ij,ij->j", share, moved, moved)
     else:
-        full = np.flatnonzero(share @ (X != 0) > 0.5)
+        full = np.flatnonzero(share @ _with_values(X, X.data != 0) > 0.5)
         origin = np.zeros(X.shape[1])
         origin[full] = _subtract_mean(dense(X[:, full]), share)
         moved = shift(X, origin)
-        squares = share @ moved.multiply(moved)
+        squares = share @ _with_values(moved, moved.data**2)
     mean = share @ moved
     return Centred(moved, origin, mean, np.maximum(squares - mean**2, 0.0))
 

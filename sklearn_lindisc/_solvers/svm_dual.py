@@ -15,6 +15,7 @@ from .._numerics.arrays import EPS, Array, Rows
 from .._numerics.kernels import Kernel
 from .._numerics.threads import checkpoint
 from .svm_block import Block, solve_block
+from .svm_coordinates import screen_by_coordinates
 from .svm_loops import primal_terms, survey
 from .svm_newton import Hyperplane, screen_by_newton
 from .svm_pairs import PairScreen, near_rows
@@ -88,6 +89,8 @@ class Dual:
         self.may_use_newton = linear and d < max(n, 500)
         cheap = n > 10 * d or not isinstance(point.points, np.ndarray)
         self.newton = linear and n > _SMALL and cheap
+        wide = d > min(n, 1500) and not isinstance(point.points, np.ndarray)
+        self.coordinates = linear and wide
         self.pairs: PairScreen | None = None
 
     def solve(self, C: float, stop: Callable[[], bool] = bool) -> DualSolution:
@@ -160,9 +163,9 @@ class Dual:
                 most = min(self.limit, 2 * n_free + 512)
                 rows = self._undecided(top, bottom, 30 * rough, most)
                 point.refresh(*self._optimise(rows, exact, settled and n_free > 0))
-                # Where pair steps crawl, cvxopt alone is the faster way on, provided
+                # Where screening crawls, cvxopt alone is the faster way on, provided
                 # that it can take all the rows in doubt.
-                screening = settled or self.newton or rows.size == most
+                screening = settled or rows.size == most
             else:
                 # cvxopt can take the free multipliers only a block at a time, which
                 # converges too slowly to begin before screening has done its most.
@@ -188,6 +191,10 @@ class Dual:
         return Status.STALLED
 
     def _screen(self, tol: float) -> Status:
+        if self.coordinates and self._screen_by_coordinates(tol):
+            return Status.OPTIMAL
+        if self.n_iter >= self.max_iter:
+            return Status.STALLED
         if not self.newton:
             if self._screen_by_pairs(tol):
                 return Status.OPTIMAL
@@ -196,6 +203,25 @@ class Dual:
             self.newton = True
             self.point.v[:] = self.point.pending[:] = 0.0
         return self._screen_by_newton(tol)
+
+    def _screen_by_coordinates(self, tol: float) -> bool:
+        point = self.point
+        top, bottom, _ = survey(point.state)
+        allowed = self.max_iter - self.n_iter
+        result = screen_by_coordinates(
+            point.points,
+            point.signs,
+            point.state,
+            (top + bottom) / 2,
+            tol,
+            allowed,
+            self.stop,
+        )
+        self.n_iter += result.n_passes
+        # Once they have crawled, the other screens take over.
+        self.coordinates = result.converged
+        point.adopt_weights(result.coef)
+        return result.converged
 
     def _screen_by_pairs(self, tol: float) -> bool:
         point, scale = self.point, self.point.scale

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from .._numerics.arrays import EPS, Array, Rows, dense
+from .._numerics.arrays import EPS, Array, Rows, dense, squared_norms
 from .._numerics.curvature import cholesky_solver
 from .._numerics.jit import compiled
 from .._numerics.threads import checkpoint
@@ -111,8 +111,11 @@ def _direction(X: Rows, gw: Array, gb: float, sigma: float) -> tuple[Array, floa
             scores = X @ x
             return XT @ (scores - scores.mean()) + x / sigma
 
-        operator = LinearOperator((d, d), times, dtype=np.float64)
-        dw = cg(operator, rhs, rtol=0.1, maxiter=200)[0]
+        # Scaling by the diagonal evens out numeric columns that stand beside words.
+        own = np.maximum(squared_norms(XT) - m * mean**2, 0.0) + 1 / sigma
+        root = own**-0.5
+        scaled = LinearOperator((d, d), lambda x: root * times(root * x), dtype=float)
+        dw = root * cg(scaled, root * rhs, rtol=0.03, maxiter=300)[0]
     return dw, -gb / (sigma * m) - mean @ dw
 
 

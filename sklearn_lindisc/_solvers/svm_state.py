@@ -73,8 +73,10 @@ class DualPoint:
         self.columns: Array | slice = slice(None)
         if isinstance(kernel, LinearKernel) and not isinstance(points, np.ndarray):
             # Hashed text leaves most columns empty, and each would cost every step.
-            self.columns = np.union1d(points.indices, [0])
-            points = points[:, self.columns]
+            used = np.bincount(points.indices, minlength=1)
+            if 0 < 2 * np.count_nonzero(used) < self.width:
+                self.columns = used.nonzero()[0]
+                points = points[:, self.columns]
         self.kernel, self.points, self.signs, self.scale = kernel, points, signs, scale
         n, d = points.shape
         self.state = np.zeros((4, n))
@@ -112,7 +114,7 @@ class DualPoint:
         lossy = EPS * self.scale.peak * np.linalg.norm(v) > EXACT
         self.coef = coef.copy() if lossy else self.points.T @ v
         self.exact_r = self.signs - self.points @ self.coef
-        self.pending[:] = 0.0
+        self.r[:], self.pending[:] = self.exact_r, 0.0
 
     def weights(self) -> tuple[Array, Array] | None:
         """Return, for the linear kernel, the weights as kept and as summed from v."""
