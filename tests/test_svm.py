@@ -391,9 +391,10 @@ def test_contract_with_other_settings(estimator, check):
     check(estimator)
 
 
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("n", [200, 2600])
-def test_wide_sparse_rows_that_are_nearly_parallel(n):
+def test_wide_sparse_rows_that_are_nearly_parallel(n, seed):
     X, y = blobs(n=n, d=3, distance=1)
-    words = sparse.random_array((n, 3000), density=0.001, rng=0)
+    words = sparse.random_array((n, 3000), density=0.001, rng=seed)
     X = sparse.hstack([10 * X, 0.1 * words], format="csr")
     assert_optimal(SVM(10, "linear").fit(X, y), X, y)

@@ -6,7 +6,6 @@ such as text, converge in tens of passes. The symbols are those of `svm_state`.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,12 +17,6 @@ from .._numerics.threads import checkpoint
 _PATIENCE = 40
 
 
-class CoordinateResult(NamedTuple):
-    coef: Array
-    n_passes: int
-    converged: bool
-
-
 def screen_by_coordinates(
     X: Rows,
     signs: Array,
@@ -32,8 +25,11 @@ def screen_by_coordinates(
     tol: float,
     max_passes: int,
     stop: Callable[[], bool],
-) -> CoordinateResult:
-    """Improve `state` (r, v, low, high) in place until the margins are within `tol`."""
+) -> tuple[int, bool]:
+    """Improve `state` (r, v, low, high) in place until the margins are within `tol`.
+
+    Return the number of passes, and whether they sufficed. r is left rough.
+    """
     r, v, low, high = state
     w, lengths = X.T @ v, squared_norms(X)
     # A stiffer penalty would slow each step, and a softer one the intercept.
@@ -60,7 +56,7 @@ def screen_by_coordinates(
             excess = r[active] - intercept
             rests = v[active] == np.where(excess > 0, high[active], low[active])
             active = active[~rests | (np.abs(excess) < max(error, 0.01))]
-    return CoordinateResult(w, n_passes, error <= tol / 2)
+    return n_passes, error <= tol / 2
 
 
 @compiled(reorder=True)

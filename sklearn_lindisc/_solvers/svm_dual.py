@@ -208,7 +208,7 @@ class Dual:
         point = self.point
         top, bottom, _ = survey(point.state)
         allowed = self.max_iter - self.n_iter
-        result = screen_by_coordinates(
+        n_passes, converged = screen_by_coordinates(
             point.points,
             point.signs,
             point.state,
@@ -217,11 +217,11 @@ class Dual:
             allowed,
             self.stop,
         )
-        self.n_iter += result.n_passes
+        self.n_iter += n_passes
         # Once they have crawled, the other screens take over.
-        self.coordinates = result.converged
-        point.adopt_weights(result.coef)
-        return result.converged
+        self.coordinates = converged
+        point.adopt(None)
+        return converged
 
     def _screen_by_pairs(self, tol: float) -> bool:
         point, scale = self.point, self.point.scale
@@ -249,7 +249,8 @@ class Dual:
             sigma = min((point.high - point.low).mean() / 2, 1e3 / point.scale.spread)
             top, bottom, _ = survey(point.state)
             self.plane = Hyperplane(point.coef, (top + bottom) / 2, sigma)
-        if self.largest_bound * point.scale.peak > 1e10:
+        lossy = self.largest_bound * point.scale.peak > 1e10
+        if lossy:
             # cvxopt sees the features only through their products, which have lost
             # digits. It must be left next to nothing to correct.
             tol = min(tol, EXACT / 100)
@@ -261,7 +262,7 @@ class Dual:
         self.n_iter += result.n_steps
         if result.unbounded:
             return Status.OVERLAP
-        point.adopt_weights(result.plane.coef)
+        point.adopt(result.plane.coef if lossy and result.converged else None)
         return Status.OPTIMAL if result.converged else Status.STALLED
 
     def _residuals_are_current(self) -> bool:

@@ -98,9 +98,11 @@ class DualPoint:
         if self.coef is not None:
             self.coef *= factor
 
-    def adopt_weights(self, coef: Array) -> None:
-        """Take up multipliers written straight into `v`, and their weights."""
-        assert self.coef is not None
+    def adopt(self, coef: Array | None) -> None:
+        """Take up linear multipliers that were written straight into `v`.
+
+        Their weights are summed from them, unless `coef` gives those more exactly.
+        """
         v = self.v
         # Their sum is a little off. The free multipliers of the heavier class, or
         # else all of them, give up the excess.
@@ -110,9 +112,7 @@ class DualPoint:
             if abs(v @ givers) < 2 * abs(excess):
                 givers = heavy
             v[givers] *= 1 - excess / (v @ givers)
-        # Summing the weights from v cancels digits, if C or some feature is large.
-        lossy = EPS * self.scale.peak * np.linalg.norm(v) > EXACT
-        self.coef = coef.copy() if lossy else self.points.T @ v
+        self.coef = self.points.T @ v if coef is None else coef.copy()
         self.exact_r = self.signs - self.points @ self.coef
         self.r[:], self.pending[:] = self.exact_r, 0.0
 
