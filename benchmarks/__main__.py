@@ -5,6 +5,8 @@ import importlib
 import os
 import pkgutil
 import platform
+import subprocess
+import sys
 from importlib.metadata import version
 from pathlib import Path
 
@@ -32,7 +34,8 @@ def describe_machine():
     print(
         f"{os.cpu_count()} {platform.machine()} cores, {blas['internal_api']} with "
         f"{blas.get('architecture')} kernels, Python {platform.python_version()}, "
-        + ", ".join(f"{name} {version(name)}" for name in packages)
+        + ", ".join(f"{name} {version(name)}" for name in packages),
+        flush=True,
     )
 
 
@@ -45,12 +48,16 @@ def main():
     )
     parser.add_argument("prefix", nargs="*", help="run the suites that start with this")
     prefixes = tuple(parser.parse_args().prefix) or ("",)
-    chosen = [suite for name, suite in available.items() if name.startswith(prefixes)]
+    if len(prefixes) == 1 and prefixes[0] in available:
+        available[prefixes[0]]()
+        return
+    chosen = [name for name in available if name.startswith(prefixes)]
     if not chosen:
         parser.error(f"no such suite; choose from {', '.join(available)}")
     describe_machine()
-    for suite in chosen:
-        suite()
+    # A suite gets its own process, since it can leave thread limits and memory behind.
+    for name in chosen:
+        subprocess.run([sys.executable, "-u", "-m", "benchmarks", name], check=True)
 
 
 if __name__ == "__main__":
