@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Perceptron, SGDClassifier
 from sklearn.svm import LinearSVC
 
@@ -19,6 +20,14 @@ from . import datasets
 from .harness import OURS, Case, duration, fitting, predicting, race, table
 
 SETS = (*datasets.BUNDLED, *datasets.TABLES, "fashion10k", "wide", "text", "tall")
+
+
+def _at_its_best(peer):
+    """Return a peer with one job and with two, since either can be the faster."""
+    name = type(peer).__name__
+    if "n_jobs" not in peer.get_params():
+        return {name: peer}
+    return {name: peer, "2 jobs": clone(peer).set_params(n_jobs=2)}
 
 
 def _passes(model):
@@ -49,7 +58,7 @@ def same_passes():
     def cases():
         both = {
             OURS: FixedIncrementPerceptron(max_iter=20, tol=None),
-            "Perceptron": Perceptron(max_iter=20, tol=None, n_jobs=2),
+            **_at_its_best(Perceptron(max_iter=20, tol=None)),
         }
         for name in ("pima", "spam", "satellite", "letter", "shuttle", "fashion10k-2"):
             yield _fitting(name, both, datasets.load(name))
@@ -65,7 +74,7 @@ def same_passes():
 
 def defaults():
     """Default against default. Ours goes on until it separates or proves overlap."""
-    both = {OURS: FixedIncrementPerceptron(), "Perceptron": Perceptron(n_jobs=2)}
+    both = {OURS: FixedIncrementPerceptron(), **_at_its_best(Perceptron())}
     untimed = [BatchPerceptron(), LinearMachine(), LogisticRegression()]
     models = [both[OURS], *untimed[:2], both["Perceptron"], untimed[2]]
     rows = {}
@@ -96,12 +105,12 @@ def others():
     """The other rules, each against its nearest counterpart."""
     squared = SGDClassifier("squared_error", learning_rate="invscaling", eta0=1e-3)
     for ours, peer in [
-        (BatchPerceptron(), Perceptron(n_jobs=2)),
-        (LinearMachine(), Perceptron(n_jobs=2)),
-        (WidrowHoff(), squared.set_params(n_jobs=2)),
+        (BatchPerceptron(), Perceptron()),
+        (LinearMachine(), Perceptron()),
+        (WidrowHoff(), squared),
         (HoKashyap(), LinearSVC()),
     ]:
-        both = {OURS: ours, type(peer).__name__: peer}
+        both = {OURS: ours, **_at_its_best(peer)}
         names = ("pima", "spam", "satellite", "letter", "text")
         cases = (fitting(name, both, datasets.load(name)) for name in names)
         table(f"{type(ours).__name__}.fit, defaults", cases)

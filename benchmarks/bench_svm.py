@@ -9,7 +9,7 @@ from sklearn.svm import LinearSVC
 
 from sklearn_lindisc import SupportVectorMachine
 
-from .datasets import gaussians, load, split, text, whole
+from .datasets import TEXTS, gaussians, load, split, text, whole
 from .harness import OURS, Case, fitting, peak_memory, predicting, table
 from .peers import svm_peers
 
@@ -28,7 +28,11 @@ SMALL = (
 
 
 def contenders(data, C, kernel):
-    return {OURS: SupportVectorMachine(C, kernel), **svm_peers(data, C, kernel)}
+    models = {OURS: SupportVectorMachine(C, kernel), **svm_peers(data, C, kernel)}
+    if kernel == "linear":
+        # Its default loss is the squared hinge, but it is what most users would pick.
+        models["LinearSVC"] = LinearSVC(C=C)
+    return models
 
 
 def fit_case(name, C, kernel):
@@ -71,7 +75,8 @@ def linear_many_class():
 
 
 def linear_sparse():
-    table("Linear SVM fit, sparse 20,000 x 100,000", [fit_case("text", 1, "linear")])
+    names = (*TEXTS, "text")
+    table("Linear SVM fit, text", (fit_case(name, 1, "linear") for name in names))
 
 
 def liblinear():
