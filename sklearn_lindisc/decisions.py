@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
-from ._core import schemes
-from ._core.params import check_number
-from ._core.progress import reporting
-from ._core.wrapping import Wrapper, base_has, row_wise, two_class_scores
-from ._numerics.arrays import Array
+from ._base.callbacks import reporting
+from ._base.multiclass import winners
+from ._base.param_validation import check_number
+from ._utils.arrays import Array
+from ._wrappers.base import Wrapper, base_has, lazy_for_dask, two_class_scores
 
 
 class _Decision(Wrapper):
@@ -23,9 +23,9 @@ class _Decision(Wrapper):
             with progress.delegating(model):
                 model.fit(X, y, **params)
             self.estimator_, self.classes_ = model, model.classes_
-            self._settle()
+            self._prepare_rule()
 
-    def _settle(self) -> None:
+    def _prepare_rule(self) -> None:
         """Fix the decision rule, now that the classes are known."""
 
     def _base(self) -> Any:
@@ -74,13 +74,13 @@ class RejectOption(_Decision):
         check_number("margin", self.margin, at_least=0)
         super()._fit(X, y, params)
 
-    def _settle(self) -> None:
+    def _prepare_rule(self) -> None:
         if not any(
             hasattr(self.estimator_, m) for m in ("decision_function", "predict_proba")
         ):
             raise TypeError("estimator must have decision_function or predict_proba.")
 
-    @row_wise("scores")
+    @lazy_for_dask("scores")
     def decision_function(self, X: ArrayLike) -> Array:
         """Return the scores that `margin` applies to.
 
@@ -104,7 +104,7 @@ class RejectOption(_Decision):
             else base.predict_proba(X)
         )
 
-    @row_wise("labels")
+    @lazy_for_dask("labels")
     def predict(self, X: ArrayLike) -> Array:
         """Return the base's prediction for every row, rejected or not.
 
@@ -121,7 +121,7 @@ class RejectOption(_Decision):
         return self._base().predict(X)
 
     @available_if(base_has("predict_proba"))
-    @row_wise("per class")
+    @lazy_for_dask("per class")
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the base's probabilities.
 
@@ -137,7 +137,7 @@ class RejectOption(_Decision):
         """
         return self._base().predict_proba(X)
 
-    @row_wise("mask")
+    @lazy_for_dask("mask")
     def rejected(self, X: ArrayLike) -> Array:
         """Mark the rows whose best score leads the next by at most `margin`.
 
@@ -158,7 +158,7 @@ class RejectOption(_Decision):
         second, best = np.partition(scores, -2, axis=1)[:, -2:].T
         return best - second <= self.margin
 
-    @row_wise("masked labels")
+    @lazy_for_dask("masked labels")
     def predict_or_reject(self, X: ArrayLike) -> Array:
         """Predict the class of each row, masking the rejected ones.
 
@@ -220,7 +220,7 @@ class MinimumRisk(_Decision):
             )
         super()._fit(X, y, params)
 
-    def _settle(self) -> None:
+    def _prepare_rule(self) -> None:
         costs: Any = self.costs
         labels = self.classes_.tolist()
         if costs is None:
@@ -238,7 +238,7 @@ class MinimumRisk(_Decision):
             )
         self.costs_ = costs.astype(np.float64)
 
-    @row_wise("per class")
+    @lazy_for_dask("per class")
     def expected_costs(self, X: ArrayLike) -> Array:
         """Return the expected cost of predicting each class.
 
@@ -254,7 +254,7 @@ class MinimumRisk(_Decision):
         """
         return self._base().predict_proba(X) @ self.costs_
 
-    @row_wise("scores")
+    @lazy_for_dask("scores")
     def decision_function(self, X: ArrayLike) -> Array:
         """Return the expected saving of each prediction, against the worst one.
 
@@ -273,7 +273,7 @@ class MinimumRisk(_Decision):
         savings = probabilities @ (self.costs_.max(axis=1, keepdims=True) - self.costs_)
         return np.diff(savings).ravel() if self.classes_.size == 2 else savings
 
-    @row_wise("labels")
+    @lazy_for_dask("labels")
     def predict(self, X: ArrayLike) -> Array:
         """Predict the class of least expected cost.
 
@@ -287,5 +287,5 @@ class MinimumRisk(_Decision):
         labels : ndarray of shape (n_samples,)
             Entries of ``classes_``.
         """
-        codes = schemes.winners(self.decision_function(X))
+        codes = winners(self.decision_function(X))
         return self.classes_.take(codes)

@@ -5,27 +5,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._core.closed_form import (
+from ._base.linear import LinearDiscriminant, linear_values
+from ._base.param_validation import check_flag, check_number, check_option
+from ._base.probability import ProbabilityMixin
+from ._base.transformer import LazyTransformerMixin
+from ._closed_form.base import (
     ClosedForm,
     check_priors,
+    lazy_attribute,
     log_of,
     report_convergence,
     resolve_priors,
-    solved,
 )
-from ._core.linear import LinearDiscriminant, linear_values
-from ._core.params import check_flag, check_number, check_option
-from ._core.probability import ProbabilityMixin
-from ._core.projecting import ProjectingMixin
-from ._numerics.arrays import EPS, Array
-from ._numerics.moments import ClassMeans, check_size
-from ._solvers.fisher import Axes, fisher_axes, least_error_cut
+from ._closed_form.fisher import FisherAxes, fisher_axes, least_error_cut
+from ._closed_form.moments import ClassMeans, check_size
+from ._utils.arrays import EPS, Array
 
 _THRESHOLDS = ("prior", "midpoint", "mean", "bayes")
 
 
 class FisherDiscriminant(
-    ProjectingMixin, ProbabilityMixin, ClosedForm, LinearDiscriminant
+    LazyTransformerMixin, ProbabilityMixin, ClosedForm, LinearDiscriminant
 ):
     """Fisher's linear discriminant, as a classifier and as a projection.
 
@@ -97,18 +97,18 @@ class FisherDiscriminant(
     (150, 2)
     """
 
-    coef_: Array = solved()
-    intercept_: Array = solved()
-    direction_: Array = solved()
-    threshold_: float = solved()
-    criterion_: float = solved()
-    scalings_: Array = solved()
-    explained_variance_ratio_: Array = solved()
-    means_: Array = solved()
-    xbar_: Array = solved()
-    priors_: Array = solved()
-    shrinkage_: float = solved()
-    _between_root: Array = solved()
+    coef_: Array = lazy_attribute()
+    intercept_: Array = lazy_attribute()
+    direction_: Array = lazy_attribute()
+    threshold_: float = lazy_attribute()
+    criterion_: float = lazy_attribute()
+    scalings_: Array = lazy_attribute()
+    explained_variance_ratio_: Array = lazy_attribute()
+    means_: Array = lazy_attribute()
+    xbar_: Array = lazy_attribute()
+    priors_: Array = lazy_attribute()
+    shrinkage_: float = lazy_attribute()
+    _between_root: Array = lazy_attribute()
 
     def __init__(
         self,
@@ -167,7 +167,7 @@ class FisherDiscriminant(
         axes = fisher_axes(moments, priors, settings["shrinkage"])
         report_convergence(axes.converged, "Set shrinkage='auto', or raise it.")
         divisor = float(moments.divisors(settings["unbiased"]).sum()) or moments.total
-        xbar = moments.mean + priors @ moments.gaps
+        xbar = moments.mean + priors @ moments.centred_means
         fitted = {
             "means_": moments.means,
             "xbar_": xbar,
@@ -183,7 +183,7 @@ class FisherDiscriminant(
         return fitted | {
             "coef_": coef,
             "intercept_": odds - divisor / 2 * (centres**2).sum(axis=1) - coef @ xbar,
-            "_between_root": moments.gaps * np.sqrt(counts)[:, None],
+            "_between_root": moments.centred_means * np.sqrt(counts)[:, None],
         }
 
     @property
@@ -228,7 +228,9 @@ def _squared(root: Array) -> Array:
     return root.T @ root
 
 
-def _projection(axes: Axes, divisor: float, n_components: int) -> dict[str, Array]:
+def _projection(
+    axes: FisherAxes, divisor: float, n_components: int
+) -> dict[str, Array]:
     separations = axes.separations
     # Smaller separations are rounding error, and so are the directions they give.
     real = separations[:n_components] > (1e3 * EPS) ** 2 * separations.max(initial=0)
@@ -242,7 +244,7 @@ def _projection(axes: Axes, divisor: float, n_components: int) -> dict[str, Arra
 
 def _two_classes(
     moments: ClassMeans,
-    axes: Axes,
+    axes: FisherAxes,
     priors: Array,
     divisor: float,
     settings: dict[str, Any],
@@ -273,12 +275,12 @@ def _two_classes(
         "criterion_": criterion,
         "coef_": divisor * direction[None],
         "intercept_": np.array([-divisor * threshold]),
-        "_between_root": np.diff(moments.gaps, axis=0),
+        "_between_root": np.diff(moments.centred_means, axis=0),
     }
 
 
 def _variances(
-    moments: ClassMeans, direction: Array, axes: Axes, unbiased: bool
+    moments: ClassMeans, direction: Array, axes: FisherAxes, unbiased: bool
 ) -> Array:
     """Return each class's variance along a direction, shrunk as the scatter was."""
     divisors = moments.divisors(unbiased)

@@ -11,13 +11,13 @@ from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
-from ._core.base import Discriminant
-from ._core.params import check_number
-from ._core.progress import Progress
-from ._core.training import TrainingSet
-from ._numerics.arrays import EPS, Array, Rows, centre, dense
-from ._numerics.moments import extremes_of
-from ._numerics.threads import TILE, map_rows
+from ._base.callbacks import Progress
+from ._base.classifier import Discriminant
+from ._base.param_validation import check_number
+from ._base.training_set import TrainingSet
+from ._closed_form.moments import column_extremes
+from ._utils.arrays import EPS, Array, Rows, centre, dense
+from ._utils.threads import TILE, map_rows
 from .least_squares import LeastSquaresDiscriminant
 
 # The lifted training rows may take 2 GB.
@@ -116,7 +116,7 @@ class GeneralizedDiscriminant(Discriminant):
         if not data.weights.all():
             data = data.take(np.flatnonzero(data.weights))
         degree, (n, d) = int(self.degree), data.X.shape
-        low, high = extremes_of(data.X, data.weights)
+        low, high = column_extremes(data.X, data.weights)
         # A range within the rounding of the values themselves is none.
         varies = high - low > 4 * EPS * np.abs(high)
         width = max(int(varies.sum()), 1)

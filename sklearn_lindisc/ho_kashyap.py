@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from ._core.base import SchemeMixin
-from ._core.params import check_flag, check_number
-from ._core.progress import Progress
-from ._core.rule import IterativeLinear
-from ._core.schemes import one_or_all
-from ._core.training import TrainingSet
-from ._numerics.scaling import rescale
-from ._numerics.threads import TILE, spread
-from ._solvers.ho_kashyap import ho_kashyap
+from ._base.callbacks import Progress
+from ._base.classifier import AmbiguityMixin
+from ._base.multiclass import one_or_all
+from ._base.param_validation import check_flag, check_number
+from ._base.training_set import TrainingSet
+from ._perceptron.base import IterativeLinear
+from ._separability.ho_kashyap import ho_kashyap_steps
+from ._utils.scaling import rescale
+from ._utils.threads import TILE, map_threads
 
 # Plain steps cost little and often suffice when the classes lie well apart.
 _PLAIN_STEPS = 5
 
 
-class HoKashyap(SchemeMixin, IterativeLinear):
+class HoKashyap(AmbiguityMixin, IterativeLinear):
     """Least squares with adjustable margins: separates the classes or proves overlap.
 
     With rows z = (x, 1) for ``classes_[1]`` and -(x, 1) for ``classes_[0]`` in a matrix
@@ -121,7 +121,7 @@ class HoKashyap(SchemeMixin, IterativeLinear):
         def solve(index: int) -> tuple[Any, ...]:
             signs = splits[index].signs(used.codes)
             rows = np.flatnonzero(signs)
-            steps = ho_kashyap(
+            steps = ho_kashyap_steps(
                 X if rows.size == signs.size else X[rows],
                 signs[rows],
                 used.weights[rows],
@@ -142,7 +142,7 @@ class HoKashyap(SchemeMixin, IterativeLinear):
             margins[kept[rows]] = step.margins
             return step.verdict, margins, np.array(curve), np.array(path)
 
-        results = spread(solve, range(len(splits)), threaded=X.size > TILE // 4)
+        results = map_threads(solve, range(len(splits)), threaded=X.size > TILE // 4)
         verdicts, margins, curves, paths = zip(*results, strict=True)
         self._set_linear(functions)
         self.verdict_ = one_or_all(verdicts)

@@ -6,24 +6,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._core.kernel_choice import check_kernel_params
-from ._core.kernel_machine import KernelData, KernelMachine, kernel_data
-from ._core.linear import linear_values
-from ._core.params import check_number, seed_of
-from ._core.probability import ProbabilityMixin
-from ._core.progress import Progress
-from ._core.projecting import ProjectingMixin
-from ._core.training import TrainingSet
-from ._numerics.arrays import Array, Rows
-from ._numerics.expansion import Expansion
-from ._numerics.ranking import rank_rows
-from ._solvers import kernel_fisher as solver
+from ._base.callbacks import Progress
+from ._base.linear import linear_values
+from ._base.param_validation import check_number, seed_of
+from ._base.probability import ProbabilityMixin
+from ._base.training_set import TrainingSet
+from ._base.transformer import LazyTransformerMixin
+from ._kernel_fisher.kernel_pca import (
+    KernelComponents,
+    choose_alpha_and_temperature,
+    class_functions,
+    exact_components,
+    kernel_fisher_axes,
+    nystroem_components,
+)
+from ._kernels.base import KernelData, KernelMachine, kernel_data
+from ._kernels.expansion import Expansion
+from ._kernels.parameters import check_kernel_params
+from ._utils.arrays import Array, Rows
+from ._utils.row_ranking import rank_rows
 
 # A fit on a basis of this size takes minutes, and 6 GB.
 _MAX_BASIS = 10_000
 
 
-class KernelFisherDiscriminant(ProjectingMixin, KernelMachine, ProbabilityMixin):
+class KernelFisherDiscriminant(LazyTransformerMixin, KernelMachine, ProbabilityMixin):
     """Fisher's discriminant in the feature space of a kernel.
 
     Its axes maximise the between-class scatter over ``S_w + alpha * I``. Along them the
@@ -141,22 +148,25 @@ default="rbf"
             )
         rng = np.random.default_rng(seed_of(self.random_state))
         problem = kernel_data(data, self.kernel, self.gamma, self.degree, self.coef0)
-        sources, points, masses = _places(data, problem, rng)
-        total, priors = masses.sum(), masses.sum(axis=0) / masses.sum()
-        masses /= total
-        components = self._decompose(problem, points, masses)
+        sources, points, class_weights = _distinct_rows(data, problem, rng)
+        total, priors = (
+            class_weights.sum(),
+            class_weights.sum(axis=0) / class_weights.sum(),
+        )
+        class_weights /= total
+        components = self._decompose(problem, points, class_weights)
         progress.step("decomposition")
         if self.alpha == "auto":
             # Leaving out all of a row's copies undervalues a few much repeated rows.
             copies = data.sample_weights.sum()
-            alpha, temperature = solver.tune(
-                components, masses, sources.size**2 / copies
+            alpha, temperature = choose_alpha_and_temperature(
+                components, class_weights, sources.size**2 / copies
             )
             self.alpha_, self.temperature_ = float(alpha * total), temperature
         else:
             self.alpha_, self.temperature_ = float(self.alpha), 1.0
-        axes = solver.fisher_axes(components, priors, self.alpha_ / total)
-        functions = solver.class_functions(axes, priors) / self.temperature_
+        axes = kernel_fisher_axes(components, priors, self.alpha_ / total)
+        functions = class_functions(axes, priors) / self.temperature_
         self._class_functions = np.diff(functions, axis=0) if most == 1 else functions
         shares = axes.separations / (axes.separations.sum() or 1.0)
         self.explained_variance_ratio_ = shares[: self.n_components]
@@ -167,13 +177,15 @@ default="rbf"
         self._keep_kernel(problem)
 
     def _decompose(
-        self, problem: KernelData, points: Rows, masses: Array
-    ) -> solver.Components:
-        n, size = len(masses), int(self.n_basis)
+        self, problem: KernelData, points: Rows, class_weights: Array
+    ) -> KernelComponents:
+        n, size = len(class_weights), int(self.n_basis)
         if n <= size:
-            components = solver.exact_components(problem.kernel, points, masses)
+            components = exact_components(problem.kernel, points, class_weights)
         else:
-            components = solver.basis_components(problem.kernel, points, masses, size)
+            components = nystroem_components(
+                problem.kernel, points, class_weights, size
+            )
         if n > 1 and components.variances.max(initial=0) <= 1e3 * components.noise:
             raise ValueError(
                 "The kernel's values differ by no more than rounding. Centre and scale "
@@ -212,7 +224,7 @@ default="rbf"
         return self._apply(lambda rows: self._expansion(rows)[:, :k], X)
 
 
-def _places(
+def _distinct_rows(
     data: TrainingSet, problem: KernelData, rng: np.random.Generator
 ) -> tuple[Array, Rows, Array]:
     """Shuffle the distinct rows, pooling those that differ only in their class.
@@ -224,7 +236,7 @@ def _places(
     sources[merged.target[::-1]] = merged.source[::-1]
     ranks = rank_rows(data.X)[sources]
     _, first, place = np.unique(ranks, return_index=True, return_inverse=True)
-    masses = np.zeros((first.size, data.classes.size))
-    np.add.at(masses, (place, merged.data.codes), merged.data.weights)
+    class_weights = np.zeros((first.size, data.classes.size))
+    np.add.at(class_weights, (place, merged.data.codes), merged.data.weights)
     order = rng.permutation(first.size)
-    return sources[first[order]], problem.points[first[order]], masses[order]
+    return sources[first[order]], problem.points[first[order]], class_weights[order]

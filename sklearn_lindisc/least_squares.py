@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ._core.closed_form import ClosedForm, report_convergence, solved
-from ._core.linear import LinearDiscriminant
-from ._core.params import check_number, check_option
-from ._core.progress import Progress
-from ._core.training import TrainingSet
-from ._numerics.arrays import Array
-from ._numerics.moments import ClassMeans, check_size
-from ._solvers.ridge import Regression, leave_one_out, solve_ridge
+from ._base.callbacks import Progress
+from ._base.linear import LinearDiscriminant
+from ._base.param_validation import check_number, check_option
+from ._base.training_set import TrainingSet
+from ._closed_form.base import ClosedForm, lazy_attribute, report_convergence
+from ._closed_form.moments import ClassMeans, check_size
+from ._closed_form.ridge import RidgeSolution, ridge_by_leave_one_out, solve_ridge
+from ._utils.arrays import Array
 
 
 class LeastSquaresDiscriminant(ClosedForm, LinearDiscriminant):
@@ -63,11 +63,11 @@ class LeastSquaresDiscriminant(ClosedForm, LinearDiscriminant):
     (array([[3.]]), array([-9.]))
     """
 
-    coef_: Array = solved()
-    intercept_: Array = solved()
-    alpha_: float = solved()
-    alphas_: Array = solved()
-    loo_errors_: Array = solved()
+    coef_: Array = lazy_attribute()
+    intercept_: Array = lazy_attribute()
+    alpha_: float = lazy_attribute()
+    alphas_: Array = lazy_attribute()
+    loo_errors_: Array = lazy_attribute()
 
     def __init__(
         self,
@@ -104,7 +104,7 @@ class LeastSquaresDiscriminant(ClosedForm, LinearDiscriminant):
         # A weight above 1 stands for repeats, of which one is left out.
         left_out = np.minimum(data.weights, data.class_weights[data.codes])
         targets = _targets(self.targets, moments.counts)
-        fit, alphas, errors = leave_one_out(
+        fit, alphas, errors = ridge_by_leave_one_out(
             moments, targets, data.X, data.codes, data.weights, left_out
         )
         self._keep(moments, self._settings(), _attributes(fit))
@@ -118,7 +118,7 @@ class LeastSquaresDiscriminant(ClosedForm, LinearDiscriminant):
         return _attributes(fit)
 
 
-def _attributes(fit: Regression) -> dict[str, Any]:
+def _attributes(fit: RidgeSolution) -> dict[str, Any]:
     return {"coef_": fit.coef, "intercept_": fit.intercept, "alpha_": fit.alpha}
 
 

@@ -8,20 +8,26 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ._core import schemes
-from ._core.base import SchemeMixin
-from ._core.linear import LinearDiscriminant
-from ._core.params import check_number, check_option, seed_of
-from ._core.progress import Progress
-from ._core.schemes import one_or_all
-from ._core.training import TrainingSet, merge_rows
-from ._numerics.arrays import Array
-from ._numerics.moments import check_size
-from ._numerics.settling import Settled, settle, settle_weights
-from ._numerics.threads import TILE, spread
-from ._solvers import fewest_errors as search
-from ._solvers.fewest_errors_exact import improve
-from ._solvers.separation import separate
+from ._base.callbacks import Progress
+from ._base.classifier import AmbiguityMixin
+from ._base.linear import LinearDiscriminant
+from ._base.multiclass import Split, make_splits, one_or_all
+from ._base.param_validation import check_number, check_option, seed_of
+from ._base.training_set import TrainingSet, merge_rows
+from ._closed_form.moments import check_size
+from ._minimum_error.mixed_integer import solve_mixed_integer
+from ._minimum_error.search import (
+    MAX_NARROW_FEATURES,
+    ErrorCountProblem,
+    as_log_odds,
+    smooth_search,
+    walk_search,
+    widen_margin,
+)
+from ._separability.linear_programme import separate
+from ._utils.arrays import Array
+from ._utils.robust_scaling import RobustRows, normalise_weights, robust_scale
+from ._utils.threads import TILE, map_threads
 
 # The mixed-integer programme takes minutes merely to set up beyond this many values.
 _EXACT_VALUES = 10**6
@@ -30,7 +36,7 @@ _EXACT_VALUES = 10**6
 _REACH = 300.0
 
 
-class MinimumErrorDiscriminant(SchemeMixin, LinearDiscriminant):
+class MinimumErrorDiscriminant(AmbiguityMixin, LinearDiscriminant):
     """The hyperplane that misclassifies the least weight of training rows.
 
     A wrong row counts once however far away it lies, so outliers and wrong labels do
@@ -125,14 +131,14 @@ class MinimumErrorDiscriminant(SchemeMixin, LinearDiscriminant):
                 f"solver='exact' takes at most {_EXACT_VALUES:,} values, and X has "
                 f"{data.X.size:,}. Use solver='search'."
             )
-        splits = schemes.splits(self.multi_class, data.classes.size)
+        splits = make_splits(self.multi_class, data.classes.size)
         check_size(
             len(splits) * self.n_features_in_,
             f"The weights of {len(splits)} two-class problems",
         )
-        settled, coarse = settle(data.X), settle(data.X, reach=_REACH)
-        differ = (coarse.scaling.factor != settled.scaling.factor).any()
-        forms = [settled, coarse] if differ else [settled]
+        robust, coarse = robust_scale(data.X), robust_scale(data.X, reach=_REACH)
+        differ = (coarse.scaling.factor != robust.scaling.factor).any()
+        forms = [robust, coarse] if differ else [robust]
         del coarse
         functions = np.zeros((len(splits), self.n_features_in_ + 1))
 
@@ -149,20 +155,20 @@ class MinimumErrorDiscriminant(SchemeMixin, LinearDiscriminant):
                     return task.step("stage", snapshot)
 
                 for form in forms:
-                    pair = _Pair(data, form, splits[index])
-                    function, steps = pair.search(
+                    problem = _TwoClassProblem(data, form, splits[index])
+                    function, steps = problem.search(
                         self.effort, seed, report, lambda: task.stopped
                     )
                     found.append(function)
                     n_iter += steps
-                    if task.stopped or not pair.errors(function):
+                    if task.stopped or not problem.errors(function):
                         break
-                functions[index] = min(found, key=pair.errors)
-            return pair.errors(functions[index]), n_iter
+                functions[index] = min(found, key=problem.errors)
+            return problem.errors(functions[index]), n_iter
 
         # Each problem holds a copy of the rows, and a large one has threads of its own.
         small = data.X.size < 32 * TILE
-        results = spread(solve, range(len(splits)), threaded=small)
+        results = map_threads(solve, range(len(splits)), threaded=small)
         errors, self.n_iter_ = [r[0] for r in results], max(r[1] for r in results)
         unfinished = "callback" if progress.stopped else "effort"
         reasons = [unfinished if count else "separated" for count in errors]
@@ -171,10 +177,12 @@ class MinimumErrorDiscriminant(SchemeMixin, LinearDiscriminant):
             bounds, end = [0.0] * len(splits), time.monotonic() + self.time_limit
             left = [k for k, reason in enumerate(reasons) if reason == "effort"]
             for done, k in enumerate(left):
-                pair = _Pair(data, settled, splits[k])
+                problem = _TwoClassProblem(data, robust, splits[k])
                 seconds = max(end - time.monotonic(), 0.0) / (len(left) - done)
-                functions[k], bounds[k], reasons[k] = pair.prove(functions[k], seconds)
-                errors[k] = pair.errors(functions[k])
+                functions[k], bounds[k], reasons[k] = problem.prove(
+                    functions[k], seconds
+                )
+                errors[k] = problem.errors(functions[k])
             self.lower_bound_ = one_or_all(bounds)
             _warn_if_unproved(reasons, errors, bounds)
         self.__dict__.update(snapshot())
@@ -194,36 +202,34 @@ def _warn_if_unproved(
         )
 
 
-class _Pair:
+class _TwoClassProblem:
     """A two-class problem in both forms: planes are settled, functions the user's."""
 
-    def __init__(
-        self, data: TrainingSet, settled: Settled, split: schemes.Split
-    ) -> None:
+    def __init__(self, data: TrainingSet, robust: RobustRows, split: Split) -> None:
         signs = split.signs(data.codes)
         rows = slice(None) if signs.all() else np.flatnonzero(signs)
         self.X = data.X[rows]
         self.signs, self.weights = signs[rows], data.weights[rows]
         # With the first row always positive, renaming the classes changes nothing.
-        self.settled, self.facing = settled, self.signs[0]
+        self.robust, self.facing = robust, self.signs[0]
         # The count leaves the cut free within the gap; the dearer class gets more.
         costs, first = data.class_weights[data.codes[rows]], self.signs == self.facing
         own, other = costs[first].mean(), costs[~first].mean()
         self.share = float(np.clip(own / (own + other), 0.05, 0.95))
-        self.problem = search.Problem(
-            settled.X[rows], self.signs * self.facing, settle_weights(self.weights)
+        self.problem = ErrorCountProblem(
+            robust.X[rows], self.signs * self.facing, normalise_weights(self.weights)
         )
 
     def to_user(self, plane: Array) -> Array:
-        return np.append(*self.settled.to_user(self.facing * plane[None]))
+        return np.append(*self.robust.to_user(self.facing * plane[None]))
 
     def errors(self, function: Array) -> float:
         positive = self.X @ function[:-1] + function[-1] > 0
         return float(self.weights[positive != (self.signs > 0)].sum())
 
     def finish(self, plane: Array) -> Array:
-        wide = search.widen(self.problem, plane, self.share)
-        return self.to_user(search.as_log_odds(self.problem, wide))
+        wide = widen_margin(self.problem, plane, self.share)
+        return self.to_user(as_log_odds(self.problem, wide))
 
     def search(
         self,
@@ -234,22 +240,22 @@ class _Pair:
     ) -> tuple[Array, int]:
         """Return the best function found, and the stages and steps taken."""
         rng = np.random.default_rng(seed)
-        starts, stages = search.smooth_search(
+        starts, stages = smooth_search(
             self.problem, rng, lambda plane: report(self.to_user(plane))
         )
-        plane, steps = search.walk_search(self.problem, starts, effort, rng, stopped)
+        plane, steps = walk_search(self.problem, starts, effort, rng, stopped)
         function = self.finish(plane)
         return function if stopped() else self.separating(function), stages + steps
 
     def separating(self, function: Array) -> Array:
         """Return a function with no errors if there is one, and else the given one."""
-        if not self.errors(function) or min(self.problem.Z.shape) > search.NARROW:
+        if not self.errors(function) or min(self.problem.Z.shape) > MAX_NARROW_FEATURES:
             return function
         verdict = separate(self.X, self.signs)
         if not verdict.separable:
             return function
         assert verdict.coef is not None
-        scaling, intercept = self.settled.scaling, np.array(verdict.intercept)
+        scaling, intercept = self.robust.scaling, np.array(verdict.intercept)
         coef, moved = scaling.from_user(verdict.coef, intercept)
         wide = self.finish(self.facing * np.append(coef[scaling.factor > 0], moved))
         # The gap may be too narrow for the settled rows to show.
@@ -257,7 +263,9 @@ class _Pair:
 
     def prove(self, function: Array, seconds: float) -> tuple[Array, float, str]:
         """Return the best function, the bound on the errors, and why it stopped."""
-        bound = improve(self.problem.Z, self.weights, self.errors(function), seconds)
+        bound = solve_mixed_integer(
+            self.problem.Z, self.weights, self.errors(function), seconds
+        )
         if bound.plane is not None:
             function = min(function, self.finish(bound.plane), key=self.errors)
         lower = min(bound.lower, self.errors(function))

@@ -12,19 +12,19 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
-from ._core import schemes
-from ._core.base import Discriminant
-from ._core.features import check_rows
-from ._core.jobs import on_cluster, run_jobs, through_joblib
-from ._core.linear import LinearDiscriminant, linear_values
-from ._core.params import check_n_jobs, check_option
-from ._core.probability import softmax
-from ._core.progress import Progress, reporting
-from ._core.subproblems import Subproblems, by_rows, take_columns
-from ._core.wrapping import Wrapper, base_has, row_wise, two_class_scores
-from ._numerics.arrays import Array, dense
-from ._numerics.threads import TILE, cores, map_rows
-from ._solvers.coupling import couple
+from ._base.callbacks import Progress, reporting
+from ._base.classifier import Discriminant
+from ._base.feature_validation import check_rows
+from ._base.linear import LinearDiscriminant, linear_values
+from ._base.multiclass import Split, class_scores, make_splits, unclaimed, winners
+from ._base.param_validation import check_n_jobs, check_option
+from ._base.probability import softmax
+from ._base.tasks import on_cluster, run_tasks, through_joblib
+from ._utils.arrays import Array, dense
+from ._utils.threads import TILE, map_rows, thread_budget
+from ._wrappers.base import Wrapper, base_has, lazy_for_dask, two_class_scores
+from ._wrappers.pairwise_coupling import couple
+from ._wrappers.subproblems import Subproblems, by_rows, take_columns
 from .svm import SupportVectorMachine
 
 
@@ -39,13 +39,11 @@ def _is_linear(model: Any) -> bool:
     )
 
 
-def _fit_unless_stopped(
-    problems: Subproblems, split: schemes.Split, progress: Progress
-) -> Any:
+def _fit_unless_stopped(problems: Subproblems, split: Split, progress: Progress) -> Any:
     return None if progress.stopped else problems.fit(split, progress)
 
 
-class _Scheme(Wrapper):
+class _MulticlassWrapper(Wrapper):
     _scheme: str
     n_jobs: int | None
 
@@ -57,7 +55,7 @@ class _Scheme(Wrapper):
             return
         problems = Subproblems(self.estimator, X, y, params)
         self.classes_ = problems.targets.classes
-        splits = schemes.splits(self._scheme, self.classes_.size)
+        splits = make_splits(self._scheme, self.classes_.size)
         with reporting(self, len(splits), X, y) as progress:
             models = self._fit_each(problems, splits, progress)
             self.estimators_ = self._complete(models, problems, splits)
@@ -80,13 +78,15 @@ class _Scheme(Wrapper):
             self.estimators_ = joint._sub_models()
 
     def _fit_each(
-        self, problems: Subproblems, splits: list[schemes.Split], progress: Progress
+        self, problems: Subproblems, splits: list[Split], progress: Progress
     ) -> list[Any]:
         tasks = [(problems, split) for split in splits]
         if isinstance(self.estimator, Discriminant) and not on_cluster():
-            with cores(self.n_jobs):
+            with thread_budget(self.n_jobs):
                 threaded = problems.n_rows > 1000 * self.classes_.size
-                return run_jobs(_fit_unless_stopped, tasks, progress, threaded=threaded)
+                return run_tasks(
+                    _fit_unless_stopped, tasks, progress, threaded=threaded
+                )
         # Other classifiers may hold the GIL or share state, so joblib gets them.
         wanted = (task for task in tasks if not progress.stopped)
         models = []
@@ -96,7 +96,7 @@ class _Scheme(Wrapper):
         return models + [None] * (len(splits) - len(models))
 
     def _complete(
-        self, models: list[Any], problems: Subproblems, splits: list[schemes.Split]
+        self, models: list[Any], problems: Subproblems, splits: list[Split]
     ) -> list[Any]:
         """Stand in for the models that a callback's stop left unfitted."""
         missing = [k for k, model in enumerate(models) if model is None]
@@ -140,7 +140,7 @@ class _Scheme(Wrapper):
     def _positive_probabilities(self, X: Any) -> Array:
         return self._each(lambda model, rows: model.predict_proba(rows)[:, 1], X)
 
-    @row_wise("scores")
+    @lazy_for_dask("scores")
     def decision_function(self, X: ArrayLike) -> Array:
         """Score each class.
 
@@ -155,9 +155,9 @@ class _Scheme(Wrapper):
             For two classes, positive means ``classes_[1]``. For more, the largest
             score wins.
         """
-        return self._decide(schemes.class_scores, X)
+        return self._decide(class_scores, X)
 
-    @row_wise("labels")
+    @lazy_for_dask("labels")
     def predict(self, X: ArrayLike) -> Array:
         """Predict the class of each row.
 
@@ -176,10 +176,10 @@ class _Scheme(Wrapper):
             # The base may have its own threshold.
             codes = self._each(lambda model, rows: model.predict(rows), X)[:, 0]
         else:
-            codes = schemes.winners(self.decision_function(X))
+            codes = winners(self.decision_function(X))
         return self.classes_.take(codes)
 
-    @row_wise("mask")
+    @lazy_for_dask("mask")
     def ambiguous(self, X: ArrayLike) -> Array:
         """Mark the rows that no class, or more than one, claims outright.
 
@@ -196,10 +196,10 @@ class _Scheme(Wrapper):
         mask : ndarray of bool of shape (n_samples,)
             True in the ambiguous regions.
         """
-        return self._decide(schemes.unclaimed, X)
+        return self._decide(unclaimed, X)
 
 
-class OneVsRest(_Scheme):
+class OneVsRest(_MulticlassWrapper):
     """One function per class, trained against all the others; the largest wins.
 
     The base's ``class_weight`` and ``priors`` are read in terms of your labels. With
@@ -241,7 +241,7 @@ class OneVsRest(_Scheme):
         self.n_jobs = n_jobs
 
     @available_if(base_has("predict_proba"))
-    @row_wise("per class")
+    @lazy_for_dask("per class")
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return each class's probability against the rest, scaled to sum to 1.
 
@@ -271,7 +271,7 @@ class OneVsRest(_Scheme):
         return p.clip(max=1.0)
 
 
-class OneVsOne(_Scheme):
+class OneVsOne(_MulticlassWrapper):
     """One function per pair of classes, and a vote among them.
 
     Ties go to the summed confidence, never to a class's name. The base's
@@ -329,7 +329,7 @@ class OneVsOne(_Scheme):
             )
         super()._fit(X, y, params)
 
-    @row_wise("scores")
+    @lazy_for_dask("scores")
     def decision_function(self, X: ArrayLike) -> Array:
         """Score each class.
 
@@ -350,7 +350,7 @@ class OneVsOne(_Scheme):
         return super().decision_function(X)
 
     @available_if(lambda self: self.rule == "coupling")
-    @row_wise("per class")
+    @lazy_for_dask("per class")
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the probabilities that best agree with those of all the pairs.
 

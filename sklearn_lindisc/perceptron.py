@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ._core.base import SchemeMixin
-from ._core.course import Course
-from ._core.params import check_number
-from ._core.rule import CorrectingRule, RowByRowRule
-from ._core.training import TrainingSet
-from ._numerics.arrays import Array
-from ._solvers.corrections import Learner, Problem, Rule
-from ._solvers.passes import Watcher, until_decided
+from ._base.classifier import AmbiguityMixin
+from ._base.param_validation import check_number
+from ._base.training_set import TrainingSet
+from ._perceptron.base import CorrectingRule, RowByRowRule
+from ._perceptron.learner import CorrectionProblem, Learner, UpdateRule
+from ._perceptron.stopping import PassCallback, train_perceptron
+from ._perceptron.training_rows import TrainingRows
+from ._utils.arrays import Array
 
 
 class _Perceptron(CorrectingRule):
@@ -29,30 +29,32 @@ class _Perceptron(CorrectingRule):
         check_number("learning_rate", self.learning_rate, above=0)
         check_number("margin", self.margin, at_least=0, also=("auto",))
 
-    def _steps_in_margin(self, course: Course) -> float:
+    def _steps_in_margin(self, rows: TrainingRows) -> float:
         """Return the automatic margin, in units of what one vector's step gains."""
         return 2.0
 
-    def _rule(self, course: Course, base: Rule) -> Rule:
+    def _rule(self, rows: TrainingRows, base: UpdateRule) -> UpdateRule:
         automatic = self.margin == "auto"
         rule = base._replace(
             rate=float(self.learning_rate),
             margin=0.0 if automatic else float(self.margin),
         )
         if self.standardize:
-            gain = rule.rate * (course.mean_length() + rule.constant)
+            gain = rule.rate * (rows.mean_squared_norm() + rule.constant)
             rule = rule._replace(tie=1e-9 * gain)
             if automatic:
-                margin = gain * self._steps_in_margin(course)
-                rule = rule._replace(margin=margin, relenting=True)
+                margin = gain * self._steps_in_margin(rows)
+                rule = rule._replace(margin=margin, margin_is_temporary=True)
         return rule
 
-    def _run(self, learner: Learner, limit: int, watcher: Watcher) -> tuple[str, Array]:
-        rescue = learner.rule.relenting and self.max_iter is None
-        return until_decided(learner, limit, self.tol, watcher, rescue)
+    def _run(
+        self, learner: Learner, limit: int, on_pass: PassCallback
+    ) -> tuple[str, Array]:
+        rescue = learner.rule.margin_is_temporary and self.max_iter is None
+        return train_perceptron(learner, limit, self.tol, on_pass, rescue)
 
 
-class FixedIncrementPerceptron(SchemeMixin, RowByRowRule, _Perceptron):
+class FixedIncrementPerceptron(AmbiguityMixin, RowByRowRule, _Perceptron):
     """The perceptron: add each misclassified row to the weights.
 
     With z = (x, 1) for ``classes_[1]`` and -(x, 1) for ``classes_[0]``, visit the rows
@@ -160,7 +162,7 @@ class FixedIncrementPerceptron(SchemeMixin, RowByRowRule, _Perceptron):
         self.random_state = random_state
 
 
-class BatchPerceptron(SchemeMixin, _Perceptron):
+class BatchPerceptron(AmbiguityMixin, _Perceptron):
     """Gradient descent on the perceptron criterion.
 
     With z = (x, 1) for ``classes_[1]`` and -(x, 1) for ``classes_[0]``, each pass adds
@@ -260,14 +262,14 @@ class BatchPerceptron(SchemeMixin, _Perceptron):
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
-    def _steps_in_margin(self, course: Course) -> float:
+    def _steps_in_margin(self, rows: TrainingRows) -> float:
         # A step sums many rows, and its noise grows as the root of their number.
-        return float(np.sqrt(course.shares.sum())) / 2
+        return float(np.sqrt(rows.shares.sum())) / 2
 
-    def _rule(self, course: Course, base: Rule) -> Rule:
+    def _rule(self, rows: TrainingRows, base: UpdateRule) -> UpdateRule:
         # Without momentum, the steps zigzag across correlated columns.
         momentum = 0.8 if self.standardize else 0.0
-        return super()._rule(course, base._replace(momentum=momentum))
+        return super()._rule(rows, base._replace(momentum=momentum))
 
 
 class LinearMachine(RowByRowRule, _Perceptron):
@@ -375,19 +377,19 @@ class LinearMachine(RowByRowRule, _Perceptron):
     def _n_tasks(self, data: TrainingSet) -> int:
         return 1
 
-    def _problems(self, course: Course) -> list[Callable[[], Problem]]:
+    def _problems(self, rows: TrainingRows) -> list[Callable[[], CorrectionProblem]]:
         owners = np.arange(self.classes_.size)
         if self.shuffle:
             # Ties go to the class that comes first in the data, not to a name.
-            firsts = np.full(owners.size, course.codes.size)
-            np.minimum.at(firsts, course.codes, np.arange(course.codes.size))
+            firsts = np.full(owners.size, rows.codes.size)
+            np.minimum.at(firsts, rows.codes, np.arange(rows.codes.size))
             owners = firsts.argsort(kind="stable")
-        problem = Problem(
-            course.rows, course.codes, owners, course.order, course.shares
+        problem = CorrectionProblem(
+            rows.rows, rows.codes, owners, rows.order, rows.shares
         )
         return [lambda: problem]
 
-    def _own(self, problem: Problem) -> Array:
+    def _own(self, problem: CorrectionProblem) -> Array:
         return problem.owners
 
     def _vectors(self, functions: Array) -> Array:

@@ -8,16 +8,32 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ._core.base import Discriminant
-from ._core.params import check_flag, check_number, check_option, seed_of
-from ._core.progress import Progress
-from ._core.training import TrainingSet, merge_rows
-from ._numerics.arrays import Array, Rows, dense
-from ._numerics.scaling import Scaling, rescale
-from ._numerics.settling import Settled, clip_outliers, settle, settle_weights
-from ._numerics.threads import TILE
-from ._solvers import prototypes
-from ._solvers.pieces import Task, class_maxima, train_by_corrections, train_jointly
+from ._base.callbacks import Progress
+from ._base.classifier import Discriminant
+from ._base.param_validation import check_flag, check_number, check_option, seed_of
+from ._base.training_set import TrainingSet, merge_rows
+from ._piecewise.k_means import (
+    k_means_plus_plus,
+    learn_metric,
+    lloyd,
+    nearest_mean_pieces,
+    scatter_per_feature,
+)
+from ._piecewise.training import (
+    PieceProblem,
+    class_maxima,
+    train_by_corrections,
+    train_jointly,
+)
+from ._utils.arrays import Array, Rows, dense
+from ._utils.robust_scaling import (
+    RobustRows,
+    clip_outliers,
+    normalise_weights,
+    robust_scale,
+)
+from ._utils.scaling import Scaling, rescale
+from ._utils.threads import TILE
 
 # The automatic number of pieces stops at this many for a class, and weights in all.
 _AUTO_PIECES, _AUTO_WEIGHTS = 32, 2**22
@@ -125,32 +141,32 @@ class PiecewiseLinearDiscriminant(Discriminant):
         rng, data = np.random.default_rng(seed), merge_rows(data, seed=seed).data
         # Numbered by first appearance, classes are treated alike under any names.
         ranks = np.unique(data.codes, return_index=True)[1].argsort().argsort()
-        codes, weights = ranks[data.codes], settle_weights(data.weights)
+        codes, weights = ranks[data.codes], normalise_weights(data.weights)
         members = np.split(
             codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1]
         )
         counts = self._piece_counts(np.bincount(codes))
         # Class weights say which errors matter, and nothing about the geometry.
-        masses = settle_weights(data.weights / data.class_weights[data.codes])
-        settled = settle(data.X)
+        masses = normalise_weights(data.weights / data.class_weights[data.codes])
+        robust = robust_scale(data.X)
         if self.method == "joint":
-            settled = clip_outliers(settled, masses)
-        X, scaling = self._rescale(settled, masses)
+            robust = clip_outliers(robust, masses)
+        X, scaling = self._rescale(robust, masses)
         plain = self.method == "prototypes"
         classes = [
-            prototypes.seed_clusters(
+            k_means_plus_plus(
                 X, masses, rows if plain else rows[: _SAMPLE * count], count, rng
             )
             for rows, count in zip(members, counts.tolist(), strict=True)
         ]
         limit, metric = self.max_iter or max(1000, 2**23 // codes.size), None
         if plain:
-            classes = [prototypes.refine(X, masses, part, limit) for part in classes]
+            classes = [lloyd(X, masses, part, limit) for part in classes]
         else:
-            metric, classes = prototypes.learn_metric(X, masses, classes)
+            metric, classes = learn_metric(X, masses, classes)
             X = X if metric is None else X @ metric
         means = [part.means(X, masses) for part in classes]
-        pieces = prototypes.nearest_mean_pieces(np.concatenate(means))
+        pieces = nearest_mean_pieces(np.concatenate(means))
         ends = np.cumsum([0, *map(len, means)])
 
         def fitted(pieces: Array) -> dict[str, Array]:
@@ -158,7 +174,7 @@ class PiecewiseLinearDiscriminant(Discriminant):
             coef = pieces[:, :-1].astype(np.float64)
             coef = coef if metric is None else coef @ metric.T
             mapped = np.column_stack(scaling.to_user(coef, pieces[:, -1]))
-            coef, intercept = settled.to_user(mapped)
+            coef, intercept = robust.to_user(mapped)
             return {
                 "coef_": np.asfortranarray(coef),
                 "intercept_": intercept,
@@ -173,12 +189,12 @@ class PiecewiseLinearDiscriminant(Discriminant):
             converged = all(part.converged for part in classes)
             self.stop_reason_ = "converged" if converged else "max_iter"
         else:
-            spread = prototypes.scatter_per_feature(X, masses, classes) ** 0.5
-            task = Task(X, codes, weights, pieces, ends, spread)
+            within_std = scatter_per_feature(X, masses, classes) ** 0.5
+            problem = PieceProblem(X, codes, weights, pieces, ends, within_std)
             if self.method == "joint":
-                trained = train_jointly(task, self.max_iter, rng, report)
+                trained = train_jointly(problem, self.max_iter, rng, report)
             else:
-                trained = train_by_corrections(task, limit, report)
+                trained = train_by_corrections(problem, limit, report)
             pieces = trained.pieces
             self.n_iter_, self.stop_reason_ = trained.n_iter, trained.reason
         self.__dict__.update(fitted(pieces))
@@ -204,17 +220,17 @@ class PiecewiseLinearDiscriminant(Discriminant):
             )
         return counts
 
-    def _rescale(self, settled: Settled, weights: Array) -> tuple[Rows, Scaling]:
+    def _rescale(self, robust: RobustRows, weights: Array) -> tuple[Rows, Scaling]:
         """Return the float32 rows on which distances count, and the map to them."""
         # Plain prototypes keep the textbook's unit variances.
-        damp = self.method != "prototypes" and settled.X.shape[1] > 0
-        X, scaling = rescale(settled.X.astype(np.float64), weights, damp_rare=damp)
+        damp = self.method != "prototypes" and robust.X.shape[1] > 0
+        X, scaling = rescale(robust.X.astype(np.float64), weights, damp_rare=damp)
         if not self.standardize and X.shape[1]:
-            units = 1 / settled.scaling.factor[settled.scaling.factor > 0]
+            units = 1 / robust.scaling.factor[robust.scaling.factor > 0]
             deviations = units / scaling.factor
             relative = (deviations / deviations.max()).astype(np.float32)
             scaling = replace(scaling, factor=scaling.factor * relative)
-            X = scaling.apply(settled.X.astype(np.float64))
+            X = scaling.apply(robust.X.astype(np.float64))
         return X.astype(np.float32), scaling
 
     def _functions(self, X: Rows) -> Array:

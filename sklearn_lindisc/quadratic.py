@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._core.closed_form import (
+from ._base.param_validation import check_flag, check_number
+from ._base.probability import ProbabilityMixin
+from ._closed_form.base import (
     ClosedForm,
     check_priors,
+    lazy_attribute,
     log_of,
     resolve_priors,
-    solved,
 )
-from ._core.params import check_flag, check_number
-from ._core.probability import ProbabilityMixin
-from ._numerics.arrays import Array, Rows
-from ._numerics.moments import ClassMeans, check_size
-from ._numerics.threads import TILE
-from ._solvers.quadratic import Gaussians, band_height, fit_gaussians
+from ._closed_form.moments import ClassMeans, check_size
+from ._closed_form.quadratic import Gaussians, band_height, fit_gaussians
+from ._utils.arrays import Array, Rows
+from ._utils.threads import TILE
 
 
 class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
@@ -71,13 +71,13 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
     array([0, 1, 0])
     """
 
-    means_: Array = solved()
-    priors_: Array = solved()
-    pooling_: Array = solved()
-    shrinkage_: Array = solved()
-    _gaussians: dict[str, Any] = solved()
-    _constants: Array = solved()
-    _unseen: Array = solved()
+    means_: Array = lazy_attribute()
+    priors_: Array = lazy_attribute()
+    pooling_: Array = lazy_attribute()
+    shrinkage_: Array = lazy_attribute()
+    _gaussians: dict[str, Any] = lazy_attribute()
+    _constants: Array = lazy_attribute()
+    _unseen: Array = lazy_attribute()
 
     def __init__(
         self,

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from ._core.features import check_rows
-from ._core.labels import check_targets
-from ._numerics.arrays import Array
-from ._numerics.threads import cores
-from ._solvers.separation import separate
+from ._base.feature_validation import check_rows
+from ._base.label_validation import check_targets
+from ._separability.linear_programme import separate
+from ._utils.arrays import Array
+from ._utils.threads import thread_budget
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ def check_separability(X: ArrayLike, y: ArrayLike) -> Separability:
             f"{targets.classes.size}. Choose two, with the rows where "
             f"np.isin(y, [{a!r}, {b!r}]), or one against the rest, with y == {a!r}."
         )
-    with cores():
+    with thread_budget():
         found = separate(rows, 2.0 * targets.codes - 1)
     if found.separable is None:
         raise ValueError(

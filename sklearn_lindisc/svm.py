@@ -8,29 +8,29 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ._core import schemes
-from ._core.base import SchemeMixin
-from ._core.jobs import on_cluster, run_jobs
-from ._core.kernel_choice import check_kernel_params
-from ._core.kernel_machine import KernelMachine
-from ._core.linear import GeometryMixin, linear_values
-from ._core.params import check_flag, check_number, check_option
-from ._core.progress import Progress
-from ._core.svm_bands import solve_small_pairs
-from ._core.svm_problem import Problem, multipliers_of, solve_split
-from ._core.training import TrainingSet
-from ._numerics.arrays import Array, Rows
-from ._numerics.expansion import Expansion
-from ._numerics.threads import cores
-from ._solvers.svm_dual import DualSolution, Status
-from ._solvers.svm_state import largest_block
+from ._base.callbacks import Progress
+from ._base.classifier import AmbiguityMixin
+from ._base.linear import GeometryMixin, linear_values
+from ._base.multiclass import Split, make_splits
+from ._base.param_validation import check_flag, check_number, check_option
+from ._base.tasks import on_cluster, run_tasks
+from ._base.training_set import TrainingSet
+from ._kernels.base import KernelMachine
+from ._kernels.expansion import Expansion
+from ._kernels.parameters import check_kernel_params
+from ._svm.dual_point import max_qp_rows
+from ._svm.dual_solver import DualSolution, Status
+from ._svm.pair_batches import solve_small_pairs
+from ._svm.problem import SVMProblem, multipliers_of, solve_split
+from ._utils.arrays import Array, Rows
+from ._utils.threads import thread_budget
 from .exceptions import NotSeparableError
 
 _LARGEST_COEF = 4 * 2**30  # bytes
 _PER_PROBLEM = ("intercept_", "margin_", "dual_objective_", "duality_gap_", "n_iter_")
 
 
-class SupportVectorMachine(KernelMachine, SchemeMixin, GeometryMixin):
+class SupportVectorMachine(KernelMachine, AmbiguityMixin, GeometryMixin):
     r"""Support vector classifier, solved exactly.
 
     For each two-class problem, with signs :math:`s_i`, it maximises
@@ -166,12 +166,12 @@ class SupportVectorMachine(KernelMachine, SchemeMixin, GeometryMixin):
         check_flag("warm_start", self.warm_start)
 
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
-        problem = Problem.of(data, self.kernel, self.gamma, self.degree, self.coef0)
+        problem = SVMProblem.of(data, self.kernel, self.gamma, self.degree, self.coef0)
         if np.inf == self.C and problem.merged.contradictory:
             raise NotSeparableError(
                 "The classes overlap: the same row has two labels. Use a finite C."
             )
-        splits = schemes.splits(self.multi_class, data.classes.size)
+        splits = make_splits(self.multi_class, data.classes.size)
         memory = self._memory_per_problem(problem, splits)
         solve = functools.partial(
             solve_split,
@@ -191,7 +191,7 @@ class SupportVectorMachine(KernelMachine, SchemeMixin, GeometryMixin):
             s: start for s, start in zip(splits, starts, strict=True) if s not in found
         }
         tasks = [(problem, *task) for task in left.items()]
-        solved = run_jobs(
+        solved = run_tasks(
             solve, tasks, progress, threaded=problem.suits_threads(splits)
         )
         found.update(zip(left, solved, strict=True))
@@ -201,19 +201,17 @@ class SupportVectorMachine(KernelMachine, SchemeMixin, GeometryMixin):
         self._adopt(data, problem, solutions)
 
     def _adopt(
-        self, data: TrainingSet, problem: Problem, solutions: list[DualSolution]
+        self, data: TrainingSet, problem: SVMProblem, solutions: list[DualSolution]
     ) -> None:
         """Become the fitted model that has these solutions."""
         self.classes_, self.n_features_in_ = data.classes, data.X.shape[1]
         self.multi_class_ = self.multi_class
-        splits = schemes.splits(self.multi_class, data.classes.size)
+        splits = make_splits(self.multi_class, data.classes.size)
         table = problem.tabulate(splits, [solution.v for solution in solutions])
         self._keep_support(data, problem, table)
         self._keep_solutions(problem, solutions)
 
-    def _memory_per_problem(
-        self, problem: Problem, splits: list[schemes.Split]
-    ) -> float:
+    def _memory_per_problem(self, problem: SVMProblem, splits: list[Split]) -> float:
         size = 8 * len(splits) * problem.points.shape[1]
         if self.kernel == "linear" and size > _LARGEST_COEF:
             raise ValueError(
@@ -221,12 +219,12 @@ class SupportVectorMachine(KernelMachine, SchemeMixin, GeometryMixin):
                 "GiB. Use multi_class='ovr', or fewer features."
             )
         memory = self.cache_size * 2**20
-        with cores() as n_threads:
+        with thread_budget() as n_threads:
             share = memory / min(n_threads, len(splits))
         if self.solver == "qp":
             counts = np.sort(np.bincount(problem.merged.data.codes))
             n = int(counts.sum() if splits[0].negative is None else counts[-2:].sum())
-            most = largest_block(problem.kernel, problem.points.shape[1], share)
+            most = max_qp_rows(problem.kernel, problem.points.shape[1], share)
             if n > most:
                 raise ValueError(
                     f"solver='qp' would give cvxopt {n} rows at once, but "
@@ -236,7 +234,7 @@ class SupportVectorMachine(KernelMachine, SchemeMixin, GeometryMixin):
         return share
 
     def _starts(
-        self, data: TrainingSet, problem: Problem, splits: list[schemes.Split]
+        self, data: TrainingSet, problem: SVMProblem, splits: list[Split]
     ) -> list[Any]:
         """Return each problem's last multipliers, if they are feasible here."""
         merged, n_classes = problem.merged, data.classes.size
@@ -280,7 +278,9 @@ class SupportVectorMachine(KernelMachine, SchemeMixin, GeometryMixin):
             stacklevel=2,
         )
 
-    def _keep_support(self, data: TrainingSet, problem: Problem, table: Array) -> None:
+    def _keep_support(
+        self, data: TrainingSet, problem: SVMProblem, table: Array
+    ) -> None:
         """Share each merged row's multipliers among the caller's rows, by weight."""
         merged = problem.merged
         used = np.take(table.any(axis=0), merged.target).nonzero()[0]
@@ -293,7 +293,9 @@ class SupportVectorMachine(KernelMachine, SchemeMixin, GeometryMixin):
         )
         self.support_vectors_ = self._vectors(data.X, support)
 
-    def _keep_solutions(self, problem: Problem, solutions: list[DualSolution]) -> None:
+    def _keep_solutions(
+        self, problem: SVMProblem, solutions: list[DualSolution]
+    ) -> None:
         self.intercept_ = np.array([s.intercept for s in solutions])
         self.margin_ = np.array(
             [2 / s.norm**0.5 if s.norm > 0 else np.inf for s in solutions]
@@ -326,7 +328,7 @@ class SupportVectorMachine(KernelMachine, SchemeMixin, GeometryMixin):
     def _sub_models(self) -> list["SupportVectorMachine"]:
         """Return each two-class problem as a machine of its own, on labels 0 and 1."""
         models, codes = [], self._support_codes()
-        for k, split in enumerate(schemes.splits(self._scheme, self.classes_.size)):
+        for k, split in enumerate(make_splits(self._scheme, self.classes_.size)):
             signs = split.signs(codes)
             coef = multipliers_of(split, self.dual_coef_, codes)
             used = coef.nonzero()[0]

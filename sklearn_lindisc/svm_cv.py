@@ -17,19 +17,19 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags
 
-from ._core import schemes
-from ._core.base import SchemeMixin, all_or_nothing
-from ._core.jobs import run_jobs
-from ._core.kernel_choice import check_square, resolve_gamma
-from ._core.labels import check_targets
-from ._core.params import check_number
-from ._core.progress import Progress
-from ._core.svm_problem import Problem, raise_on_failure
-from ._core.svm_search import Distances, Fold, folds_by_content, results_table
-from ._core.training import TrainingSet
-from ._numerics.arrays import Array, Rows, centre
-from ._numerics.threads import cores
-from ._solvers.svm_dual import DualSolution
+from ._base.callbacks import Progress
+from ._base.classifier import AmbiguityMixin, all_or_nothing
+from ._base.label_validation import check_targets
+from ._base.multiclass import make_splits
+from ._base.param_validation import check_number
+from ._base.tasks import run_tasks
+from ._base.training_set import TrainingSet
+from ._kernels.parameters import check_square, resolve_gamma
+from ._svm.dual_solver import DualSolution
+from ._svm.grid_search import DistanceTable, Fold, folds_by_content, results_table
+from ._svm.problem import SVMProblem, raise_on_failure
+from ._utils.arrays import Array, Rows, centre
+from ._utils.threads import thread_budget
 from .svm import SupportVectorMachine
 
 # Cells are solved this far, so only rows this close to a boundary can change sides.
@@ -46,14 +46,14 @@ class _Search:
     sample_weight: Array | None
     Cs: list[float]
     scorer: Callable[..., float] | None
-    distances: Distances | None
+    distances: DistanceTable | None
     memory: float
 
     def __sizeof__(self) -> int:
         # Dask sends an argument once, not with every task, only if it looks large.
         return 8 * self.X.size
 
-    def walk(
+    def score_path(
         self, gamma: Any, fold: Fold, progress: Progress
     ) -> tuple[Array, list[str]]:
         """Return the score, fit time and score time for each C, and any failures."""
@@ -68,7 +68,7 @@ class _Search:
         except ValueError as failure:
             return results, [str(failure)]
         results[:, 1] = (time.perf_counter() - start) / len(self.Cs)
-        splits = schemes.splits(self.template.multi_class, data.classes.size)
+        splits = make_splits(self.template.multi_class, data.classes.size)
         X_test = self._rows(test, train)
         for k, C in enumerate(self.Cs):
             start = time.perf_counter()
@@ -95,20 +95,20 @@ class _Search:
 
     def _solve(
         self, gamma: Any, train: Array
-    ) -> tuple[TrainingSet, Problem, dict[float, list[DualSolution]]]:
+    ) -> tuple[TrainingSet, SVMProblem, dict[float, list[DualSolution]]]:
         """Solve each two-class problem for rising C, each start being the last end."""
         svm = self.template
         weights = None if self.sample_weight is None else self.sample_weight[train]
         targets = check_targets(self.y[train], train.size, weights, svm.class_weight)
         data = TrainingSet(X=self._rows(train, train), **vars(targets))
-        problem = Problem.of(data, svm.kernel, gamma, svm.degree, svm.coef0)
+        problem = SVMProblem.of(data, svm.kernel, gamma, svm.degree, svm.coef0)
         sources = np.empty(problem.ends[-1], np.intp)
         sources[problem.merged.target] = train[problem.merged.source]
         solutions: dict[float, list[DualSolution]] = {C: [] for C in sorted(self.Cs)}
-        for split in schemes.splits(svm.multi_class, data.classes.size):
-            stand_in = None
+        for split in make_splits(svm.multi_class, data.classes.size):
+            screening_kernel = None
             if self.distances is not None:
-                stand_in = self.distances.kernel(
+                screening_kernel = self.distances.kernel(
                     problem.gamma, sources[problem.rows(split)]
                 )
             dual = problem.dual(
@@ -116,7 +116,7 @@ class _Search:
                 memory=self.memory,
                 method="path",
                 tol=_TOLERANCE,
-                stand_in=stand_in,
+                screening_kernel=screening_kernel,
             )
             for C, found in solutions.items():
                 found.append(dual.solve(C))
@@ -132,7 +132,7 @@ class _Search:
         return self.scorer(model, X, y, sample_weight=weights)
 
 
-class SupportVectorMachineCV(SchemeMixin):
+class SupportVectorMachineCV(AmbiguityMixin):
     """Support vector classifier with C and gamma chosen by cross-validation.
 
     It gives the scores of ``GridSearchCV(SupportVectorMachine(), ...)``, but shares
@@ -293,7 +293,7 @@ class SupportVectorMachineCV(SchemeMixin):
         folds = self._folds(data, groups)
         Cs = _grid(self.Cs, 0.01, 1000.0)
         gammas, scale, distances = self._gammas_and_distances(data)
-        with cores() as n_threads:
+        with thread_budget() as n_threads:
             memory = self.cache_size * 2**20 - (
                 0 if distances is None else distances.table.nbytes
             )
@@ -309,10 +309,13 @@ class SupportVectorMachineCV(SchemeMixin):
         )
         tasks = [(search, gamma, fold) for gamma in gammas for fold in folds]
         with progress.task("search", len(tasks)) as task:
-            walks = run_jobs(
-                _Search.walk, tasks, task, threaded=len(y) > 200 * data.classes.size
+            paths = run_tasks(
+                _Search.score_path,
+                tasks,
+                task,
+                threaded=len(y) > 200 * data.classes.size,
             )
-        self._choose(Cs, gammas, scale, walks, progress.stopped)
+        self._choose(Cs, gammas, scale, paths, progress.stopped)
         best = clone(search.template).set_params(**self.best_params_)
         with progress.delegating(best):
             self.best_estimator_ = best.fit(data.X, y, weights)
@@ -336,7 +339,7 @@ class SupportVectorMachineCV(SchemeMixin):
 
     def _gammas_and_distances(
         self, data: TrainingSet
-    ) -> tuple[list[Any], float, Distances | None]:
+    ) -> tuple[list[Any], float, DistanceTable | None]:
         if self.kernel not in ("rbf", "poly", "sigmoid"):
             return ["scale"], 1.0, None
         centred = centre(data.X, data.sample_weights)
@@ -345,14 +348,14 @@ class SupportVectorMachineCV(SchemeMixin):
         if self.kernel != "rbf":
             return gammas, scale, None
         memory = self.cache_size * 2**20 / 2
-        return gammas, scale, Distances.of(centred.X, data.codes, scale, memory)
+        return gammas, scale, DistanceTable.of(centred.X, data.codes, scale, memory)
 
     def _choose(
         self,
         Cs: list[float],
         gammas: list[Any],
         scale: float,
-        walks: list[Any],
+        paths: list[Any],
         stopped: bool,
     ) -> None:
         cells: list[dict[str, Any]] = [
@@ -360,21 +363,22 @@ class SupportVectorMachineCV(SchemeMixin):
         ]
         if self.kernel not in ("rbf", "poly", "sigmoid"):
             cells = [{"C": C} for C in Cs]
-        self.n_splits_ = len(walks) // len(gammas)
-        measured = np.array([results for results, _ in walks]).T
+        self.n_splits_ = len(paths) // len(gammas)
+        measured = np.array([results for results, _ in paths]).T
         self.cv_results_ = results_table(cells, *measured.reshape(3, len(cells), -1))
         # On easy data most cells tie, and the first of an automatic grid is its
         # most fragile corner.
-        oddity = np.add.outer(
-            _oddity(self.Cs, Cs, 1.0), _oddity(self.gammas, gammas, scale)
+        distance = np.add.outer(
+            _distance_from_default(self.Cs, Cs, 1.0),
+            _distance_from_default(self.gammas, gammas, scale),
         )
         order = np.lexsort(
-            (oddity.ravel().round(9), self.cv_results_["rank_test_score"])
+            (distance.ravel().round(9), self.cv_results_["rank_test_score"])
         )
         self.best_index_ = int(order[0])
         self.best_params_ = cells[self.best_index_]
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
-        failures = [failure for _, found in walks for failure in found]
+        failures = [failure for _, found in paths for failure in found]
         if np.isnan(self.best_score_):
             stop = "a callback stopped the search" if stopped else "the scorer gave NaN"
             raise ValueError(
@@ -398,7 +402,7 @@ class SupportVectorMachineCV(SchemeMixin):
         return self._template().__sklearn_tags__()
 
 
-def _oddity(given: Any, values: list[Any], usual: float) -> Array:
+def _distance_from_default(given: Any, values: list[Any], usual: float) -> Array:
     if isinstance(given, Integral) and len(values) > 1:
         return np.abs(np.log(np.divide(values, usual)))
     return np.zeros(len(values))

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from ._core.base import SchemeMixin
-from ._core.course import Course
-from ._core.params import check_number
-from ._core.rule import RowByRowRule
-from ._numerics.arrays import Array
-from ._solvers.corrections import Learner, Rule
-from ._solvers.passes import Watcher, until_settled
+from ._base.classifier import AmbiguityMixin
+from ._base.param_validation import check_number
+from ._perceptron.base import RowByRowRule
+from ._perceptron.learner import Learner, UpdateRule
+from ._perceptron.stopping import PassCallback, train_widrow_hoff
+from ._perceptron.training_rows import TrainingRows
+from ._utils.arrays import Array
 
 
-class WidrowHoff(SchemeMixin, RowByRowRule):
+class WidrowHoff(AmbiguityMixin, RowByRowRule):
     """Row-by-row descent on the squared error.
 
     With z = (x, 1) for ``classes_[1]`` and -(x, 1) for ``classes_[0]``, each row moves
@@ -122,17 +122,21 @@ class WidrowHoff(SchemeMixin, RowByRowRule):
         super()._check_params()
         check_number("learning_rate", self.learning_rate, above=0, also=("auto",))
 
-    def _rule(self, course: Course, base: Rule) -> Rule:
+    def _rule(self, rows: TrainingRows, base: UpdateRule) -> UpdateRule:
         rate = self.learning_rate
         if rate == "auto":
             # Long rows count for more, so that few of their steps have to be cut short.
-            lengths = course.rows.lengths[course.order] + base.constant
-            pulls = course.shares * (lengths / lengths.max())
-            rate = pulls.sum() / (pulls @ lengths)
+            norms_squared = rows.rows.norms_squared[rows.order] + base.constant
+            pulls = rows.shares * (norms_squared / norms_squared.max())
+            rate = pulls.sum() / (pulls @ norms_squared)
             # Correlated columns take many visits each to sort out; the rate waits.
-            n_columns = int(np.count_nonzero(course.scaling.factor))
+            n_columns = int(np.count_nonzero(rows.scaling.factor))
             base = base._replace(period=base.period * max(100 * n_columns, 1))
         return base._replace(rate=float(rate), squared=True)
 
-    def _run(self, learner: Learner, limit: int, watcher: Watcher) -> tuple[str, Array]:
-        return until_settled(learner, limit, self.tol, watcher), learner.best_guess()
+    def _run(
+        self, learner: Learner, limit: int, on_pass: PassCallback
+    ) -> tuple[str, Array]:
+        return train_widrow_hoff(
+            learner, limit, self.tol, on_pass
+        ), learner.best_guess()

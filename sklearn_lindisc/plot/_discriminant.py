@@ -11,7 +11,7 @@ from matplotlib.patches import FancyArrowPatch, Patch
 from numpy.typing import ArrayLike
 from sklearn.inspection import DecisionBoundaryDisplay
 
-from .._numerics.arrays import Array
+from .._utils.arrays import Array
 from . import _style as style
 from ._geometry import survey
 from ._grid import axis_names, check_plane

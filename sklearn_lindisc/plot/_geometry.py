@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from .._numerics.arrays import Array, dense
+from .._utils.arrays import Array, dense
 from ..piecewise import PiecewiseLinearDiscriminant
 from ..svm import SupportVectorMachine
 from ._grid import Grid, affine_fit, as_array, check_plane

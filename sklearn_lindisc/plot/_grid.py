@@ -9,8 +9,8 @@ from contourpy import contour_generator
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._core.params import check_number
-from .._numerics.arrays import Array, dense
+from .._base.param_validation import check_number
+from .._utils.arrays import Array, dense
 
 
 def as_array(rows: Any) -> Array:

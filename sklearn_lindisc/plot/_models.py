@@ -8,9 +8,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._core import schemes
-from .._core.labels import encode, positions
-from .._numerics.arrays import Array
+from .._base.label_validation import encode, positions
+from .._base.multiclass import Split, make_splits
+from .._utils.arrays import Array
 from ..decisions import MinimumRisk, RejectOption
 from ..multiclass import OneVsOne, OneVsRest
 
@@ -61,10 +61,10 @@ def parts(core: Layer) -> list[Layer]:
     return [core]
 
 
-def problems(model: Any) -> list[schemes.Split]:
+def problems(model: Any) -> list[Split]:
     """List a model's two-class problems, in the order of its attributes."""
     pairs = isinstance(model, OneVsOne) or getattr(model, "multi_class_", "") == "ovo"
-    return schemes.splits("ovo" if pairs else "ovr", len(model.classes_))
+    return make_splits("ovo" if pairs else "ovr", len(model.classes_))
 
 
 def class_codes(classes: Array, y: Any, n_rows: int | None = None) -> Array:

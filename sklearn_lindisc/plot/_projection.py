@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from scipy.optimize import bisect
 from sklearn.base import clone
 
-from .._core import schemes
-from .._core.probability import softmax
-from .._numerics.arrays import Array
+from .._base.multiclass import winners
+from .._base.probability import softmax
+from .._utils.arrays import Array
 from ..decisions import MinimumRisk, RejectOption
 from ..fisher import FisherDiscriminant
 from . import _style as style
@@ -242,7 +242,7 @@ class _OnAxes:
         return Z @ self.w + self.b
 
     def predict(self, Z: Array) -> Array:
-        return self.classes_[schemes.winners(self.decision_function(Z))]
+        return self.classes_[winners(self.decision_function(Z))]
 
     def predict_proba(self, Z: Array) -> Array:
         return softmax(self.decision_function(Z).reshape(len(Z), -1))

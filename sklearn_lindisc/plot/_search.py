@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.patches import Rectangle
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.params import check_option
-from .._numerics.arrays import Array
+from .._base.param_validation import check_option
+from .._utils.arrays import Array
 from . import _style as style
 from ._models import layers
 

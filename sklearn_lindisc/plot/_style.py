@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import to_rgb
 
-from .._numerics.arrays import Array
+from .._utils.arrays import Array
 
 # Okabe and Ito's palette. Seven colours and ten shapes give seventy distinct pairs.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")

@@ -11,8 +11,8 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from .._core.params import check_number
-from .._numerics.arrays import Array
+from .._base.param_validation import check_number
+from .._utils.arrays import Array
 from . import _style as style
 from ._grid import Grid, as_array, axis_names, check_plane, limits
 from ._models import Layer, check_classifier, class_codes, layers, parts, problems

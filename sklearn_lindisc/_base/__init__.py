@@ -1,0 +1,1 @@
+"""What all estimators share: base classes, validation and multi-class schemes."""

@@ -1,0 +1,347 @@
+"""The base class of the classifiers: validate once, then call one hook."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
+
+from .._utils.arrays import Array, Rows
+from .._utils.threads import TILE, map_rows, thread_budget
+from .callbacks import CallbackSupportMixin, Progress, reporting, with_callbacks
+from .dask_collections import is_dask, map_lazily, reduce_rows, refuse_dask
+from .feature_validation import check_finite, check_rows
+from .label_validation import check_sample_weight, check_targets, encode
+from .multiclass import SCHEMES, class_scores, make_splits, unclaimed, winners
+from .param_validation import check_n_jobs, check_option
+from .training_set import TrainingSet
+
+
+@contextmanager
+def all_or_nothing(estimator: Any) -> Iterator[None]:
+    """Put the estimator's attributes back if the block fails or is interrupted.
+
+    The copy is shallow, so the block must replace arrays and not write into them.
+    """
+    before = vars(estimator).copy()
+    try:
+        yield
+    except BaseException:
+        vars(estimator).clear()
+        vars(estimator).update(before)
+        raise
+
+
+class Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
+    """What the methods and the wrappers have in common."""
+
+    classes_: Array
+    n_features_in_: int
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "classes_" in vars(self)
+
+    def _require_fit(self) -> None:
+        # check_is_fitted builds the tags, which takes longer than predicting a row.
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' "
+                "with appropriate arguments before using this estimator."
+            )
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the accuracy of ``predict``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Test rows. A Dask collection is scored partition by partition.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        accuracy : float
+            The weighted share of the rows that are classified correctly.
+        """
+        if not is_dask(X):
+            return super().score(X, y, sample_weight)
+        self._require_fit()
+        add = partial(np.sum, axis=0)
+        right, total = reduce_rows(self._tally, add, X, y, sample_weight)
+        if not total:
+            raise ValueError("Every weight is zero, so there is nothing to score.")
+        return float(right / total)
+
+    def _tally(self, X: Any, y: Any, sample_weight: Any) -> Array:
+        """Return the weight of the rows that are classified correctly, and of all."""
+        weights = check_sample_weight(sample_weight, X.shape[0])
+        if not weights.any():
+            return np.zeros(2)
+        accuracy = accuracy_score(y, self.predict(X), sample_weight=weights)
+        return np.array([accuracy, 1.0]) * weights.sum()
+
+
+class Discriminant(Classifier):
+    """A classifier that decides by the values of some functions of a row.
+
+    A subclass gives `_check_params`, `_fit` and `_functions`. The parameters
+    `class_weight`, `multi_class` and `n_jobs` take effect here if it has them.
+    """
+
+    # Set by a subclass whose fit calls `check_finite` if its sums are not finite, or
+    # whose functions are never finite on such rows. That saves a pass over X.
+    _fit_finds_nan = False
+    _functions_carry_nan = False
+
+    def _check_params(self) -> None:
+        """Raise if a constructor parameter is invalid."""
+
+    def _fit(self, data: TrainingSet, progress: Progress) -> None:
+        """Set the fitted attributes. `classes_` is already set."""
+        raise NotImplementedError
+
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> None:
+        """Fit to a Dask collection, if the method can."""
+        refuse_dask(X, type(self).__name__, streams=hasattr(self, "partial_fit"))
+
+    def _functions(self, X: Rows) -> Array:
+        """Return the (n, n_functions) values on a tile of validated rows.
+
+        Two classes have one function; more have one per class, or one per pair.
+        """
+        raise NotImplementedError
+
+    def _n_tasks(self, data: TrainingSet) -> int | None:
+        """Return how many subtasks `_fit` reports at most."""
+        if hasattr(self, "multi_class"):
+            return len(make_splits(self.multi_class, data.classes.size))
+        return 0
+
+    def _tile_rows(self, X: Rows) -> int:
+        """Return how many rows `_functions` should get at a time."""
+        c = self.classes_.size
+        stored = X.size // X.shape[0]
+        return max(4 * TILE // (stored + (c * c if self._scheme == "ovo" else c)), 16)
+
+    @property
+    def _scheme(self) -> str:
+        # A function per class decides as one-vs-rest does, however it was trained.
+        return getattr(self, "multi_class_", "ovr")
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit the model. If that fails or is interrupted, the model stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows.
+        y : array-like of shape (n_samples,)
+            Class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            An integer weight equals repeating the row, and zero removing it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        with all_or_nothing(self):
+            self._train(self._fit, X, y, sample_weight)
+        return self
+
+    @with_callbacks
+    def _train(
+        self,
+        hook: Callable[[TrainingSet, Progress], None],
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        classes: Any = None,
+        reset: bool = True,
+    ) -> None:
+        n_jobs = getattr(self, "n_jobs", None)
+        check_n_jobs(n_jobs)
+        self._check_params()
+        if reset and hasattr(self, "multi_class"):
+            check_option("multi_class", self.multi_class, SCHEMES)
+            self.multi_class_ = self.multi_class
+        with thread_budget(n_jobs):
+            if classes is None and is_dask(X):
+                return self._fit_partitions(X, y, sample_weight)
+            if is_dask(sample_weight):
+                sample_weight = sample_weight.compute()
+            rows = check_rows(self, X, reset=reset, finite=not self._fit_finds_nan)
+            class_weight = getattr(self, "class_weight", None)
+            targets = check_targets(
+                y, rows.shape[0], sample_weight, class_weight, classes
+            )
+            data = TrainingSet(X=rows, **vars(targets))
+            self.classes_ = data.classes
+            with reporting(self, self._n_tasks(data), X, y) as progress:
+                hook(data, progress)
+
+    def _apply(self, function: Callable[[Rows], Array], X: Any) -> Array:
+        """Validate X, and map a row-wise function over it in tiles, on threads.
+
+        Every public method that takes rows goes through here.
+        """
+        self._require_fit()
+        if is_dask(X):
+            return map_lazily(partial(self._apply, function), X)
+        X = check_rows(self, X, reset=False, finite=False)
+
+        def checked(tile: Rows) -> Array:
+            check_finite(tile)
+            return function(tile)
+
+        return self._map(checked, X)
+
+    def _decide(self, function: Callable[[Array], Array], X: Any) -> Array:
+        """Like `_apply`, for a row-wise function of the values of `_functions`."""
+        if not self._functions_carry_nan:
+            return self._apply(lambda tile: function(self._functions(tile)), X)
+        self._require_fit()
+        if is_dask(X):
+            return map_lazily(partial(self._decide, function), X)
+
+        def checked(tile: Rows) -> Array:
+            with np.errstate(invalid="ignore", over="ignore"):
+                values = self._functions(tile)
+            if not np.isfinite(values).all():
+                check_finite(tile)
+            return function(values)
+
+        return self._map(checked, check_rows(self, X, reset=False, finite=False))
+
+    def _map(self, function: Callable[[Rows], Array], X: Rows) -> Array:
+        return map_rows(function, X, self._tile_rows(X), getattr(self, "n_jobs", None))
+
+    def _scores(self, values: Array) -> Array:
+        return class_scores(values, self._scheme, self.classes_.size)
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Score each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to score.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, positive means ``classes_[1]``. For more, the largest
+            score wins.
+        """
+        return self._decide(self._scores, X)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Predict the class of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            Entries of ``classes_``.
+        """
+        return self._decide(
+            lambda values: self.classes_.take(winners(self._scores(values))), X
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class AmbiguityMixin(Discriminant):
+    """For a two-class method that reaches more classes through `multi_class`."""
+
+    def ambiguous(self, X: ArrayLike) -> Array:
+        """Mark the rows that no class, or more than one, claims outright.
+
+        For one-vs-rest, not exactly one function is positive. For one-vs-one, no
+        class wins all its pairs. ``predict`` still answers there.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to test.
+
+        Returns
+        -------
+        mask : ndarray of bool of shape (n_samples,)
+            True in the ambiguous regions.
+        """
+        return self._decide(
+            lambda values: unclaimed(values, self._scheme, self.classes_.size),
+            X,
+        )
+
+
+class StreamingMixin(Discriminant):
+    """For a method that can learn from batches. A subclass gives `_partial_fit`."""
+
+    def _partial_fit(self, data: TrainingSet, progress: Progress, first: bool) -> None:
+        """Learn from a batch, in which classes may be absent and weights all zero."""
+        raise NotImplementedError
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from one more batch. A refused batch leaves the model as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows of this batch.
+        y : array-like of shape (n_samples,)
+            Their labels. A batch may lack some classes.
+        classes : array-like of shape (n_classes,), default=None
+            Every label that will occur. The first call needs it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            An integer weight equals repeating the row, and zero removing it.
+
+        Returns
+        -------
+        self : object
+            The updated estimator.
+        """
+        first = not self.__sklearn_is_fitted__()
+        if first and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if classes is None:
+            classes = self.classes_
+        elif not first and not np.array_equal(encode(classes)[0], self.classes_):
+            raise ValueError(
+                f"classes={classes!r} is not the same as on the last call to "
+                f"partial_fit, which was {self.classes_!r}."
+            )
+
+        def hook(data: TrainingSet, progress: Progress) -> None:
+            self._partial_fit(data, progress, first)
+
+        with all_or_nothing(self):
+            self._train(hook, X, y, sample_weight, classes, first)
+        return self

@@ -1,0 +1,85 @@
+"""Turning the caller's X into rows that the numerics can read."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import assert_all_finite
+from sklearn.utils.validation import validate_data
+
+from .._utils.arrays import Rows
+from .dask_collections import refuse_dask
+
+# Sums of squares of larger values overflow float64.
+_LARGEST = 1e150
+
+
+def check_rows(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Rows:
+    """Return X as an ndarray of real numbers, or as canonical float64 CSR.
+
+    The result may be the caller's own memory, in any layout and real dtype: never
+    write to it or keep it. `reset` records the width and the feature names instead
+    of comparing them. With `finite=False` the caller must see to `check_finite`.
+    """
+    # scikit-learn's validation alone takes longer than predicting a row.
+    names, rows = getattr(estimator, "feature_names_in_", None), X
+    if (
+        names is not None
+        and not reset
+        and hasattr(X, "iat")
+        and X.ndim == 2
+        and list(X.columns) == names.tolist()
+    ):
+        names, rows = None, X.to_numpy()
+    if (
+        type(rows) in (np.ndarray, np.memmap)
+        and rows.ndim == 2
+        and rows.size
+        and rows.dtype.kind in "fiub"
+        and rows.dtype.itemsize <= 8
+        and names is None
+        and (reset or rows.shape[1] == estimator.n_features_in_)
+    ):
+        X = np.asarray(rows)
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+    else:
+        refuse_dask(X, "This method", streams=hasattr(estimator, "partial_fit"))
+        if np.ma.is_masked(X):
+            raise ValueError("X has masked values; impute them or drop their rows.")
+        X = validate_data(
+            estimator,
+            X,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
+            # An array gets here only if something is odd, and NaN is named first.
+            ensure_all_finite=isinstance(X, np.ndarray),
+        )
+        if sparse.issparse(X):
+            X = _canonical(X)
+    if finite:
+        check_finite(X)
+    return X
+
+
+def check_finite(X: Rows) -> None:
+    """Raise if X holds NaN, infinity or values too large to square."""
+    values = X if isinstance(X, np.ndarray) else X.data
+    if values.dtype.kind != "f" or not values.size:
+        return
+    if not (float(values.min()) > -_LARGEST and float(values.max()) < _LARGEST):
+        with np.errstate(invalid="ignore"):
+            assert_all_finite(values, input_name="X")
+        raise ValueError(
+            f"X has NaN or values beyond {_LARGEST:g} in size; scale the features."
+        )
+
+
+def _canonical(X: Any) -> Rows:
+    # A new object around the same buffers keeps SciPy's flags off the caller's.
+    X = sparse.csr_array((X.data, X.indices, X.indptr), X.shape, dtype=np.float64)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X

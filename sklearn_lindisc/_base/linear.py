@@ -1,0 +1,146 @@
+"""Linear discriminant functions, and the geometry of their decision surfaces."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.metaestimators import available_if
+
+from .._utils.arrays import Array, Rows, dense
+from .._utils.threads import tiles
+from .classifier import Discriminant
+from .label_validation import positions
+from .multiclass import Split, make_splits
+
+
+def linear_values(X: Rows, coef: Array, intercept: Array) -> Array:
+    """Return X @ coef.T + intercept in float64."""
+    weights, height = coef.T, 10**6 // coef.size
+    if not isinstance(X, np.ndarray):
+        values = X @ weights
+    elif len(coef) > 1 and 16 <= height < len(X):
+        # OpenBLAS multiplies matrices this small without first repacking them, which
+        # for so few columns is twice as fast.
+        X, weights = dense(X), np.ascontiguousarray(weights)
+        values = np.empty((len(X), len(coef)))
+        for tile in tiles(len(X), height):
+            np.matmul(X[tile], weights, out=values[tile])
+    else:
+        values = dense(X) @ weights
+    values += intercept
+    return values
+
+
+def _is_linear(estimator: Any) -> bool:
+    return getattr(estimator, "kernel", "linear") == "linear"
+
+
+class GeometryMixin(Discriminant):
+    """Distances to, and projections on, the hyperplanes in `coef_` and `intercept_`."""
+
+    coef_: Array
+    intercept_: Array
+
+    @available_if(_is_linear)
+    def boundary(self, class_a: Any, class_b: Any) -> tuple[Array, float]:
+        """Return the hyperplane between two classes.
+
+        Parameters
+        ----------
+        class_a, class_b : label
+            Two different entries of ``classes_``.
+
+        Returns
+        -------
+        w : ndarray of shape (n_features,)
+            The normal vector, pointing to the side of `class_a`.
+        b : float
+            The offset: ``w @ x + b`` is zero on the boundary.
+        """
+        self._require_fit()
+        a, b = positions(self.classes_, [class_a, class_b]).tolist()
+        if a == b:
+            raise ValueError(f"A boundary needs two classes; got {class_a!r} twice.")
+        mix = np.zeros(self.intercept_.size)
+        if self._scheme == "ovo" or self.classes_.size == 2:
+            pairs = make_splits("ovo", self.classes_.size)
+            mix[pairs.index(Split(min(a, b), max(a, b)))] = np.sign(a - b)
+        else:
+            mix[[a, b]] = 1, -1
+        used = mix != 0
+        return mix[used] @ self.coef_[used], float(mix[used] @ self.intercept_[used])
+
+    @available_if(_is_linear)
+    def signed_distance(
+        self, X: ArrayLike, class_a: Any = None, class_b: Any = None
+    ) -> Array:
+        """Return g(x) / ||w||, the signed distance from each hyperplane.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to measure.
+        class_a, class_b : label, default=None
+            If given, measure from ``boundary(class_a, class_b)`` alone.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples,) or (n_samples, n_hyperplanes)
+            One column per row of ``coef_``, or a vector for a single hyperplane.
+        """
+        normals, offsets = self._unit_hyperplanes(class_a, class_b)
+        which = 0 if offsets.size == 1 else slice(None)
+        return self._apply(lambda x: linear_values(x, normals, offsets)[:, which], X)
+
+    @available_if(_is_linear)
+    def project(self, X: ArrayLike, class_a: Any = None, class_b: Any = None) -> Array:
+        """Return the nearest point of the boundary to each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to project.
+        class_a, class_b : label, default=None
+            The classes whose boundary is meant. Needed for more than two classes.
+
+        Returns
+        -------
+        feet : ndarray of shape (n_samples, n_features)
+            x - g(x) w / ||w||^2, dense even for sparse rows.
+        """
+        normals, offsets = self._unit_hyperplanes(class_a, class_b)
+        if offsets.size > 1:
+            raise ValueError(
+                "With more than two classes there are several boundaries; choose one "
+                "with project(X, class_a, class_b)."
+            )
+        return self._apply(
+            lambda x: dense(x) - linear_values(x, normals, offsets) * normals, X
+        )
+
+    def _unit_hyperplanes(self, class_a: Any, class_b: Any) -> tuple[Array, Array]:
+        self._require_fit()
+        if class_a is None and class_b is None:
+            normals, offsets = self.coef_, self.intercept_
+        else:
+            normal, offset = self.boundary(class_a, class_b)
+            normals, offsets = normal[None], np.array([offset])
+        # The squares of weights for very small or large units would overflow.
+        peaks = np.abs(normals).max(axis=1)
+        if not peaks.all():
+            raise ValueError("The weights are all zero, so there is no hyperplane.")
+        lengths = peaks * np.linalg.norm(normals / peaks[:, None], axis=1)
+        return normals / lengths[:, None], offsets / lengths
+
+
+class LinearDiscriminant(GeometryMixin):
+    """A model whose functions are `X @ coef_.T + intercept_`, in the user's units.
+
+    `coef_` has shape (n_functions, n_features). For sparse rows to be fast, keep it
+    in Fortran order.
+    """
+
+    _functions_carry_nan = True
+
+    def _functions(self, X: Rows) -> Array:
+        return linear_values(X, self.coef_, self.intercept_)

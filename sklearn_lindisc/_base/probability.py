@@ -1,0 +1,65 @@
+"""Probabilities for models whose scores are log-probabilities up to a constant."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_expit
+
+from .._utils.arrays import Array
+from .classifier import Discriminant
+
+_BOTH_SIDES = np.array([-1.0, 1.0])
+
+
+def softmax(values: Array) -> Array:
+    """Return probabilities from one score per class, or from a column of log-odds."""
+    if values.shape[1] == 1:
+        odds = np.exp(np.minimum(values[:, 0], 709.0))  # the largest that is finite
+        return np.column_stack([1 / (1 + odds), odds / (1 + odds)])
+    # NumPy is slow along short rows.
+    odds = np.array(values.T, order="C" if values.shape[1] < 32 else "K")
+    odds -= odds.max(axis=0)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=0)
+    return np.ascontiguousarray(odds.T)
+
+
+def log_softmax(values: Array) -> Array:
+    """Return the logarithm of `softmax`, exact where that underflows."""
+    if values.shape[1] == 1:
+        return log_expit(values * _BOTH_SIDES)
+    behind = values - values.max(axis=1, keepdims=True)
+    return behind - np.log(np.exp(behind).sum(axis=1, keepdims=True))
+
+
+class ProbabilityMixin(Discriminant):
+    """Adds `predict_proba` and `predict_log_proba`: the softmax of the functions."""
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Estimate the probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``, and each row sums to 1.
+        """
+        return self._decide(softmax, X)
+
+    def predict_log_proba(self, X: ArrayLike) -> Array:
+        """Estimate the log-probability of each class, exactly even far from the data.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
+        return self._decide(log_softmax, X)

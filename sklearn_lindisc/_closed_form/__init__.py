@@ -1,0 +1,1 @@
+"""Fisher, quadratic and least squares, solved from class moments."""

@@ -1,0 +1,283 @@
+"""Class moments: one mergeable value, from which all the closed forms are solved."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._utils.arrays import Array, Rows
+from .._utils.threads import TILE, map_threads, tiles
+from .pivoted_cholesky import factor_rows
+from .scatter import noise_level, pooled_scatter
+
+# Four gigabytes of float64.
+MOST_VALUES = 2**29
+
+
+def check_size(
+    n_values: float,
+    what: str,
+    remedy: str = "Reduce the features first, for example with TruncatedSVD.",
+) -> None:
+    """Raise if an array would be past the size limit."""
+    if n_values > MOST_VALUES:
+        raise ValueError(
+            f"{what} would take {n_values / 2**27:.1f} GiB, past the limit of "
+            f"{MOST_VALUES / 2**27:g} GiB. {remedy}"
+        )
+
+
+@dataclass(frozen=True)
+class ClassMeans:
+    """The weight and mean of each class. A class may be empty."""
+
+    counts: Array  # summed weights
+    sizes: Array  # rows of positive weight
+    origin: Array  # near the data, so that a large offset does not round the means
+    offsets: Array  # the means, less the origin; zero for an empty class
+
+    @cached_property
+    def total(self) -> float:
+        """The summed weight."""
+        return float(self.counts.sum())
+
+    @property
+    def n_observations(self) -> Array:
+        """The number of observations in each class, where an estimate needs one.
+
+        Weights count as repeats, but fractions do not make the rows fewer.
+        """
+        return self.counts * max(1.0, self.sizes.sum() / self.total)
+
+    def divisors(self, unbiased: bool) -> Array:
+        """Return what turns each class's scatter into its covariance."""
+        if not unbiased:
+            return self.counts
+        one_row = min(1.0, self.total / self.sizes.sum())
+        return np.maximum(self.counts - one_row, 0.0)
+
+    @property
+    def means(self) -> Array:
+        """The class means."""
+        return self.origin + self.offsets
+
+    @cached_property
+    def centred_means(self) -> Array:
+        """The class means less the overall mean; zero for an empty class."""
+        centred_means = self.offsets - self.counts @ self.offsets / self.total
+        centred_means[self.counts == 0] = 0
+        return centred_means
+
+    @cached_property
+    def mean(self) -> Array:
+        """The overall mean."""
+        return self.origin + self.counts @ self.offsets / self.total
+
+    @property
+    def within_squares(self) -> Array:
+        """The diagonal of the within-class scatter."""
+        raise NotImplementedError
+
+    @cached_property
+    def total_squares(self) -> Array:
+        """The diagonal of the scatter about the overall mean."""
+        return self.within_squares + self.counts @ self.centred_means**2
+
+    @cached_property
+    def noise(self) -> Array:
+        """For each column, the length up to which a variation is rounding error."""
+        return noise_level(self.total_squares, self.counts, self.mean[None])
+
+    def ranges(self) -> Array | None:
+        """Return each column's greatest value less its least, if those are known."""
+        raise NotImplementedError
+
+    def class_squares(self, direction: Array) -> Array:
+        """Return the scatter of each class along a direction."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Moments(ClassMeans):
+    """Class means, and the scatter about them: pooled, or class by class.
+
+    A scatter S is held as a root, any matrix with root.T @ root = S. That keeps the
+    digits which squaring loses, and needs no d x d matrix while the rows are few.
+    """
+
+    # The least and greatest of each column. Beside a pooled scatter they are needed,
+    # and known, only while the rows are no more than the columns.
+    extremes: Array | None
+    roots: list[Array]
+    per_class: bool
+
+    @classmethod
+    def of(
+        cls, X: Rows, codes: Array, weights: Array, n_classes: int, per_class: bool
+    ) -> "Moments":
+        """Measure any number of rows, even none, of classes 0 to n_classes - 1.
+
+        Raises FloatingPointError if X holds values whose squares are not finite.
+        """
+        n, d = X.shape
+        counts = np.bincount(codes, weights, n_classes).astype(np.float64)
+        members = np.bincount(codes, minlength=n_classes)
+        sizes = members
+        if not weights.all():
+            sizes = np.bincount(codes[weights > 0], minlength=n_classes)
+        heights = np.minimum(members if per_class else n, d)
+        check_roots(int(heights.sum()), d)
+        check_means(n_classes, d)
+        anchors, offsets = np.zeros((2, n_classes, d))
+        roots = [np.empty((0, d))] * (n_classes if per_class else 1)
+        with np.errstate(invalid="ignore", over="ignore"):
+            if per_class:
+                # NumPy's stable sort of short integers is a radix sort.
+                short = codes.astype(np.min_scalar_type(n_classes))
+                order, ends = short.argsort(kind="stable"), members.cumsum()
+
+                def measure(k: int) -> None:
+                    rows = order[ends[k] - members[k] : ends[k]]
+                    zeros = np.zeros(rows.size, np.intp)
+                    part = pooled_scatter(X, zeros, weights[rows], counts[[k]], rows)
+                    anchors[k], offsets[k] = part.anchors[0], part.offsets[0]
+                    roots[k] = part.root
+
+                # Threads go to the classes if those are many, else to their blocks.
+                even = members.max(initial=0) < n / 4 and n * d * d > 4e6 * n_classes
+                map_threads(measure, np.flatnonzero(members).tolist(), threaded=even)
+            elif n:
+                part = pooled_scatter(X, codes, weights, counts)
+                anchors, offsets, roots = part.anchors, part.offsets, [part.root]
+        origin = anchors[counts.argmax()].copy() if n_classes else np.zeros(d)
+        offsets += anchors - origin
+        offsets[counts == 0] = 0
+        wanted = sizes.any() and (per_class or sizes.sum() <= d)
+        extremes = column_extremes(X, weights) if wanted else None
+        return cls(counts, sizes, origin, offsets, extremes, roots, per_class)
+
+    def merge(self, other: "Moments") -> "Moments":
+        """Return the moments of the rows of both, which list the same classes."""
+        if not (self.total and other.total):
+            return self if self.total else other
+        counts = self.counts + other.counts
+        share = np.divide(other.counts, counts, np.zeros(counts.size), where=counts > 0)
+        steps = other.offsets + (other.origin - self.origin) - self.offsets
+        # The distance between a class's two means adds one row to its root.
+        links = steps * np.sqrt(self.counts * share)[:, None]
+        linked = self.counts * share > 0
+        groups = _groups(counts.size, self.per_class)
+        parts = [
+            (mine, theirs, links[group][linked[group]])
+            for mine, theirs, group in zip(self.roots, other.roots, groups, strict=True)
+        ]
+        d = self.origin.size
+        check_roots(sum(min(sum(map(len, part)), d) for part in parts), d)
+        extremes = None
+        if self.extremes is not None and other.extremes is not None:
+            extremes = _dense_extremes(np.concatenate([self.extremes, other.extremes]))
+        merged = replace(
+            self,
+            extremes=extremes,
+            counts=counts,
+            sizes=self.sizes + other.sizes,
+            offsets=self.offsets + share[:, None] * steps,
+            roots=[np.concatenate(part) for part in parts],
+        )
+        return merged._shortened()
+
+    def _shortened(self) -> "Moments":
+        """Replace each root of more than twice the needed height by a triangle."""
+        roots = list(self.roots)
+        means = self.means
+        for k, group in enumerate(_groups(len(means), self.per_class)):
+            if len(roots[k]) > 2 * self.origin.size:
+                squares = _column_squares(roots[k])
+                noise = noise_level(squares, self.counts[group], means[group])
+                roots[k] = factor_rows(roots[k], noise).R
+        return replace(self, roots=roots)
+
+    def reindex(self, places: Array, n_classes: int) -> "Moments":
+        """Return the moments for more classes, among which these are at `places`."""
+
+        def placed(values: Array) -> Array:
+            longer = np.zeros((n_classes, *values.shape[1:]), values.dtype)
+            longer[places] = values
+            return longer
+
+        roots = self.roots
+        if self.per_class:
+            found = dict(zip(places.tolist(), roots, strict=True))
+            empty = np.empty((0, self.origin.size))
+            roots = [found.get(k, empty) for k in range(n_classes)]
+        return replace(
+            self,
+            counts=placed(self.counts),
+            sizes=placed(self.sizes),
+            offsets=placed(self.offsets),
+            roots=roots,
+        )
+
+    def plain(self) -> dict[str, Any]:
+        """Return the fields as arrays and plain values, for `Moments(**plain)`."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def within_squares(self) -> Array:
+        return sum(map(_column_squares, self.roots), np.zeros(self.origin.size))
+
+    def ranges(self) -> Array | None:
+        return None if self.extremes is None else np.ptp(self.extremes, axis=0)
+
+    def class_squares(self, direction: Array) -> Array:
+        return np.array([np.square(root @ direction).sum() for root in self.roots])
+
+
+def column_extremes(X: Rows, weights: Array) -> Array:
+    """Return the least and greatest of each column, in the rows that have weight."""
+    d, every = X.shape[1], weights.all()
+    if isinstance(X, np.ndarray):
+
+        def of_tile(tile: slice) -> Array:
+            return _dense_extremes(X[tile] if every else X[tile][weights[tile] > 0])
+
+        parts = [t for t in tiles(len(X), max(TILE // d, 64)) if weights[t].any()]
+        found = map_threads(of_tile, parts, threaded=X.size > 8 * TILE)
+        return _dense_extremes(np.concatenate(found)).astype(np.float64)
+    X = X if every else X[np.flatnonzero(weights)]
+    has_zero = np.bincount(X.indices, minlength=d) < X.shape[0]
+    extremes = np.where(has_zero, 0.0, [[np.inf], [-np.inf]])
+    np.minimum.at(extremes[0], X.indices, X.data)
+    np.maximum.at(extremes[1], X.indices, X.data)
+    return extremes
+
+
+def _dense_extremes(X: Array) -> Array:
+    n, d = X.shape
+    fold = min(1024 // d, n // 16)
+    if fold > 2 and X.flags.c_contiguous:
+        # NumPy is slow to compare short rows, so several are laid end to end.
+        long = X[: n - n % fold].reshape(-1, fold * d)
+        bounds = np.array([long.min(axis=0), long.max(axis=0)]).reshape(-1, d)
+        X = np.concatenate([bounds, X[n - n % fold :]])
+    return np.array([X.min(axis=0), X.max(axis=0)])
+
+
+def _groups(n_classes: int, per_class: bool) -> list[slice]:
+    """Return, for each root, the classes that it covers."""
+    return [slice(k, k + 1) for k in range(n_classes)] if per_class else [slice(None)]
+
+
+def _column_squares(root: Array) -> Array:
+    return np.einsum("ij,ij->j", root, root)
+
+
+def check_roots(height: int, d: int) -> None:
+    """Raise if roots of this many rows in all would be past the size limit."""
+    check_size(height * d, f"The scatter of {d} features")
+
+
+def check_means(n_classes: int, d: int) -> None:
+    """Raise if the class means would be past the size limit."""
+    check_size(n_classes * d, f"The means of {n_classes} classes in {d} features")

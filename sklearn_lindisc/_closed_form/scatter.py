@@ -1,0 +1,209 @@
+"""One threaded pass over some rows, for their class means and pooled scatter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.arrays import EPS, Array, Rows, dense, shift, with_values
+from .._utils.threads import TILE, map_threads, raise_if_cancelled, thread_budget, tiles
+from .pivoted_cholesky import factor_gram
+
+# The shortest residual, relative to its column, that the arithmetic here can tell
+# from zero: `triangle.WEAK` costs three digits, and long sums up to two more.
+RESOLUTION = 1e-11
+# Below this share of nonzeros, sparse products beat BLAS on rows filled with zeros.
+_SPARSE = 0.03
+
+
+def noise_level(squares: Array, counts: Array, means: Array) -> Array:
+    """Return, for each column, the length up to which a variation is rounding error.
+
+    `squares` are the sums of squared deviations. The second term is the rounding of
+    the values themselves, which matters under a large offset.
+    """
+    size = np.sqrt(counts.sum()) * np.abs(means).max(axis=0)
+    return RESOLUTION * np.sqrt(squares) + 4 * EPS * size
+
+
+def class_sums(Z: Rows, codes: Array, weights: Array, n_classes: int) -> Array:
+    """Return the weighted sum of the rows of each class."""
+    if n_classes == 1:
+        return (weights @ Z)[None]
+    # Building a sparse matrix takes as long as half a million multiplications.
+    if n_classes <= 8 or n_classes * Z.size <= 4 * TILE:
+        return ((codes == np.arange(n_classes)[:, None]) * weights) @ Z
+    members = (weights, codes, np.arange(codes.size + 1))
+    return dense(sparse.csc_array(members, (n_classes, codes.size)) @ Z)
+
+
+def _mostly_full(X: Rows, weights: Array) -> Array:
+    """Mark the sparse columns whose mean could be larger than their spread."""
+    return weights @ with_values(X, np.ones(X.nnz)) > weights.sum() / 2
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The means `anchors + offsets`, and root.T @ root: the scatter about them."""
+
+    anchors: Array  # values from the data, so that subtracting them is nearly exact
+    offsets: Array
+    root: Array
+
+
+def pooled_scatter(
+    X: Rows, codes: Array, weights: Array, counts: Array, rows: Array | None = None
+) -> Scatter:
+    """Measure X, or its `rows`, to which `codes` and `weights` then refer.
+
+    If the rows are no more than the features, the root is the deviation of each row
+    that has weight, in order, times the square root of that weight.
+    Raises FloatingPointError if the sums are not finite.
+    """
+    n, d = codes.size, X.shape[1]
+    blocks = _Blocks(X, codes, weights, counts.size, rows)
+    per_weight = np.divide(1, counts, out=np.zeros(counts.size), where=counts > 0)
+    if n <= d:
+        return _deviations(blocks, per_weight)
+
+    def measure(tile: slice) -> tuple[Array, Array]:
+        Z = blocks.anchored(tile)
+        sums = class_sums(Z, codes[tile], weights[tile], counts.size)
+        return sums, blocks.gram(Z, tile)
+
+    sums, gram = blocks.total(measure)
+    squares = gram.diagonal().copy()
+    if not np.isfinite(squares.sum()):
+        raise FloatingPointError
+    offsets = sums * per_weight[:, None]
+    gram -= sums.T @ offsets
+
+    def gram_of(T: Array) -> Array:
+        centres = offsets @ T
+
+        def project(tile: slice) -> tuple[Array]:
+            residuals = blocks.anchored(tile) @ T - centres[codes[tile]]
+            return (blocks.gram(residuals, tile),)
+
+        return blocks.total(project)[0]
+
+    noise = noise_level(squares, counts, blocks.anchors + offsets)
+    root = factor_gram(gram, gram_of, noise, np.sqrt(squares)).R
+    return Scatter(blocks.anchors, offsets, root)
+
+
+def _deviations(blocks: "_Blocks", per_weight: Array) -> Scatter:
+    """With no more rows than columns, the centred rows are the smallest root."""
+    codes, weights, anchors = blocks.codes, blocks.weights, blocks.anchors
+    X = blocks.rows_of(slice(None))
+    Z, offsets = np.empty(X.shape), np.empty(anchors.shape)
+    shares, roots = weights * per_weight[codes], np.sqrt(weights)[:, None]
+
+    def fill(columns: slice) -> None:
+        block = X[:, columns] - anchors[:, columns].take(codes, axis=0)
+        offsets[:, columns] = means = class_sums(block, codes, shares, len(anchors))
+        block -= means.take(codes, axis=0)
+        Z[:, columns] = block * roots if blocks.weighted else block
+
+    strips = tiles(X.shape[1], max(TILE // (2 * len(X)), 256))
+    map_threads(fill, strips, threaded=X.size > 4 * TILE)
+    if not np.isfinite(np.vdot(Z, Z)):
+        raise FloatingPointError
+    return Scatter(blocks.anchors, offsets, Z if weights.all() else Z[weights > 0])
+
+
+def _representatives(codes: Array, weights: Array, n_classes: int) -> Array:
+    """Return a row of each class that has weight, or of another if there is none."""
+    if n_classes == 1:
+        return weights.argmax(axis=0, keepdims=True)
+    chosen = np.full(n_classes, -1)
+    for stop in (64 * n_classes, None):  # the first few rows usually hold every class
+        candidates = np.flatnonzero(weights[:stop])
+        chosen[codes[candidates]] = candidates
+        if chosen.min() >= 0:
+            break
+    return np.where(chosen < 0, chosen.max(), chosen)
+
+
+class _Blocks:
+    """Hands out rows a block at a time, in float64, less their class's anchor."""
+
+    def __init__(
+        self, X: Rows, codes: Array, weights: Array, n_classes: int, rows: Array | None
+    ) -> None:
+        self.X, self.codes, self.weights, self.rows = X, codes, weights, rows
+        self.weighted = bool((weights != 1).any())
+        chosen = _representatives(codes, weights, n_classes)
+        self.anchors = dense(X[chosen if rows is None else rows[chosen]])
+        n, d = X.shape
+        self.sparse = (
+            not isinstance(X, np.ndarray) and codes.size > d and X.nnz < _SPARSE * n * d
+        )
+        if self.sparse:
+            full = _mostly_full(X if rows is None else X[rows], weights)
+            self.anchors[:] = self.anchors[0] * full
+
+    def rows_of(self, tile: slice) -> Rows:
+        """Return some rows, perhaps as a view; dense unless they are very sparse."""
+        X, at = self.X, tile if self.rows is None else self.rows[tile]
+        if not isinstance(X, np.ndarray):
+            return X[at] if self.sparse else X[at].toarray()
+        # `take` is the faster, but would first copy all of X in any other layout.
+        if not isinstance(at, slice) and X.flags.c_contiguous and X.flags.aligned:
+            return X.take(at, axis=0)
+        return X[at]
+
+    def anchored(self, tile: slice) -> Rows:
+        """Return a new array of some rows, less their anchors."""
+        block = self.rows_of(tile)
+        if self.sparse:
+            return shift(block, self.anchors[0]) if self.anchors[0].any() else block
+        # Whole arrays subtract faster than a short row broadcasts.
+        Z = self.anchors.take(self.codes[tile], axis=0)
+        return np.subtract(block, Z, out=Z)
+
+    def gram(self, Z: Rows, tile: slice) -> Array:
+        """Return the weighted Z.T @ Z. A dense Z is overwritten."""
+        if self.weighted:
+            roots = np.sqrt(self.weights[tile])[:, None]
+            if isinstance(Z, np.ndarray):
+                Z *= roots
+            else:
+                Z = Z.multiply(roots).tocsr()
+        return dense(Z.T @ Z)
+
+    def total(
+        self, function: Callable[[slice], tuple[Array, ...]]
+    ) -> tuple[Array, ...]:
+        """Add up the arrays that `function` returns for each block."""
+        n, d = self.codes.size, self.X.shape[1]
+        # Short rows should stay in cache; long ones must repay adding a d x d result.
+        size = max(TILE // (2 * d), min(6 * d, 2**22 // d), 256)
+        if self.sparse:
+            size = max(size, 2**20 * self.X.shape[0] // (self.X.nnz + 1))
+        return sum_over_tiles(function, n, size, threaded=n * d * (d + 50) > 4e7)
+
+
+def sum_over_tiles(
+    function: Callable[[slice], tuple[Array, ...]], n: int, size: int, *, threaded: bool
+) -> tuple[Array, ...]:
+    """Add up the new arrays that `function` returns for tiles of range(n)."""
+
+    def add(totals: tuple[Array, ...], parts: tuple[Array, ...]) -> tuple[Array, ...]:
+        raise_if_cancelled()
+        for total, part in zip(totals, parts, strict=True):
+            total += part
+        return totals
+
+    def add_up(share: slice) -> tuple[Array, ...]:
+        start, own = share.start, tiles(share.stop - share.start, size)
+        return reduce(
+            add, (function(slice(start + t.start, start + t.stop)) for t in own)
+        )
+
+    if not threaded:
+        return function(slice(0, n)) if n <= size else add_up(slice(0, n))
+    with thread_budget() as n_threads:
+        return reduce(add, map_threads(add_up, tiles(n, -(-n // n_threads))))

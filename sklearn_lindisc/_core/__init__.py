@@ -1,1 +1,0 @@
-"""What estimators share: base classes, input preparation, multi-class schemes."""

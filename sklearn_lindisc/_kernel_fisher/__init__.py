@@ -1,0 +1,1 @@
+"""Fisher's discriminant in the feature space of a kernel."""

@@ -1,0 +1,1 @@
+"""Kernel functions, and prediction from a kernel expansion."""

@@ -1,0 +1,121 @@
+"""What the kernel methods share: their training points, and prediction from a few."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+
+from .._base.classifier import Discriminant
+from .._base.training_set import MergedRows, TrainingSet, merge_rows
+from .._utils.arrays import Array, Rows, centre, dense, in_float64
+from .expansion import Expansion
+from .functions import Kernel, PrecomputedKernel
+from .parameters import (
+    SHIFT_INVARIANT,
+    check_mercer,
+    check_square,
+    make_kernel,
+    resolve_gamma,
+)
+
+
+@dataclass(frozen=True)
+class KernelData:
+    """Distinct rows, class by class, as the points of a kernel."""
+
+    merged: MergedRows  # whose X is dropped in favour of `points`
+    kernel: Kernel
+    points: Rows
+    gamma: float
+    origin: Array | None
+
+
+def kernel_data(
+    data: TrainingSet, kernel: Any, gamma: Any, degree: int, coef0: float
+) -> KernelData:
+    """Resolve the kernel's parameters on the training rows, and check the kernel."""
+    origin, value = None, np.nan
+    if kernel == "precomputed":
+        check_square(data.X)
+        if not isinstance(data.X, np.ndarray):
+            raise TypeError("A precomputed kernel must be dense, not sparse.")
+        table = data.X if data.X.dtype == np.float32 else dense(data.X)
+        function: Kernel = PrecomputedKernel(table)
+        merged = merge_rows(replace(data, X=np.arange(len(table))[:, None]))
+        points = merged.data.X
+    else:
+        merged = merge_rows(data)
+        X, moves = merged.data.X, kernel in SHIFT_INVARIANT
+        # As in SVC, class weights do not affect gamma.
+        centred = centre(X, merged.data.sample_weights, overwrite=moves)
+        if centred.variance.max() < 1e-280 and abs(centred.X).max() > 0:
+            raise ValueError("X varies too little to be squared; scale the features.")
+        value = resolve_gamma(gamma, centred.variance)
+        function = make_kernel(kernel, value, degree, coef0)
+        origin = centred.origin if moves else None
+        points = function.points(centred.X if moves else in_float64(X))
+    check_mercer(function, points)
+    merged = replace(merged, data=replace(merged.data, X=None))
+    return KernelData(merged, function, points, value, origin)
+
+
+class KernelMachine(Discriminant):
+    """A model that sums kernel values over some of its training rows.
+
+    A subclass gives `_expand`, and ends its fit with `_keep_kernel`. The expansion is
+    derived from the fitted state and never pickled, so its layout is free to change.
+    """
+
+    kernel: Any
+    degree: int
+    coef0: float
+
+    def _expand(self) -> Expansion | None:
+        """Return the result of `_expansion_over`, or None if prediction needs none."""
+        raise NotImplementedError
+
+    def _vectors(self, X: Rows, rows: Array) -> Rows:
+        """Return a copy of the training rows that the expansion needs."""
+        if self.kernel == "precomputed":
+            return np.empty((rows.size, 0))
+        return in_float64(X[rows])
+
+    def _keep_kernel(self, prepared: KernelData) -> None:
+        self.gamma_, self._origin = prepared.gamma, prepared.origin
+        self._kernel = (self.kernel, prepared.gamma, self.degree, self.coef0)
+        self._expansion: Any = self._expand()
+
+    def _expansion_over(
+        self,
+        rows: Array,
+        vectors: Rows,
+        coef: Array,
+        intercept: Array,
+        counts: Array | None = None,
+    ) -> Expansion:
+        if self._kernel[0] == "precomputed":
+            return Expansion(None, rows, None, coef, intercept, counts)
+        kernel = make_kernel(*self._kernel)
+        return Expansion(kernel, vectors, self._origin, coef, intercept, counts)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in super().__getstate__().items() if k != "_expansion"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_kernel" in state:
+            self._expansion = self._expand()
+
+    def _tile_rows(self, X: Rows) -> int:
+        rows = super()._tile_rows(X)
+        if self._expansion is None:
+            return rows
+        # Enough rows for BLAS, and few enough to give every thread several tiles.
+        return min(max(rows, 256), max(2**19 // len(self._expansion.coef), 320))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags

@@ -1,0 +1,318 @@
+"""Kernel functions, evaluated a block at a time.
+
+A kernel first turns rows into *points*, a row-indexable form that suits it. Solvers
+ask for blocks and products between points, and never learn which kernel or storage
+gave them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.arrays import Array, Rows, dense, in_float64, squared_norms
+from .._utils.threads import TILE, map_threads, tiles
+from .loops import add_sparse_products, exp2_inplace, gather
+
+# Exponents come from |x|^2 + |y|^2 - 2 x.y, which loses the digits of the norms.
+# Past this size of term, more than 1e-10 would be lost.
+_CANCELLATION = 5e5
+
+
+class Kernel(ABC):
+    """A symmetric function of two rows."""
+
+    # Whether Mercer's condition holds by construction.
+    definite = False
+
+    def points(self, X: Rows) -> Rows:
+        """Prepare rows for `block`."""
+        return in_float64(X)
+
+    @abstractmethod
+    def block(self, A: Rows, B: Rows) -> Array:
+        """Return K(a, b) for all points a in A and b in B, in a new C-ordered array."""
+
+    def diagonal(self, A: Rows) -> Array:
+        """Return K(a, a) for each point."""
+        parts = [A[tile] for tile in tiles(A.shape[0], 64)]
+        return np.concatenate([self.block(part, part).diagonal() for part in parts])
+
+    def is_cheap(self, A: Rows) -> bool:
+        """Whether values among these points cost less to recompute than to store."""
+        return isinstance(A, np.ndarray) and A.shape[1] < 64
+
+    def single(self, A: Rows) -> Rows:
+        """Return points whose float32 blocks are as fast as rough work allows."""
+        return A
+
+    def matrix(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
+        """Return `block(A, B)`, computed in tiles on the allowed threads."""
+        if out is None:
+            if A.shape[0] * B.shape[0] <= tile_area(A):
+                return self.block(A, B)
+            out = np.empty((A.shape[0], B.shape[0]))
+        rows, columns = _grid(A, B)
+
+        def fill(at: tuple[slice, slice]) -> None:
+            out[at] = self.block(A[at[0]], B[at[1]])
+
+        map_threads(fill, [(row, column) for row in rows for column in columns])
+        return out
+
+    def product(self, A: Rows, B: Rows, coef: Array) -> Array:
+        """Return `block(A, B) @ coef` without holding the block."""
+        if A.shape[0] * B.shape[0] <= tile_area(A):
+            return self.block(A, B) @ coef
+        rows, columns = _grid(A, B)
+        parts = [(B[column], coef[column]) for column in columns]
+
+        def strip(row: slice) -> Any:
+            points = A[row]
+            return sum(self.block(points, part) @ factor for part, factor in parts)
+
+        return np.concatenate(map_threads(strip, rows))
+
+
+def tile_area(A: Rows) -> int:
+    """Return the number of kernel values to compute at once."""
+    # Short rows want their block to stay in cache. For long or sparse ones, the
+    # cost of arranging the operands must be spread over more values.
+    short = isinstance(A, np.ndarray) and A.shape[-1] < 128
+    return TILE if short else 4 * TILE
+
+
+def _grid(A: Rows, B: Rows) -> tuple[list[slice], list[slice]]:
+    area = tile_area(A)
+    height = min(A.shape[0], max(int(area**0.5) // 2, area // B.shape[0]))
+    return tiles(A.shape[0], height), tiles(B.shape[0], area // height)
+
+
+class LinearKernel(Kernel):
+    """The plain inner product. Points are the rows."""
+
+    definite = True
+
+    def block(self, A: Rows, B: Rows) -> Array:
+        return _inner_products(A, B)
+
+    def diagonal(self, A: Rows) -> Array:
+        return squared_norms(A)
+
+    def single(self, A: Rows) -> Rows:
+        return A.astype(np.float32) if isinstance(A, np.ndarray) else A
+
+    def product(self, A: Rows, B: Rows, coef: Array) -> Array:
+        return A @ (B.T @ coef)
+
+
+@dataclass(frozen=True)
+class DotKernel(Kernel):
+    """A function of scale * x.y + h(x) + h(y): poly, rbf or sigmoid.
+
+    A point is (sqrt(scale) * x, h(x), 1). With the last two entries of one operand
+    swapped, a single matrix product gives the whole argument. For rbf, that is an
+    exponent of 2.
+    """
+
+    name: str
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 0.0
+
+    @property
+    def definite(self) -> bool:  # type: ignore[override]
+        return self.name != "sigmoid" and (self.name != "poly" or self.coef0 >= 0)
+
+    def points(self, X: Rows) -> Rows:
+        scale = 2 * self.gamma / np.log(2) if self.name == "rbf" else self.gamma
+        n, d = X.shape
+        if isinstance(X, np.ndarray):
+            points = np.empty((n, d + 2))
+            scaled = np.multiply(X, scale**0.5, out=points[:, :d], dtype=np.float64)
+            tail = points[:, d:]
+        else:
+            scaled, tail = X * scale**0.5, np.empty((n, 2))
+        if self.name == "rbf":
+            tail[:, 0] = -0.5 * squared_norms(scaled)
+        else:
+            tail[:, 0] = self.coef0 / 2
+        tail[:, 1] = 1.0
+        if isinstance(X, np.ndarray):
+            return points
+        return sparse.hstack([scaled, sparse.csr_array(tail)], format="csr")
+
+    def block(self, A: Rows, B: Rows) -> Array:
+        return self._link(self._arguments(A, B))
+
+    def _arguments(self, A: Rows, B: Rows) -> Array:
+        if A.shape[0] <= B.shape[0]:
+            small = _swap_tail(A)
+            out = _inner_products(small, B)
+        else:
+            small = _swap_tail(B)
+            out = _inner_products(A, small)
+        if self.name == "rbf" and out.size and out.dtype == np.float64:
+            # Two points are close only if their norms are, so one side tells.
+            reach = -(small[:, -1] if isinstance(small, np.ndarray) else small).min()
+            if reach > _CANCELLATION:
+                _subtract_close_pairs(A, B, out, reach)
+        return out
+
+    def diagonal(self, A: Rows) -> Array:
+        if self.name == "rbf":
+            return np.ones(A.shape[0])
+        return self._link(squared_norms(A[:, :-2]) + self.coef0)
+
+    def single(self, A: Rows) -> Rows:
+        if not isinstance(A, np.ndarray):
+            return A
+        # float32 exponents are off by about 1e-7 of the points' squared norms. A few
+        # outliers may be worse off than the rest.
+        norms = -A[:, -2]
+        far = self.name == "rbf" and (norms.max() > 1e5 or norms.sum() > 300 * len(A))
+        return A if far else A.astype(np.float32)
+
+    def _link(self, values: Array) -> Array:
+        if self.name == "rbf":
+            exp2_inplace(values)
+        elif self.name == "sigmoid":
+            np.tanh(values, out=values)
+        else:
+            try:
+                with np.errstate(over="raise"):
+                    _raise_to(values, self.degree)
+            except FloatingPointError:
+                raise ValueError(
+                    "The polynomial kernel overflows; scale the features, or lower "
+                    "gamma or degree."
+                ) from None
+        return values
+
+
+def _raise_to(values: Array, degree: int) -> None:
+    # Repeated squaring is many times faster than np.power.
+    if degree == 0:
+        values[...] = 1
+    elif degree % 2 == 0:
+        values *= values
+        _raise_to(values, degree // 2)
+    elif degree > 1:
+        rest = values * values
+        _raise_to(rest, degree // 2)
+        values *= rest
+
+
+def _swap_tail(A: Rows) -> Rows:
+    swapped = A.copy()
+    if isinstance(A, np.ndarray):
+        swapped[:, -2], swapped[:, -1] = A[:, -1], A[:, -2]
+    else:
+        tail = A.indices >= A.shape[1] - 2
+        swapped.indices[tail] = 2 * A.shape[1] - 3 - A.indices[tail]
+        swapped.has_canonical_format = swapped.has_sorted_indices = False
+    return swapped
+
+
+def _inner_products(A: Rows, B: Rows) -> Array:
+    if isinstance(A, np.ndarray) and isinstance(B, np.ndarray):
+        return A @ B.T
+    if isinstance(A, np.ndarray) or isinstance(B, np.ndarray):
+        return np.ascontiguousarray(A @ B.T)
+    # Where a tile is this full, BLAS wins even though it multiplies the zeros.
+    if min(M.nnz / max(M.shape[0] * M.shape[1], 1) for M in (A, B)) > 0.1:
+        return dense(A) @ dense(B).T
+    by_column = B.tocsc()
+    products = np.zeros((A.shape[0], B.shape[0]))
+    add_sparse_products(
+        (A.data, A.indices, A.indptr),
+        (by_column.data, by_column.indices, by_column.indptr),
+        products,
+    )
+    return products
+
+
+def _subtract_close_pairs(A: Rows, B: Rows, exponents: Array, reach: float) -> None:
+    """Recompute, from differences, the RBF exponents that could matter."""
+    # 2**-60 is below float64's resolution; the rest allows for the error itself.
+    i, j = np.nonzero(exponents > -60 - 1e-13 * reach)
+    for tile in tiles(i.size, TILE // min(A.shape[1], 1024)):
+        differences = (A[i[tile]] - B[j[tile]])[:, :-2]
+        exponents[i[tile], j[tile]] = -0.5 * squared_norms(differences)
+
+
+@dataclass(frozen=True)
+class CallableKernel(Kernel):
+    """The user's function of two sets of rows."""
+
+    function: Callable[[Rows, Rows], Any]
+
+    def is_cheap(self, A: Rows) -> bool:
+        return False
+
+    def block(self, A: Rows, B: Rows) -> Array:
+        shape = (A.shape[0], B.shape[0])
+        if 0 in shape:
+            return np.empty(shape)
+        values = self.function(A, B)
+        values = dense(values) if sparse.issparse(values) else np.asarray(values)
+        if values.shape != shape or not np.isfinite(values).all():
+            raise ValueError(
+                f"kernel(A, B) must return finite values of shape {shape}, one for "
+                f"each row of A and of B; it returned shape {values.shape}."
+            )
+        return np.array(values, np.float64, order="C")
+
+
+@dataclass(frozen=True)
+class PrecomputedKernel(Kernel):
+    """A table of kernel values. Points are row numbers, as a column."""
+
+    table: Array
+
+    def block(self, A: Rows, B: Rows) -> Array:
+        out = np.empty((len(A), len(B)))
+        gather(self.table, A.ravel(), B.ravel(), out)
+        return out
+
+    def diagonal(self, A: Rows) -> Array:
+        return self.table[A[:, 0], A[:, 0]].astype(np.float64)
+
+
+@dataclass(frozen=True)
+class DistanceKernel(Kernel):
+    """The RBF kernel in float32, from a table that serves every gamma.
+
+    Points are row numbers, as a column.
+    """
+
+    exponents: Array  # from `tabulate`
+    factor: float  # gamma, as a multiple of the table's
+
+    @staticmethod
+    def tabulate(X: Rows, gamma: float) -> Array:
+        """Return the table for some rows, at a gamma of the order that will be used."""
+        kernel, n = DotKernel("rbf", gamma), X.shape[0]
+        points, table = kernel.points(X), np.empty((n, n), np.float32)
+
+        def fill(rows: slice) -> None:
+            # The table is symmetric, which halves the products.
+            strip = kernel._arguments(points[rows], points[: rows.stop])
+            table[rows, : rows.stop] = strip.clip(min=-1e30, out=strip)
+            table[: rows.start, rows] = table[rows, : rows.start].T
+
+        map_threads(fill, tiles(n, 128))
+        return table
+
+    def is_cheap(self, A: Rows) -> bool:
+        return False
+
+    def block(self, A: Rows, B: Rows) -> Array:
+        out = np.empty((len(A), len(B)), np.float32)
+        gather(self.exponents, A.ravel(), B.ravel(), out)
+        out *= np.float32(self.factor)
+        exp2_inplace(out)
+        return out

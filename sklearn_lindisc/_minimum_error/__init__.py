@@ -1,0 +1,1 @@
+"""Finding the hyperplane with the fewest training errors."""

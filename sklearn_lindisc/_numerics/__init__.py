@@ -1,1 +1,0 @@
-"""Numerical building blocks, and the boundaries to cvxopt, numba and threads."""

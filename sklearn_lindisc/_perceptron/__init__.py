@@ -1,0 +1,1 @@
+"""The error-correcting rules: the perceptrons and Widrow-Hoff."""

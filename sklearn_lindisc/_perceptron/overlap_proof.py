@@ -1,0 +1,183 @@
+"""Proving from a rule's recent corrections that no weights can satisfy it.
+
+On overlapping classes the weights stay bounded, so the corrections nearly cancel. A
+few times as many of them as there are weights then nearly always overlap among
+themselves, which is quickly shown, whatever the number of rows.
+"""
+
+from itertools import islice
+
+import numpy as np
+from scipy import sparse
+
+from .._separability.convex_hulls import nearest_points
+from .._separability.ho_kashyap import ho_kashyap_steps
+from .._separability.least_squares import MAX_FACTORED
+from .._utils.arrays import Array, Rows, dense
+from .._utils.row_ranking import rank_rows
+from .._utils.scaling import rescale
+from .learner import Learner
+
+# The fewest rows that are worth adding to a search.
+_FEW = 100
+# Up to so many rows or columns, `nearest_points` is faster than Ho-Kashyap.
+_DIRECT = 100
+_MAX_STEPS, _USUAL_STEPS = 60, 4
+# Work is counted in products of the rule's loop. This is Python's share of a step.
+_OVERHEAD = 5e5
+
+
+class OverlapProver:
+    """Looks for a proof from time to time, and keeps account of what that costs."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner, self._problem = learner, learner.problem
+        self._X = learner.problem.rows.X
+        self._spent = self._allowed = 0.0
+        self._n_attempts = 0
+        self._separable: set[int] = set()  # the pairs of classes known to be
+        self._plane = np.empty(0)  # what separates the last of those
+
+    def attempt(self, n_passes: int, extra_steps: int) -> bool:
+        """Say whether overlap is proved.
+
+        All attempts together may cost half of `n_passes`, and some small steps more.
+        """
+        problem, X, k = self._problem, self._X, self._problem.owners.size
+        work = self._learner.visits_by(n_passes) * k * (X.size / X.shape[0] + 32)
+        self._allowed = work / 2 + extra_steps * _OVERHEAD
+        self._n_attempts += 1
+        if self._spent > self._allowed or (k <= 2 and self._separable):
+            return False
+        size = 3 * X.shape[1] + 20
+        recent = self._learner.recent(4 * size * k * self._n_attempts)
+        entries, counts = np.unique(recent, return_counts=True)
+        # The rows that were corrected most often are the likeliest to be in conflict.
+        rows, rivals = np.divmod(entries[np.argsort(-counts, kind="stable")], k)
+        own = problem.labels[rows]
+        self._spent += 10 * rows.size * X.size / X.shape[0]
+        if _contradictory(X[rows], own == problem.owners[0] if k == 1 else own):
+            return True
+        if k == 1:
+            return self._search(0, problem.order, problem.owners[0], rows[:size])
+        # Two classes that overlap settle it, and the most confused are the likeliest.
+        rivals = problem.owners[rivals]
+        pairs = np.minimum(own, rivals) * k + np.maximum(own, rivals)
+        confusions = np.bincount(pairs, minlength=k * k)
+        confusions[list(self._separable)] = 0
+        if confusions.any():
+            pair = int(confusions.argmax())
+            pool = problem.order[
+                np.isin(problem.labels[problem.order], divmod(pair, k))
+            ]
+            if self._search(pair, pool, pair // k, rows[pairs == pair][:size]):
+                return True
+        chosen = slice(size * k * self._n_attempts)
+        if k == 2 or not self._affords(rows[chosen].size, k):
+            return False
+        Z, signs = _kesler(X[rows[chosen]], own[chosen], rivals[chosen])
+        return self._decide(Z, signs, k)[0] == "overlapping"
+
+    def separating(self, weights: Array) -> Array | None:
+        """Move weights just far enough to separate two classes, if a plane is known."""
+        problem, k = self._problem, self._problem.owners.size
+        if k > 2 or not self._separable:
+            return None
+        positive = problem.owners.min()
+        sides = np.where(problem.owners == positive, 1.0, -1.0)
+        target = np.outer(sides, self._plane)
+        target[:, -1] += target[:, :-1] @ problem.rows.centre
+        planes = np.array([sides @ weights, sides @ target])
+        scores = self._X @ planes[:, :-1].T
+        scores += planes[:, -1] - planes[:, :-1] @ problem.rows.centre
+        signs = np.where(problem.labels == positive, 1.0, -1.0)
+        signed_scores, gains = (signs * scores.T)[:, problem.order]
+        length = 1.1 * max((-signed_scores / gains).max(), 0.0)
+        # The scores keep their size, to stay comparable with those of other problems.
+        shrink = np.abs(signed_scores).sum() / (signed_scores + length * gains).sum()
+        return shrink * (weights + length * target)
+
+    def _search(self, pair: int, pool: Array, positive: int, rows: Array) -> bool:
+        """Decide a two-class problem on some of its rows, adding others as needed."""
+        signs = np.where(self._problem.labels == positive, 1.0, -1.0)
+        if np.ptp(signs[rows]) == 0:  # one class weighs too little to be corrected
+            rows = np.append(rows, pool[signs[pool] != signs[rows[0]]][:_FEW])
+        while self._affords(rows.size):
+            verdict, plane = self._decide(self._X[rows], signs[rows])
+            if verdict != "separable":
+                return verdict == "overlapping"
+            signed_scores = (signs * (self._X @ plane[:-1] + plane[-1]))[pool]
+            self._spent += self._X.size
+            if signed_scores.min() > 0:
+                self._separable.add(pair)
+                self._plane = plane
+                return False
+            count = min(rows.size // 2 + _FEW, pool.size)
+            rows = np.union1d(rows, pool[signed_scores.argpartition(count - 1)[:count]])
+        return False
+
+    def _step_cost(self, n_rows: int, n_vectors: int) -> float:
+        stored = n_rows * n_vectors * self._X.size / self._X.shape[0]
+        small, large = sorted([n_rows, n_vectors * self._X.shape[1]])
+        if small > MAX_FACTORED:
+            return 1200 * stored  # LSQR
+        # BLAS multiplies about ten times as fast as the loop.
+        return _OVERHEAD + 20 * stored + small * small * min(large, 3 * small) / 10
+
+    def _affords(self, n_rows: int, n_vectors: int = 1) -> bool:
+        cost = _USUAL_STEPS * self._step_cost(n_rows, n_vectors)
+        return self._spent + cost <= self._allowed
+
+    def _decide(self, X: Rows, signs: Array, n_vectors: int = 1) -> tuple[str, Array]:
+        """Return the verdict on some rows, and the last hyperplane tried."""
+        plane, ones = np.zeros(X.shape[1] + 1), np.ones(signs.size)
+        X, columns = _compact(X)
+        small, large = sorted(X.shape)
+        if small <= _DIRECT and isinstance(X, np.ndarray):
+            self._spent += _OVERHEAD + small * small * large
+            verdict, plane[np.append(columns, -1)] = nearest_points(X, signs)
+            if verdict != "undecided":
+                return verdict, plane
+        X, scaling = rescale(X, ones)
+        for step in islice(ho_kashyap_steps(X, signs, ones), _MAX_STEPS):
+            plane[columns], plane[-1] = scaling.to_user(step.coef, step.intercept)
+            self._spent += self._step_cost(signs.size, n_vectors)
+            if self._spent > 1.5 * self._allowed:
+                break
+        return step.verdict, plane
+
+
+def _contradictory(X: Rows, labels: Array) -> bool:
+    """Say whether some row occurs with two labels."""
+    ranks = rank_rows(X)
+    last = np.empty_like(labels)
+    last[ranks] = labels
+    return bool((last[ranks] != labels).any())
+
+
+def _compact(X: Rows) -> tuple[Rows, Array]:
+    """Drop the empty columns of sparse rows, and make them dense if that is cheap."""
+    if isinstance(X, np.ndarray):
+        return X, np.arange(X.shape[1])
+    columns = np.union1d(X.indices, [0])
+    X = X[:, columns]
+    return dense(X) if X.shape[0] * X.shape[1] <= 30 * X.size + 2**14 else X, columns
+
+
+def _kesler(X: Rows, own: Array, rival: Array) -> tuple[Rows, Array]:
+    """Return two classes that overlap if no machine ranks each own above its rival.
+
+    Each demand is a @ z > 0, for all the weights in one vector a and a z that holds
+    (x, 1) at its own class and -(x, 1) at the rival. They cannot all be met if the
+    origin is a mixture of the z.
+    """
+    ones = np.ones(own.size)
+    X = sparse.csr_array(rescale(_compact(X)[0], ones)[0])
+    augmented = sparse.hstack([X, ones[:, None]], format="coo")
+    (i, j), width = augmented.coords, augmented.shape[1]
+    columns = np.append(own[i] * width + j, rival[i] * width + j)
+    Z = sparse.csr_array(
+        (np.append(augmented.data, -augmented.data), (np.append(i, i), columns)),
+        shape=(own.size + 1, columns.max() + 1),
+    )
+    return Z, np.append(ones, -1.0)

@@ -1,0 +1,1 @@
+"""Placing and training the pieces of a piecewise-linear discriminant."""

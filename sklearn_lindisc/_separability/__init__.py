@@ -1,0 +1,1 @@
+"""Deciding whether a hyperplane separates two classes."""

@@ -1,1 +1,0 @@
-"""Optimisation problems: arrays in, records out. Nothing here warns."""

@@ -1,0 +1,162 @@
+"""Screening the SVM dual for the linear kernel, by Newton steps on the primal.
+
+This is the method of multipliers. With the current multipliers v0 and a stiffness
+sigma, let v = clip(v0 + sigma * (s - X @ w - b), low, high). Newton's method finds
+the (w, b) with w = X.T @ v and sum(v) = 0; then v becomes v0 and sigma grows. Unlike
+pair steps, it is slowed neither by a large C nor by features in unequal units. The
+other symbols are those of `dual_point`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from .._utils.arrays import EPS, Array, Rows, dense, squared_norms
+from .._utils.jit import compiled
+from .._utils.threads import raise_if_cancelled
+from .hessian import cholesky_solver
+
+# With more features than this, conjugate gradients replace the factorisation.
+_FACTORED = 1500
+
+
+@dataclass(frozen=True)
+class Hyperplane:
+    coef: Array
+    intercept: float
+    sigma: float
+
+
+@dataclass(frozen=True)
+class NewtonResult:
+    plane: Hyperplane
+    n_steps: int
+    converged: bool
+    unbounded: bool  # a hard margin on classes that overlap
+
+
+def screen_by_newton(
+    X: Rows,
+    signs: Array,
+    state: Array,
+    start: Hyperplane,
+    tol: float,
+    max_steps: int,
+    stop: Callable[[], bool],
+) -> NewtonResult:
+    """Improve `state` (r, v, low, high) in place until the margins are within `tol`."""
+    r, v, low, high = state
+    w, b, sigma = start.coef.copy(), start.intercept, start.sigma
+    XT = X.T
+    # Beyond this, the rounding error of the scores would show in the multipliers.
+    max_sigma = 1e7 * (high - low).mean()
+    hard = bool(np.isinf(high).any())
+    column_sizes = dense(abs(X).max(axis=0)).ravel() if hard else np.ones(0)
+    n_steps, converged, unbounded, restart = 0, False, False, True
+    while n_steps < max_steps and not (converged or unbounded):
+        raise_if_cancelled()
+        n_steps += 1
+        if restart:
+            t = v + sigma * (signs - X @ w - b)
+            held = np.minimum(np.maximum(t, low), high)
+        before, inside = held, held == t
+        dw, db = _direction(X[inside], w - XT @ held, -held.sum(), sigma)
+        u = X @ dw
+        u += db
+        length = _line_search(t, u, low, high, w.dot(dw), dw.dot(dw), sigma)
+        w += length * dw
+        b += length * db
+        held = np.minimum(np.maximum(t, low), high)
+        # How far the rows are from their margins, and how far this step moved them.
+        error = np.abs(held - v).max() / sigma
+        moved = max(length, 1.0) * np.abs(u).max()
+        # A full step on which no row changes sides lands on the minimum.
+        restart = moved <= max(0.1 * error, 1e-15) or (
+            X.shape[1] <= _FACTORED
+            and length == 1
+            and (held == np.where(inside, t, before)).all()
+        )
+        if restart:
+            v[:] = held
+            converged = error <= tol / 4
+            unbounded = hard and _hulls_meet(XT, v, column_sizes)
+            if stop():
+                break
+            if not converged and sigma < max_sigma:
+                sigma *= 5
+    r[:] = signs - X @ w
+    return NewtonResult(Hyperplane(w, b, sigma), n_steps, converged, unbounded)
+
+
+def _direction(X: Rows, gw: Array, gb: float, sigma: float) -> tuple[Array, float]:
+    """Return the Newton step for gradient (gw, gb), given the rows on the margin."""
+    m, d = X.shape
+    if not m:
+        return -gw, -gb / sigma
+    # Eliminating the intercept centres the rows.
+    XT = X.T
+    mean = XT @ np.full(m, 1 / m)
+    rhs = (gb * mean - gw) / sigma
+    if d <= _FACTORED:
+        scatter = dense(XT @ X)
+        ridge = 8 * EPS * scatter.diagonal()
+        scatter = np.ascontiguousarray(scatter - m * mean * mean[:, None])
+        dw = cholesky_solver(scatter.copy, 1 / sigma, ridge)(rhs)
+    else:
+
+        def times(x: Array) -> Array:
+            raise_if_cancelled()
+            scores = X @ x
+            return XT @ (scores - scores.mean()) + x / sigma
+
+        # Scaling by the diagonal evens out numeric columns that stand beside words.
+        own = np.maximum(squared_norms(XT) - m * mean**2, 0.0) + 1 / sigma
+        root = own**-0.5
+        scaled = LinearOperator((d, d), lambda x: root * times(root * x), dtype=float)
+        dw = root * cg(scaled, root * rhs, rtol=0.03, maxiter=300)[0]
+    return dw, -gb / (sigma * m) - mean @ dw
+
+
+def _hulls_meet(XT: Rows, v: Array, column_sizes: Array) -> bool:
+    """Whether v weights the two classes into the same point, in every feature."""
+    return bool((np.abs(XT @ v) <= 1e-11 * np.abs(v).sum() * column_sizes).all())
+
+
+@compiled(reorder=True)
+def _line_search(
+    t: Array,
+    u: Array,
+    low: Array,
+    high: Array,
+    slope: float,
+    curvature: float,
+    sigma: float,
+) -> float:
+    """Find the root of slope + bend * x - u @ clip(t - x * sigma * u, low, high).
+
+    The function rises piecewise linearly, and is negative at 0. On return, t has
+    moved to the root.
+    """
+    x, below, above, scale = 1.0, 0.0, np.inf, 0.0
+    for _ in range(60):
+        pull = stiffness = scale = 0.0
+        for i in range(t.size):
+            moved = t[i] - x * sigma * u[i]
+            held = moved if moved > low[i] else low[i]
+            held = held if held < high[i] else high[i]
+            pull += held * u[i]
+            scale += abs(held * u[i])
+            stiffness += u[i] * u[i] if held == moved else 0.0
+        value = slope + curvature * x - pull
+        rate = curvature + sigma * stiffness
+        if abs(value) <= max(1e-3 * x * rate, 1e-15 * scale):
+            break
+        below, above = (x, above) if value < 0 else (below, x)
+        x -= value / rate
+        if not below < x < above:
+            x = 4 * below if above == np.inf else (below + above) / 2
+    for i in range(t.size):
+        t[i] -= x * sigma * u[i]
+    return x

@@ -1,0 +1,129 @@
+"""From training data to two-class dual problems, and from their solutions back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._base.callbacks import Progress
+from .._base.multiclass import Split
+from .._base.training_set import TrainingSet
+from .._kernels.base import KernelData, kernel_data
+from .._kernels.functions import DotKernel, LinearKernel
+from .._utils.arrays import EPS, Array
+from ..exceptions import NotSeparableError
+from .dual_point import DualPoint, KernelScale
+from .dual_solver import DualSolution, DualSolver, Status
+
+
+@dataclass(frozen=True)
+class SVMProblem(KernelData):
+    """The points of all classes, from which the two-class problems are cut."""
+
+    ends: list[int]  # class k has the rows from ends[k] up to ends[k + 1]
+    scale: KernelScale
+
+    @classmethod
+    def of(cls, data: TrainingSet, *kernel_params: Any) -> "SVMProblem":
+        prepared = kernel_data(data, *kernel_params)
+        ends = [0, *np.bincount(prepared.merged.data.codes).cumsum().tolist()]
+        scale = KernelScale.of(prepared.kernel, prepared.points)
+        # Equal rows are merged, so some differ if there are more than classes.
+        flat = scale.variance <= 4 * EPS * scale.magnitude and ends[-1] >= len(ends)
+        if isinstance(prepared.kernel, DotKernel) and (
+            flat or scale.peak > 1e30 * scale.variance
+        ):
+            raise ValueError(
+                "The kernel's values differ by no more than rounding, or span too many "
+                "powers of ten. Centre and scale the features, or change gamma."
+            )
+        return cls(**vars(prepared), ends=ends, scale=scale)
+
+    def __sizeof__(self) -> int:
+        # Dask sends an argument once, not with every task, only if it looks large.
+        return 8 * self.points.size
+
+    def suits_threads(self, splits: list[Split]) -> bool:
+        """Whether threads would compute more than they would queue for the GIL."""
+        n = self.ends[-1]
+        rows = n if splits[0].negative is None else 2 * n / (len(self.ends) - 1)
+        if rows > 800 and not isinstance(self.kernel, LinearKernel):
+            return True
+        return rows * (self.points.size / n + 20) > 8e4
+
+    def rows(self, split: Split) -> Array | slice:
+        """Return the rows that take part in a two-class problem."""
+        if split.negative is None:
+            return slice(None)
+        a, b = self.ends[split.negative : split.negative + 2]
+        c, d = self.ends[split.positive : split.positive + 2]
+        return (
+            slice(a, d)
+            if b == c
+            else np.concatenate([np.arange(a, b), np.arange(c, d)])
+        )
+
+    def dual(self, split: Split, **options: Any) -> DualSolver:
+        """Return the solver of a two-class problem."""
+        rows, data = self.rows(split), self.merged.data
+        signs = split.signs(data.codes[rows])
+        point = DualPoint(self.kernel, self.points[rows], signs, self.scale)
+        return DualSolver(point, data.weights[rows], **options)
+
+    def tabulate(self, splits: list[Split], multipliers: list[Array]) -> Array:
+        """Lay out the multipliers of all problems like `dual_coef_`, by merged row."""
+        if splits[0].negative is None:
+            return np.array(multipliers)
+        table = np.empty((len(self.ends) - 2, self.ends[-1]))
+        for split, v in zip(splits, multipliers, strict=True):
+            i, j = split
+            assert i is not None
+            size = self.ends[i + 1] - self.ends[i]
+            table[j - 1, self.ends[i] : self.ends[i + 1]] = v[:size]
+            table[i, self.ends[j] : self.ends[j + 1]] = v[size:]
+        return table
+
+
+def solve_split(
+    problem: SVMProblem,
+    split: Split,
+    start: Array | None,
+    progress: Progress,
+    *,
+    C: float,
+    **options: Any,
+) -> DualSolution:
+    """Solve a two-class problem, from the multipliers `start` if there are any."""
+    dual = problem.dual(split, **options)
+    if start is not None:
+        dual.point.start_from(start)
+    with progress.task("problem", None) as task:
+        solution = dual.solve(C, lambda: task.step("round"))
+    raise_on_failure(solution, split, problem.merged.data.classes)
+    return solution
+
+
+def raise_on_failure(solution: DualSolution, split: Split, classes: Array) -> None:
+    if solution.status is Status.OVERLAP:
+        raise NotSeparableError(
+            f"No hard margin separates {split.describe(classes)}, to within "
+            "float64's precision. Use a finite C."
+        )
+    if solution.status is Status.IMPRECISE:
+        raise ValueError(
+            f"float64 cannot resolve {split.describe(classes)}: the kernel "
+            "values times C are so large, or small, that rounding swamps the scores. "
+            "Centre and scale the features, as StandardScaler does, or change C."
+        )
+
+
+def multipliers_of(split: Split, table: Array, codes: Array) -> Array:
+    """Read a problem's multipliers from a table laid out like `dual_coef_`.
+
+    One-vs-rest has a line per class. In one-vs-one, a row meets each other class
+    once, and has a line for each of them, in order. Other classes' rows get zero.
+    """
+    if split.negative is None:
+        return table[split.positive]
+    as_negative = table[split.positive - 1] * (codes == split.negative)
+    return as_negative + table[split.negative] * (codes == split.positive)

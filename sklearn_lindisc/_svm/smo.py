@@ -1,0 +1,232 @@
+"""Screening the SVM dual for any kernel, by pair steps inside working sets.
+
+The aim is to find, cheaply, which multipliers end on their bounds. float32 is enough
+for that, since the result is verified in float64. `dual_point` has the symbols.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._kernels.functions import Kernel, LinearKernel
+from .._kernels.loops import gather, subtract_rows
+from .._utils.arrays import Array, Rows
+from .._utils.threads import raise_if_cancelled
+from .dual_loops import kkt_extremes, list_near
+from .hessian import anchor_block
+from .smo_loops import MAX_WORKING_SET, select_working_set, smo_steps
+
+# Up to this many rows, one block of them all is cheaper than rounds of smaller ones.
+_WHOLE = 640
+# Larger working sets fall out of the processor's cache.
+_WORKING_SET = 1024
+# Steps between returns to Python, where Ctrl-C is seen: about 30 ms.
+_STEPS = 100_000
+# Rows this far beyond every violator, in units of the margin, seldom come back.
+_SHRINKING_MARGIN = 0.05
+
+
+class _UncachedKernel:
+    """Kernel values among the active rows, computed whenever they are needed."""
+
+    full = True  # so dropping rows loses nothing
+    # Rounds are costly, and few while the working set has room for all the free rows.
+    room, aim = 2.0, 0.1
+
+    def __init__(self, kernel: Kernel, points: Rows) -> None:
+        self.kernel, self.points = kernel, points
+
+    def block(self, rows: Array) -> Array:
+        points = self.points[rows]
+        return self.kernel.block(points, points)
+
+    def subtract(self, rows: Array, change: Array, r: Array) -> None:
+        moved = change.nonzero()[0]
+        factors = change[moved]
+        if self.points.dtype == np.float32:
+            factors = factors.astype(np.float32)
+        r -= self.kernel.product(self.points, self.points[rows[moved]], factors)
+
+
+class _KernelCache:
+    """Kernel rows kept in a table, which is emptied whenever it fills."""
+
+    # Reading a block is the cost of a round, so blocks are smaller and better used.
+    room, aim = 0.5, 0.05
+
+    def __init__(
+        self, kernel: Kernel, points: Rows, capacity: int, dtype: type
+    ) -> None:
+        n = points.shape[0]
+        self.kernel, self.points = kernel, points
+        self.table: Array = np.empty((min(capacity, n), n), dtype)
+        self.slots = np.full(n, -1)
+        self.used = 0
+        self.full = False
+
+    def block(self, rows: Array) -> Array:
+        missing = rows[self.slots[rows] < 0]
+        if self.used + missing.size > len(self.table):
+            self.slots[:], self.used, self.full, missing = -1, 0, True, rows
+        if missing.size:
+            end = self.used + missing.size
+            space = self.table[self.used : end]
+            self.kernel.matrix(self.points[missing], self.points, space)
+            self.slots[missing] = np.arange(self.used, end)
+            self.used = end
+        block = np.empty((rows.size, rows.size), self.table.dtype)
+        gather(self.table, self.slots[rows], rows, block)
+        return block
+
+    def subtract(self, rows: Array, change: Array, r: Array) -> None:
+        subtract_rows(self.table, self.slots[rows], change, r)
+
+
+class SMO:
+    """Pair steps on one problem.
+
+    `variance` is the typical variance of the points, `precise` keeps the kernel in
+    float64, and `reused` says that `run` will be called many times.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        points: Rows,
+        variance: float,
+        memory: float,
+        precise: bool,
+        reused: bool,
+    ) -> None:
+        self.kernel, self.points = kernel, points if precise else kernel.single(points)
+        self.variance, self.memory = variance, memory
+        self.precise, self.reused = precise, reused
+        self.dropped_rows = False
+        n = points.shape[0]
+        self.everyone = np.arange(n)
+        self.whole = None
+        if n <= _WHOLE or self._is_best_whole():
+            self.whole = kernel.block(self.points, self.points)
+            self.single = self._in_float32(self.whole)
+        else:
+            self.values = self._values(self.points)
+
+    def _is_best_whole(self) -> bool:
+        """Whether a mid-sized problem should be one block, in a few long calls.
+
+        Those leave the GIL to other threads. The linear kernel takes too many steps
+        for each to visit every row.
+        """
+        n, kernel = self.points.shape[0], self.kernel
+        if n > MAX_WORKING_SET or 4 * n * n > self.memory or self.precise:
+            return False
+        cheap = kernel.is_cheap(self.points) and self.points.dtype == np.float32
+        return (cheap or self.reused) and not isinstance(kernel, LinearKernel)
+
+    def run(
+        self,
+        state: Array,
+        total: Array,
+        tol: float,
+        max_steps: int,
+        stop: Callable[[], bool],
+    ) -> tuple[int, bool]:
+        """Improve `state` in place, and add the move to `total`.
+
+        Return the number of steps, and whether they brought the violation down to
+        `tol`. If `dropped_rows`, those far from the margin have stale residuals.
+        """
+        if self.whole is None:
+            return self._run_in_working_sets(state, total, tol, max_steps, stop)
+        n_steps, change = 0, np.empty(total.size)
+        max_steps = min(max_steps, _step_limit(total.size, total.size // 2))
+        while True:
+            limit = min(max_steps - n_steps, _STEPS)
+            taken = smo_steps(
+                *self.single, state, self.everyone, 0.9 * tol, limit, change
+            )
+            subtract_rows(self.whole, self.everyone, change, state[0])
+            total += change
+            n_steps += taken
+            if taken < limit or n_steps >= max_steps or stop():
+                return n_steps, taken < limit
+            raise_if_cancelled()
+
+    def _run_in_working_sets(
+        self,
+        state: Array,
+        total: Array,
+        tol: float,
+        max_steps: int,
+        stop: Callable[[], bool],
+    ) -> tuple[int, bool]:
+        active, part, values = self.everyone, state, self.values
+        size = 256 if active.size < 3000 else 512
+        rows = active[:0]
+        n_steps = n_rounds = 0
+        while True:
+            raise_if_cancelled()
+            top, bottom, n_free = kkt_extremes(part)
+            left = min(max_steps, _step_limit(total.size, n_free)) - n_steps
+            if top - bottom <= tol or left <= 0 or (n_steps and stop()):
+                break
+            n_rounds += 1
+            size = min(max(size, int(n_free * values.room) // 64 * 64), _WORKING_SET)
+            if values.full and n_rounds % 3 == 0 and active.size > size:
+                keep = near_rows(part, top, bottom, _SHRINKING_MARGIN)
+                if keep.size < 0.7 * active.size:
+                    state[:, active] = part
+                    rows = keep.searchsorted(rows).clip(max=keep.size - 1)
+                    rows = np.unique(rows)
+                    active, part = active[keep], part.take(keep, 1)
+                    # The table has filled, so a later run is better off without one.
+                    self.values = _UncachedKernel(self.kernel, self.points)
+                    values = self._values(self.points[active])
+            # Solving a working set much better than the rows outside it is wasted.
+            aim, limit = max(0.5 * tol, values.aim * (top - bottom)), 16 * size
+            if active.size <= size:
+                rows, aim, limit = np.arange(active.size), 0.8 * tol, _STEPS
+            else:
+                previous, rows = rows, np.empty(size, np.intp)
+                rows = rows[: select_working_set(part, top, bottom, previous, rows)]
+            change = np.empty(rows.size)
+            block = self._in_float32(values.block(rows))
+            limit = min(limit, left)
+            if not (taken := smo_steps(*block, part, rows, aim, limit, change)):
+                break
+            n_steps += taken
+            total[active[rows]] += change
+            values.subtract(rows, change, part[0])
+        self.dropped_rows = part is not state
+        if self.dropped_rows:
+            state[:, active] = part
+        return n_steps, top - bottom <= tol
+
+    def _values(self, points: Rows) -> _UncachedKernel | _KernelCache:
+        n = points.shape[0]
+        dtype = np.float64 if self.precise else np.float32
+        capacity = int(self.memory / (n * np.dtype(dtype).itemsize))
+        wanted = self.reused or not self.kernel.is_cheap(points)
+        if wanted and capacity >= min(n, 2 * _WORKING_SET):
+            return _KernelCache(self.kernel, points, capacity, dtype)
+        return _UncachedKernel(self.kernel, points)
+
+    def _in_float32(self, block: Array) -> tuple[Array, float]:
+        """Return a float32 block that gives the same pair steps, and its unit."""
+        if block.dtype == np.float32:
+            return block, 1.0
+        # Only differences between points matter, and this keeps their digits.
+        moved = block / self.variance
+        anchor_block(moved, 0.0)
+        return moved.astype(np.float32), self.variance
+
+
+def _step_limit(n_rows: int, n_free: int) -> int:
+    """Return the steps after which the interior-point method would have been faster."""
+    return 40 * (n_rows + 500) + min(n_free, 5000) ** 3 // 5000
+
+
+def near_rows(state: Array, top: float, bottom: float, margin: float) -> Array:
+    """Return the rows that are free, or within `margin` of being pulled off a bound."""
+    rows = np.empty(state.shape[1], np.intp)
+    return rows[: list_near(state, top + margin, bottom - margin, rows)]

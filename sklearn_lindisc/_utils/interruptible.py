@@ -1,0 +1,41 @@
+"""Keeping Ctrl-C prompt during one long library call."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+import numpy as np
+
+from .arrays import Array
+from .threads import raise_if_cancelled
+
+Result = TypeVar("Result")
+
+
+def interruptibly(call: Callable[[], Result]) -> Result:
+    """Run a call that releases the GIL, in a thread that an interrupt leaves behind."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as failure:
+            future.set_exception(failure)
+
+    # Not a daemon: one that returns from C++ while Python exits aborts the process.
+    threading.Thread(target=run).start()
+    # An interrupted `join` would mark the thread as ended, to the same effect.
+    while not wait([future], 0.1).done:
+        raise_if_cancelled()
+    return future.result()
+
+
+def decompose(method: Callable[[Array], Result], A: Array) -> Result:
+    """Call one of NumPy's decompositions, interruptibly if the matrix is large."""
+    return method(A) if min(A.shape) < 1000 else interruptibly(lambda: method(A))
+
+
+def eigh(A: Array) -> tuple[Array, Array]:
+    """Return the ascending eigenvalues of a symmetric matrix, and its eigenvectors."""
+    return decompose(np.linalg.eigh, A)

@@ -1,0 +1,1 @@
+"""What the estimators that wrap another classifier share."""

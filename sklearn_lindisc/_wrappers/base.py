@@ -1,0 +1,156 @@
+"""The base class of the estimators that wrap any scikit-learn classifier."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import get_config
+from sklearn.base import MetaEstimatorMixin, is_regressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
+from sklearn.utils.validation import validate_data
+
+from .._base.callbacks import with_callbacks
+from .._base.classifier import Classifier, all_or_nothing
+from .._base.dask_collections import is_dask, map_lazily, placeholder_row, refuse_dask
+from .._utils.arrays import Array
+
+
+def routing_is_on() -> bool:
+    return bool(get_config()["enable_metadata_routing"])
+
+
+def final_step(estimator: Any) -> str:
+    """Return the parameter prefix of the classifier at the end of any pipelines."""
+    if not isinstance(estimator, Pipeline):
+        return ""
+    name, last = estimator.steps[-1]
+    return f"{name}__{final_step(last)}"
+
+
+def base_has(method: str) -> Callable[[Any], bool]:
+    """Return the test, for `available_if`, that the wrapped classifier has a method."""
+    return lambda wrapper: hasattr(wrapper.estimator, method)
+
+
+def two_class_scores(model: Any, X: Any) -> Array:
+    """Return scores of a two-class model that are positive for its second class."""
+    if hasattr(model, "decision_function"):
+        return np.ravel(model.decision_function(X))
+    if hasattr(model, "predict_proba"):
+        return np.diff(model.predict_proba(X)).ravel()
+    return np.where(model.predict(X) == model.classes_[1], 1.0, -1.0)
+
+
+# Each kind of result for no rows, given the classes. A base may take any data, so it
+# cannot be tried on made-up rows.
+_EMPTY: dict[str, Callable[[Array], Array]] = {
+    "labels": lambda classes: classes[:0],
+    "masked labels": lambda classes: np.ma.masked_array(classes[:0]),
+    "mask": lambda classes: np.empty(0, bool),
+    "scores": lambda classes: np.empty((0, classes.size) if classes.size > 2 else 0),
+    "per class": lambda classes: np.empty((0, classes.size)),
+}
+
+
+def lazy_for_dask(kind: str) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+    """Make a wrapper's method, which returns this kind of result, lazy for Dask."""
+    empty = _EMPTY[kind]
+
+    def decorate(method: Callable[..., Array]) -> Callable[..., Array]:
+        @functools.wraps(method)
+        def dispatch(self: "Wrapper", X: Any) -> Array:
+            if not is_dask(X):
+                return method(self, X)
+            self._require_fit()
+            validate_data(self, placeholder_row(X), reset=False, skip_check_array=True)
+            return map_lazily(getattr(self, method.__name__), X, empty(self.classes_))
+
+        return dispatch
+
+    return decorate
+
+
+class Wrapper(MetaEstimatorMixin, Classifier):
+    """A subclass gives `_fit`. X is not converted, so the base may take any data."""
+
+    estimator: Any
+    # Whether `_fit` hands X to the base without selecting rows.
+    _passes_rows_on = False
+
+    def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+        """Set the fitted attributes. `params` is for the base's `fit`."""
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
+        """Fit the model. If that fails or is interrupted, the model stays as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Training rows, in any form that `estimator` takes.
+        y : array-like of shape (n_samples,)
+            Class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Passed to `estimator`, or to the last step of a pipeline. With metadata
+            routing on, it goes where it is requested.
+        **params : dict
+            Passed, or routed, to the ``fit`` of `estimator`.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        estimator = self.estimator
+        if not hasattr(estimator, "fit") or is_regressor(estimator):
+            raise TypeError(f"estimator must be a classifier; got {estimator!r}.")
+        if sample_weight is not None:
+            prefix = "" if routing_is_on() else final_step(estimator)
+            params[f"{prefix}sample_weight"] = sample_weight
+        if routing_is_on():
+            params = dict(process_routing(self, "fit", **params)["estimator"]["fit"])
+        with all_or_nothing(self):
+            self._train(X, y, params)
+        return self
+
+    @with_callbacks
+    def _train(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+        self.__dict__.pop("n_features_in_", None)
+        # Another package's classifier would load a Dask collection without a word.
+        if not (self._passes_rows_on and isinstance(self.estimator, Classifier)):
+            refuse_dask(X, f"{type(self).__name__}({type(self.estimator).__name__})")
+        validate_data(
+            self, placeholder_row(X) if is_dask(X) else X, skip_check_array=True
+        )
+        self._fit(X, y, params)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the router that sends metadata from ``fit`` to the base's ``fit``.
+
+        Returns
+        -------
+        routing : MetadataRouter
+            See scikit-learn's guide to metadata routing.
+        """
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        router = MetadataRouter(owner=self)
+        return router.add(estimator=self.estimator, method_mapping=mapping)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
