@@ -8,10 +8,9 @@ from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from ._base.callbacks import reporting
-from ._base.multiclass import winners
 from ._base.param_validation import check_number
 from ._utils.arrays import Array
-from ._wrappers.base import Wrapper, base_has, lazy_for_dask, two_class_scores
+from ._wrappers.base import Wrapper, lazy_for_dask, two_class_scores
 
 
 class _Decision(Wrapper):
@@ -20,17 +19,21 @@ class _Decision(Wrapper):
     def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         model = clone(self.estimator)
         with reporting(self, 1, X, y) as progress:
-            with progress.delegating(model):
-                model.fit(X, y, **params)
+            with progress.task("fit") as task:
+                task.fit_inner(model, X, y, **params)
             self.estimator_, self.classes_ = model, model.classes_
             self._prepare_rule()
 
     def _prepare_rule(self) -> None:
         """Fix the decision rule, now that the classes are known."""
 
-    def _base(self) -> Any:
-        self._require_fit()
-        return self.estimator_
+
+def _lead(values: Array) -> Array:
+    """Return how far each row's best score is ahead of the next."""
+    if values.shape[1] == 1:
+        return np.abs(values[:, 0])
+    second, best = np.partition(values, -2, axis=1)[:, -2:].T
+    return best - second
 
 
 class RejectOption(_Decision):
@@ -43,7 +46,7 @@ class RejectOption(_Decision):
     ----------
     estimator : classifier
         Any scikit-learn classifier. Its scores come from ``decision_function``, or
-        else ``predict_proba``.
+        else ``predict_proba``; two probabilities become their difference.
     margin : float, default=0.0
         In the units of those scores; for one-vs-one that is votes. The default
         rejects only exact ties. It can be changed without fitting again.
@@ -70,9 +73,8 @@ class RejectOption(_Decision):
         self.estimator = estimator
         self.margin = margin
 
-    def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+    def _check_params(self) -> None:
         check_number("margin", self.margin, at_least=0)
-        super()._fit(X, y, params)
 
     def _prepare_rule(self) -> None:
         if not any(
@@ -80,47 +82,19 @@ class RejectOption(_Decision):
         ):
             raise TypeError("estimator must have decision_function or predict_proba.")
 
-    @lazy_for_dask("scores")
-    def decision_function(self, X: ArrayLike) -> Array:
-        """Return the scores that `margin` applies to.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to score.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
-            The base's scores or else its probabilities, which for two classes
-            become their difference.
-        """
-        base = self._base()
+    def _functions(self, X: Any) -> Array:
+        base = self.estimator_
         if self.classes_.size == 2:
-            return two_class_scores(base, X)
-        return (
-            base.decision_function(X)
-            if hasattr(base, "decision_function")
-            else base.predict_proba(X)
-        )
+            return two_class_scores(base, X)[:, None]
+        if hasattr(base, "decision_function"):
+            return base.decision_function(X)
+        return base.predict_proba(X)
 
     @lazy_for_dask("labels")
     def predict(self, X: ArrayLike) -> Array:
-        """Return the base's prediction for every row, rejected or not.
+        return self.estimator_.predict(X)
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to classify.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_samples,)
-            Entries of ``classes_``.
-        """
-        return self._base().predict(X)
-
-    @available_if(base_has("predict_proba"))
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     @lazy_for_dask("per class")
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the base's probabilities.
@@ -135,9 +109,8 @@ class RejectOption(_Decision):
         probabilities : ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``.
         """
-        return self._base().predict_proba(X)
+        return self.estimator_.predict_proba(X)
 
-    @lazy_for_dask("mask")
     def rejected(self, X: ArrayLike) -> Array:
         """Mark the rows whose best score leads the next by at most `margin`.
 
@@ -151,12 +124,8 @@ class RejectOption(_Decision):
         mask : ndarray of bool of shape (n_samples,)
             True for the rejected rows.
         """
-        check_number("margin", self.margin, at_least=0)
-        scores = self.decision_function(X)
-        if scores.ndim == 1:
-            return np.abs(scores) <= self.margin
-        second, best = np.partition(scores, -2, axis=1)[:, -2:].T
-        return best - second <= self.margin
+        self._check_params()
+        return self._decide(lambda values: _lead(values) <= self.margin, X)
 
     @lazy_for_dask("masked labels")
     def predict_or_reject(self, X: ArrayLike) -> Array:
@@ -177,6 +146,9 @@ class RejectOption(_Decision):
 
 class MinimumRisk(_Decision):
     """Predict the class of least expected cost, from a classifier's probabilities.
+
+    ``decision_function`` is each prediction's expected saving against the worst one;
+    for two classes, that of ``classes_[1]`` over ``classes_[0]``.
 
     Parameters
     ----------
@@ -212,13 +184,12 @@ class MinimumRisk(_Decision):
         self.estimator = estimator
         self.costs = costs
 
-    def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+    def _check_params(self) -> None:
         if not hasattr(self.estimator, "predict_proba"):
             raise TypeError(
                 "estimator must have predict_proba. Wrap it in "
                 "CalibratedClassifierCV(estimator, ensemble=False)."
             )
-        super()._fit(X, y, params)
 
     def _prepare_rule(self) -> None:
         costs: Any = self.costs
@@ -252,40 +223,10 @@ class MinimumRisk(_Decision):
         risks : ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``.
         """
-        return self._base().predict_proba(X) @ self.costs_
+        return self.estimator_.predict_proba(X) @ self.costs_
 
-    @lazy_for_dask("scores")
-    def decision_function(self, X: ArrayLike) -> Array:
-        """Return the expected saving of each prediction, against the worst one.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to score.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
-            For two classes, the saving of ``classes_[1]`` over ``classes_[0]``.
-        """
-        probabilities = self._base().predict_proba(X)
+    def _functions(self, X: Any) -> Array:
+        probabilities = self.estimator_.predict_proba(X)
         # With 0/1 costs these are the probabilities themselves, to the last bit.
         savings = probabilities @ (self.costs_.max(axis=1, keepdims=True) - self.costs_)
-        return np.diff(savings).ravel() if self.classes_.size == 2 else savings
-
-    @lazy_for_dask("labels")
-    def predict(self, X: ArrayLike) -> Array:
-        """Predict the class of least expected cost.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to classify.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_samples,)
-            Entries of ``classes_``.
-        """
-        codes = winners(self.decision_function(X))
-        return self.classes_.take(codes)
+        return np.diff(savings) if self.classes_.size == 2 else savings

@@ -5,27 +5,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._base.linear import LinearDiscriminant, linear_values
+from ._base.linear import LinearMixin, linear_values
 from ._base.param_validation import check_flag, check_number, check_option
+from ._base.priors import check_priors, log_of, resolve_priors
 from ._base.probability import ProbabilityMixin
 from ._base.transformer import LazyTransformerMixin
-from ._closed_form.base import (
-    ClosedForm,
-    check_priors,
-    lazy_attribute,
-    log_of,
-    report_convergence,
-    resolve_priors,
-)
+from ._closed_form.base import ClosedForm, LazyAttribute, report_convergence
 from ._closed_form.fisher import FisherAxes, fisher_axes, least_error_cut
-from ._closed_form.moments import ClassMeans, check_size
+from ._closed_form.moments import ClassMeans
 from ._utils.arrays import EPS, Array
+from ._utils.size_limit import check_size
 
 _THRESHOLDS = ("prior", "midpoint", "mean", "bayes")
 
 
 class FisherDiscriminant(
-    LazyTransformerMixin, ProbabilityMixin, ClosedForm, LinearDiscriminant
+    LazyTransformerMixin, ProbabilityMixin, ClosedForm, LinearMixin
 ):
     """Fisher's linear discriminant, as a classifier and as a projection.
 
@@ -97,18 +92,18 @@ class FisherDiscriminant(
     (150, 2)
     """
 
-    coef_: Array = lazy_attribute()
-    intercept_: Array = lazy_attribute()
-    direction_: Array = lazy_attribute()
-    threshold_: float = lazy_attribute()
-    criterion_: float = lazy_attribute()
-    scalings_: Array = lazy_attribute()
-    explained_variance_ratio_: Array = lazy_attribute()
-    means_: Array = lazy_attribute()
-    xbar_: Array = lazy_attribute()
-    priors_: Array = lazy_attribute()
-    shrinkage_: float = lazy_attribute()
-    _between_root: Array = lazy_attribute()
+    coef_: Any = LazyAttribute()
+    intercept_: Any = LazyAttribute()
+    direction_: Any = LazyAttribute()
+    threshold_: Any = LazyAttribute()
+    criterion_: Any = LazyAttribute()
+    scalings_: Any = LazyAttribute()
+    explained_variance_ratio_: Any = LazyAttribute()
+    means_: Any = LazyAttribute()
+    xbar_: Any = LazyAttribute()
+    priors_: Any = LazyAttribute()
+    shrinkage_: Any = LazyAttribute()
+    _between_root: Any = LazyAttribute()
 
     def __init__(
         self,
@@ -173,7 +168,7 @@ class FisherDiscriminant(
             "xbar_": xbar,
             "priors_": priors,
             "shrinkage_": axes.shrinkage,
-            **_projection(axes, divisor, settings["n_components"]),
+            **_scalings(axes, divisor, settings["n_components"]),
         }
         if counts.size == 2:
             return fitted | _two_classes(moments, axes, priors, divisor, settings)
@@ -228,9 +223,7 @@ def _squared(root: Array) -> Array:
     return root.T @ root
 
 
-def _projection(
-    axes: FisherAxes, divisor: float, n_components: int
-) -> dict[str, Array]:
+def _scalings(axes: FisherAxes, divisor: float, n_components: int) -> dict[str, Array]:
     separations = axes.separations
     # Smaller separations are rounding error, and so are the directions they give.
     real = separations[:n_components] > (1e3 * EPS) ** 2 * separations.max(initial=0)

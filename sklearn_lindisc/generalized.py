@@ -12,16 +12,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from ._base.callbacks import Progress
-from ._base.classifier import Discriminant
 from ._base.param_validation import check_number
+from ._base.probability import ProbabilityMixin
 from ._base.training_set import TrainingSet
-from ._closed_form.moments import column_extremes
-from ._utils.arrays import EPS, Array, Rows, centre, dense
+from ._utils.arrays import EPS, Array, Rows, dense
+from ._utils.column_statistics import ColumnMoments, column_extremes, column_medians
+from ._utils.size_limit import check_size
 from ._utils.threads import TILE, map_rows
 from .least_squares import LeastSquaresDiscriminant
 
-# The lifted training rows may take 2 GB.
-_MAX_VALUES, _MAX_TERMS = 2**28, 10**6
 # Plain least squares adds about terms / (rows - terms) to the squared error.
 _ROWS_PER_TERM = 5
 
@@ -30,7 +29,7 @@ def _inner_has(method: str) -> Any:
     return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
 
 
-class GeneralizedDiscriminant(Discriminant):
+class GeneralizedDiscriminant(ProbabilityMixin):
     """A linear classifier on all monomials of the features, up to a degree.
 
     The features are standardised before they are multiplied, so offsets and units
@@ -41,7 +40,7 @@ class GeneralizedDiscriminant(Discriminant):
     estimator : classifier, default=None
         A linear classifier with ``decision_function``. It is cloned. None means
         ``LeastSquaresDiscriminant()``, with ``alpha="auto"`` if there are fewer than
-        five rows for each monomial.
+        five rows for each monomial. ``predict_proba`` exists if the estimator has it.
     degree : int, default=2
         The highest total power.
     n_jobs : int, default=None
@@ -122,9 +121,13 @@ class GeneralizedDiscriminant(Discriminant):
         width = max(int(varies.sum()), 1)
         _check_size(n, width, degree)
         self.centre_, self.scale_ = low, np.zeros(d)
-        self.centre_[varies], self.scale_[varies] = _medians_and_deviations(
-            dense(data.X[:, varies]), data.weights, (high - low)[varies]
-        )
+        X, ranges = dense(data.X[:, varies]), (high - low)[varies]
+        # Outliers would drag a mean so far that the other rows' powers all look alike.
+        self.centre_[varies] = medians = column_medians(X, data.weights)
+        # In units of its range, no column's squares underflow.
+        moments = ColumnMoments.of((X - medians) / ranges, data.weights)
+        self.scale_[varies] = ranges * np.sqrt(moments.variance)
+        del X
         self.lift_ = PolynomialFeatures(degree, include_bias=False, order="F")
         self.lift_.set_output(transform="default").fit(np.zeros((1, width)))
         lifted = map_rows(self._lift, data.X, self._tile_rows(data.X))
@@ -138,8 +141,9 @@ class GeneralizedDiscriminant(Discriminant):
             if not has_fit_parameter(inner, "sample_weight"):
                 raise TypeError(f"{type(inner).__name__} takes no sample_weight.")
             weighted = {"sample_weight": data.weights}
-        with progress.delegating(inner):
-            self.estimator_ = inner.fit(lifted, data.classes[data.codes], **weighted)
+        with progress.task("fit") as task:
+            y = data.classes[data.codes]
+            self.estimator_ = task.fit_inner(inner, lifted, y, **weighted)
         # Its class_weight may have removed a class.
         self.classes_ = data.classes[np.isin(data.classes, inner.classes_)]
         if self._functions(data.X[:1]).shape[1] not in (1, self.classes_.size):
@@ -173,34 +177,10 @@ class GeneralizedDiscriminant(Discriminant):
 
     @available_if(_inner_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Estimate the probability of each class, if the estimator can.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to classify.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_samples, n_classes)
-            Columns follow ``classes_``.
-        """
         return self._apply(lambda x: self.estimator_.predict_proba(self._lift(x)), X)
 
     @available_if(_inner_has("predict_log_proba"))
     def predict_log_proba(self, X: ArrayLike) -> Array:
-        """Estimate the log-probability of each class, if the estimator can.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to classify.
-
-        Returns
-        -------
-        log_probabilities : ndarray of shape (n_samples, n_classes)
-            Columns follow ``classes_``.
-        """
         return self._apply(
             lambda x: self.estimator_.predict_log_proba(self._lift(x)), X
         )
@@ -225,33 +205,13 @@ class GeneralizedDiscriminant(Discriminant):
 
 def _check_size(n_rows: int, width: int, degree: int) -> None:
     terms = math.comb(width + degree, degree)
-    if terms > _MAX_TERMS or n_rows * terms > _MAX_VALUES:
-        raise ValueError(
-            f"degree={degree} on {width} features gives {terms} terms for each of "
-            f"{n_rows} rows; the limits are {_MAX_TERMS} terms and "
-            f"{_MAX_VALUES * 8 >> 30} GB. Lower the degree, or use the polynomial "
-            f"kernel, which never builds them: SupportVectorMachine(kernel='poly', "
-            f"degree={degree}, coef0=1)."
-        )
-
-
-def _medians_and_deviations(
-    X: Array, weights: Array, ranges: Array
-) -> tuple[Array, Array]:
-    """Return each column's weighted lower median and standard deviation.
-
-    Outliers drag a mean so far that the other rows' powers would all be nearly equal.
-    """
-    # The slack keeps the rounding of weights from choosing between two middle values.
-    half = 0.5 - 1e-10
-    if (weights == weights[0]).all():
-        middle = (len(X) - 1) // 2
-        medians = np.partition(np.asfortranarray(X), middle, axis=0)[middle]
-    else:
-        medians = np.quantile(X, half, axis=0, weights=weights, method="inverted_cdf")
-    # In units of its range, no column's squares underflow.
-    variances = centre((X - medians) / ranges, weights, overwrite=True).variance
-    return medians, ranges * np.sqrt(variances)
+    # The estimator may copy the rows, and each term has a name and powers of its own.
+    check_size(
+        min(terms, 10**30) * 2 * max(n_rows, 256),
+        f"{terms} terms for each of {n_rows} rows",
+        "Lower the degree, or use the polynomial kernel, which never builds them: "
+        f"SupportVectorMachine(kernel='poly', degree={degree}, coef0=1).",
+    )
 
 
 def _expand(table: Array, powers: Array, origin: Array, factor: Array) -> Array:

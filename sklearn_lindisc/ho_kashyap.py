@@ -1,5 +1,6 @@
 """The Ho-Kashyap procedure."""
 
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -7,19 +8,21 @@ import numpy as np
 
 from ._base.callbacks import Progress
 from ._base.classifier import AmbiguityMixin
-from ._base.multiclass import one_or_all
+from ._base.diagnostics import record_path, separates, warn_unfinished
+from ._base.linear import LinearMixin, linear_attributes
+from ._base.multiclass import Split, one_or_all
 from ._base.param_validation import check_flag, check_number
+from ._base.tasks import run_tasks
 from ._base.training_set import TrainingSet
-from ._perceptron.base import IterativeLinear
 from ._separability.ho_kashyap import ho_kashyap_steps
 from ._utils.scaling import rescale
-from ._utils.threads import TILE, map_threads
+from ._utils.threads import TILE
 
 # Plain steps cost little and often suffice when the classes lie well apart.
 _PLAIN_STEPS = 5
 
 
-class HoKashyap(AmbiguityMixin, IterativeLinear):
+class HoKashyap(LinearMixin, AmbiguityMixin):
     """Least squares with adjustable margins: separates the classes or proves overlap.
 
     With rows z = (x, 1) for ``classes_[1]`` and -(x, 1) for ``classes_[0]`` in a matrix
@@ -112,47 +115,51 @@ class HoKashyap(AmbiguityMixin, IterativeLinear):
         kept = np.flatnonzero(data.weights)
         used = data if kept.size == data.codes.size else data.take(kept)
         X, scaling = rescale(used.X, used.weights)
-        splits = self._splits()
-        functions = np.zeros((len(splits), X.shape[1] + 1))
+        tasks = list(enumerate(self._splits()))
+        functions = np.zeros((len(tasks), X.shape[1] + 1))
+        snapshot = partial(linear_attributes, functions)
 
-        def snapshot() -> dict[str, Any]:
-            return self._linear(functions)
-
-        def solve(index: int) -> tuple[Any, ...]:
-            signs = splits[index].signs(used.codes)
-            rows = np.flatnonzero(signs)
+        def solve(index: int, split: Split, task: Progress) -> tuple[Any, ...]:
+            rows, signs = split.select(used.codes)
             steps = ho_kashyap_steps(
-                X if rows.size == signs.size else X[rows],
-                signs[rows],
+                X if isinstance(rows, slice) else X[rows],
+                signs,
                 used.weights[rows],
                 rate=self.learning_rate,
                 n_plain=_PLAIN_STEPS if self.accelerate else np.inf,
             )
             curve, path = [], []
-            with progress.task("problem", self.max_iter, snapshot) as task:
-                for step in islice(steps, self.max_iter):
-                    coef, intercept = scaling.to_user(step.coef, step.intercept)
-                    functions[index, :-1], functions[index, -1] = coef, intercept
-                    curve.append(step.criterion)
-                    if self.store_path:
-                        path.append(functions[index].copy())
-                    if task.step("pass", snapshot):
-                        break
+            for step in islice(steps, self.max_iter):
+                coef, intercept = scaling.to_user(step.coef, step.intercept)
+                functions[index, :-1], functions[index, -1] = coef, intercept
+                curve.append(step.criterion)
+                if self.store_path:
+                    path.append(functions[index].copy())
+                if task.step("pass", snapshot):
+                    break
             margins = np.full(data.codes.size, np.nan)
             margins[kept[rows]] = step.margins
             return step.verdict, margins, np.array(curve), np.array(path)
 
-        results = map_threads(solve, range(len(splits)), threaded=X.size > TILE // 4)
+        results = run_tasks(
+            solve,
+            tasks,
+            progress,
+            threaded=X.size > TILE // 4,
+            n_steps=self.max_iter,
+            snapshot=snapshot,
+        )
         verdicts, margins, curves, paths = zip(*results, strict=True)
-        self._set_linear(functions)
+        self.__dict__.update(snapshot())
         self.verdict_ = one_or_all(verdicts)
         self.margin_vector_ = one_or_all(margins)
         self.criterion_curve_ = one_or_all(curves)
         self.n_iter_ = max(curve.size for curve in curves)
-        self.separated_ = self._separates(data)
-        self._set_path(paths)
+        self.separated_ = separates(self, data)
+        record_path(self, paths)
         remedy = "Raise max_iter" if self.accelerate else "Set accelerate=True"
-        self._warn_unfinished(
+        warn_unfinished(
+            self,
             [verdict == "undecided" and not progress.stopped for verdict in verdicts],
             f"is undecided after {self.n_iter_} steps (max_iter={self.max_iter}). "
             f"{remedy}, or ask check_separability whether the classes overlap.",

@@ -12,14 +12,10 @@ from ._base.param_validation import check_number, seed_of
 from ._base.probability import ProbabilityMixin
 from ._base.training_set import TrainingSet
 from ._base.transformer import LazyTransformerMixin
-from ._kernel_fisher.kernel_pca import (
-    KernelComponents,
-    choose_alpha_and_temperature,
-    class_functions,
-    exact_components,
-    kernel_fisher_axes,
-    nystroem_components,
-)
+from ._kernel_fisher import kernel_pca
+from ._kernel_fisher.axes import class_functions, kernel_fisher_axes
+from ._kernel_fisher.kernel_pca import KernelComponents
+from ._kernel_fisher.leave_one_out import choose_alpha_and_temperature
 from ._kernels.base import KernelData, KernelMachine, kernel_data
 from ._kernels.expansion import Expansion
 from ._kernels.parameters import check_kernel_params
@@ -181,9 +177,11 @@ default="rbf"
     ) -> KernelComponents:
         n, size = len(class_weights), int(self.n_basis)
         if n <= size:
-            components = exact_components(problem.kernel, points, class_weights)
+            components = kernel_pca.exact_components(
+                problem.kernel, points, class_weights
+            )
         else:
-            components = nystroem_components(
+            components = kernel_pca.nystroem_components(
                 problem.kernel, points, class_weights, size
             )
         if n > 1 and components.variances.max(initial=0) <= 1e3 * components.noise:

@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 
 from ._base.callbacks import Progress
-from ._base.linear import LinearDiscriminant
+from ._base.linear import LinearMixin
 from ._base.param_validation import check_number, check_option
 from ._base.training_set import TrainingSet
-from ._closed_form.base import ClosedForm, lazy_attribute, report_convergence
-from ._closed_form.moments import ClassMeans, check_size
+from ._closed_form.base import ClosedForm, LazyAttribute, report_convergence
+from ._closed_form.moments import ClassMeans
 from ._closed_form.ridge import RidgeSolution, ridge_by_leave_one_out, solve_ridge
 from ._utils.arrays import Array
+from ._utils.size_limit import check_size
 
 
-class LeastSquaresDiscriminant(ClosedForm, LinearDiscriminant):
+class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
     """Linear functions fitted to class targets by least squares.
 
     Each function has a positive target on its own class and a negative one on the
@@ -63,11 +64,11 @@ class LeastSquaresDiscriminant(ClosedForm, LinearDiscriminant):
     (array([[3.]]), array([-9.]))
     """
 
-    coef_: Array = lazy_attribute()
-    intercept_: Array = lazy_attribute()
-    alpha_: float = lazy_attribute()
-    alphas_: Array = lazy_attribute()
-    loo_errors_: Array = lazy_attribute()
+    coef_: Any = LazyAttribute()
+    intercept_: Any = LazyAttribute()
+    alpha_: Any = LazyAttribute()
+    alphas_: Any = LazyAttribute()
+    loo_errors_: Any = LazyAttribute()
 
     def __init__(
         self,

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,33 +10,25 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ._base.callbacks import Progress
 from ._base.classifier import AmbiguityMixin
-from ._base.linear import LinearDiscriminant
-from ._base.multiclass import Split, make_splits, one_or_all
+from ._base.linear import LinearMixin, linear_attributes
+from ._base.multiclass import Split, one_or_all
 from ._base.param_validation import check_number, check_option, seed_of
+from ._base.tasks import run_tasks
 from ._base.training_set import TrainingSet, merge_rows
-from ._closed_form.moments import check_size
-from ._minimum_error.mixed_integer import solve_mixed_integer
-from ._minimum_error.search import (
-    MAX_NARROW_FEATURES,
-    ErrorCountProblem,
-    as_log_odds,
-    smooth_search,
-    walk_search,
-    widen_margin,
-)
-from ._separability.linear_programme import separate
+from ._minimum_error.two_class import TwoClassSearch
 from ._utils.arrays import Array
-from ._utils.robust_scaling import RobustRows, normalise_weights, robust_scale
-from ._utils.threads import TILE, map_threads
+from ._utils.robust_scaling import robust_scale
+from ._utils.size_limit import check_size
+from ._utils.threads import TILE
 
 # The mixed-integer programme takes minutes merely to set up beyond this many values.
 _EXACT_VALUES = 10**6
-# Rows this many deviations out in one column all look alike to the search. Where many
-# are, it runs again with that column in units of its range.
+# The search cannot tell apart rows that lie this many deviations out in one column. If
+# many do, it runs a second time, with that column measured in units of its range.
 _REACH = 300.0
 
 
-class MinimumErrorDiscriminant(AmbiguityMixin, LinearDiscriminant):
+class MinimumErrorDiscriminant(LinearMixin, AmbiguityMixin):
     """The hyperplane that misclassifies the least weight of training rows.
 
     A wrong row counts once however far away it lies, so outliers and wrong labels do
@@ -131,7 +123,7 @@ class MinimumErrorDiscriminant(AmbiguityMixin, LinearDiscriminant):
                 f"solver='exact' takes at most {_EXACT_VALUES:,} values, and X has "
                 f"{data.X.size:,}. Use solver='search'."
             )
-        splits = make_splits(self.multi_class, data.classes.size)
+        splits = self._splits()
         check_size(
             len(splits) * self.n_features_in_,
             f"The weights of {len(splits)} two-class problems",
@@ -141,34 +133,29 @@ class MinimumErrorDiscriminant(AmbiguityMixin, LinearDiscriminant):
         forms = [robust, coarse] if differ else [robust]
         del coarse
         functions = np.zeros((len(splits), self.n_features_in_ + 1))
+        snapshot = partial(linear_attributes, functions)
 
-        def snapshot() -> dict[str, Array]:
-            coef = np.array(functions[:, :-1], order="F")
-            return {"coef_": coef, "intercept_": functions[:, -1].copy()}
+        def solve(index: int, split: Split, task: Progress) -> tuple[float, int]:
+            def report(function: Array) -> bool:
+                functions[index] = function
+                return task.step("stage", snapshot)
 
-        def solve(index: int) -> tuple[float, int]:
             found, n_iter = [], 0
-            with progress.task("problem", None, snapshot) as task:
-
-                def report(function: Array) -> bool:
-                    functions[index] = function
-                    return task.step("stage", snapshot)
-
-                for form in forms:
-                    problem = _TwoClassProblem(data, form, splits[index])
-                    function, steps = problem.search(
-                        self.effort, seed, report, lambda: task.stopped
-                    )
-                    found.append(function)
-                    n_iter += steps
-                    if task.stopped or not problem.errors(function):
-                        break
-                functions[index] = min(found, key=problem.errors)
+            for form in forms:
+                problem = TwoClassSearch(data, form, split)
+                function, steps = problem.search(
+                    self.effort, seed, report, lambda: task.stopped
+                )
+                found.append(function)
+                n_iter += steps
+                if task.stopped or not problem.errors(function):
+                    break
+            functions[index] = min(found, key=problem.errors)
             return problem.errors(functions[index]), n_iter
 
         # Each problem holds a copy of the rows, and a large one has threads of its own.
-        small = data.X.size < 32 * TILE
-        results = map_threads(solve, range(len(splits)), threaded=small)
+        tasks, small = list(enumerate(splits)), data.X.size < 32 * TILE
+        results = run_tasks(solve, tasks, progress, threaded=small, snapshot=snapshot)
         errors, self.n_iter_ = [r[0] for r in results], max(r[1] for r in results)
         unfinished = "callback" if progress.stopped else "effort"
         reasons = [unfinished if count else "separated" for count in errors]
@@ -177,7 +164,7 @@ class MinimumErrorDiscriminant(AmbiguityMixin, LinearDiscriminant):
             bounds, end = [0.0] * len(splits), time.monotonic() + self.time_limit
             left = [k for k, reason in enumerate(reasons) if reason == "effort"]
             for done, k in enumerate(left):
-                problem = _TwoClassProblem(data, robust, splits[k])
+                problem = TwoClassSearch(data, robust, splits[k])
                 seconds = max(end - time.monotonic(), 0.0) / (len(left) - done)
                 functions[k], bounds[k], reasons[k] = problem.prove(
                     functions[k], seconds
@@ -200,73 +187,3 @@ def _warn_if_unproved(
             ConvergenceWarning,
             stacklevel=2,
         )
-
-
-class _TwoClassProblem:
-    """A two-class problem in both forms: planes are settled, functions the user's."""
-
-    def __init__(self, data: TrainingSet, robust: RobustRows, split: Split) -> None:
-        signs = split.signs(data.codes)
-        rows = slice(None) if signs.all() else np.flatnonzero(signs)
-        self.X = data.X[rows]
-        self.signs, self.weights = signs[rows], data.weights[rows]
-        # With the first row always positive, renaming the classes changes nothing.
-        self.robust, self.facing = robust, self.signs[0]
-        # The count leaves the cut free within the gap; the dearer class gets more.
-        costs, first = data.class_weights[data.codes[rows]], self.signs == self.facing
-        own, other = costs[first].mean(), costs[~first].mean()
-        self.share = float(np.clip(own / (own + other), 0.05, 0.95))
-        self.problem = ErrorCountProblem(
-            robust.X[rows], self.signs * self.facing, normalise_weights(self.weights)
-        )
-
-    def to_user(self, plane: Array) -> Array:
-        return np.append(*self.robust.to_user(self.facing * plane[None]))
-
-    def errors(self, function: Array) -> float:
-        positive = self.X @ function[:-1] + function[-1] > 0
-        return float(self.weights[positive != (self.signs > 0)].sum())
-
-    def finish(self, plane: Array) -> Array:
-        wide = widen_margin(self.problem, plane, self.share)
-        return self.to_user(as_log_odds(self.problem, wide))
-
-    def search(
-        self,
-        effort: float,
-        seed: int,
-        report: Callable[[Array], bool],
-        stopped: Callable[[], bool],
-    ) -> tuple[Array, int]:
-        """Return the best function found, and the stages and steps taken."""
-        rng = np.random.default_rng(seed)
-        starts, stages = smooth_search(
-            self.problem, rng, lambda plane: report(self.to_user(plane))
-        )
-        plane, steps = walk_search(self.problem, starts, effort, rng, stopped)
-        function = self.finish(plane)
-        return function if stopped() else self.separating(function), stages + steps
-
-    def separating(self, function: Array) -> Array:
-        """Return a function with no errors if there is one, and else the given one."""
-        if not self.errors(function) or min(self.problem.Z.shape) > MAX_NARROW_FEATURES:
-            return function
-        verdict = separate(self.X, self.signs)
-        if not verdict.separable:
-            return function
-        assert verdict.coef is not None
-        scaling, intercept = self.robust.scaling, np.array(verdict.intercept)
-        coef, moved = scaling.from_user(verdict.coef, intercept)
-        wide = self.finish(self.facing * np.append(coef[scaling.factor > 0], moved))
-        # The gap may be too narrow for the settled rows to show.
-        return min(wide, np.append(verdict.coef, intercept), key=self.errors)
-
-    def prove(self, function: Array, seconds: float) -> tuple[Array, float, str]:
-        """Return the best function, the bound on the errors, and why it stopped."""
-        bound = solve_mixed_integer(
-            self.problem.Z, self.weights, self.errors(function), seconds
-        )
-        if bound.plane is not None:
-            function = min(function, self.finish(bound.plane), key=self.errors)
-        lower = min(bound.lower, self.errors(function))
-        return function, lower, "optimal" if bound.finished else "time_limit"

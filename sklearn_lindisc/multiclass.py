@@ -13,39 +13,33 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from ._base.callbacks import Progress, reporting
-from ._base.classifier import Discriminant
+from ._base.classifier import AmbiguityMixin, Discriminant
 from ._base.feature_validation import check_rows
-from ._base.linear import LinearDiscriminant, linear_values
-from ._base.multiclass import Split, class_scores, make_splits, unclaimed, winners
+from ._base.linear import LinearMixin, linear_values
+from ._base.multiclass import Split, winners
 from ._base.param_validation import check_n_jobs, check_option
 from ._base.probability import softmax
-from ._base.tasks import on_cluster, run_tasks, through_joblib
+from ._base.tasks import on_cluster, run_tasks, run_through_joblib
 from ._utils.arrays import Array, dense
 from ._utils.threads import TILE, map_rows, thread_budget
-from ._wrappers.base import Wrapper, base_has, lazy_for_dask, two_class_scores
+from ._wrappers.base import Wrapper, lazy_for_dask, two_class_scores
 from ._wrappers.pairwise_coupling import couple
 from ._wrappers.subproblems import Subproblems, by_rows, take_columns
 from .svm import SupportVectorMachine
 
 
-def _is_linear(model: Any) -> bool:
+def _has_linear_scores(model: Any) -> bool:
     """Whether a model's scores are certainly X @ coef_.T + intercept_."""
     # scikit-learn's linear classifiers share one method. Merely having `coef_`, as a
     # feature selector or a subclass may, proves nothing.
     method = getattr(type(model), "decision_function", None)
-    return (
-        isinstance(model, LinearDiscriminant)
-        or method is LogisticRegression.decision_function
-    )
+    ours = isinstance(model, LinearMixin) and hasattr(model, "coef_")
+    return ours or method is LogisticRegression.decision_function
 
 
-def _fit_unless_stopped(problems: Subproblems, split: Split, progress: Progress) -> Any:
-    return None if progress.stopped else problems.fit(split, progress)
-
-
-class _MulticlassWrapper(Wrapper):
-    _scheme: str
+class _MulticlassWrapper(Wrapper, AmbiguityMixin):
     n_jobs: int | None
+    _combine: Callable[..., Array]
 
     def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         check_n_jobs(self.n_jobs)
@@ -55,13 +49,13 @@ class _MulticlassWrapper(Wrapper):
             return
         problems = Subproblems(self.estimator, X, y, params)
         self.classes_ = problems.targets.classes
-        splits = make_splits(self._scheme, self.classes_.size)
+        splits = self._splits()
         with reporting(self, len(splits), X, y) as progress:
             models = self._fit_each(problems, splits, progress)
             self.estimators_ = self._complete(models, problems, splits)
             if problems.pairwise:
                 self._columns = [problems.rows(split) for split in splits]
-            elif len(splits) > 1 and all(map(_is_linear, self.estimators_)):
+            elif len(splits) > 1 and all(map(_has_linear_scores, self.estimators_)):
                 coef = np.vstack([dense(model.coef_) for model in models])
                 intercept = np.hstack([model.intercept_ for model in models])
                 self._stacked = np.asfortranarray(coef), intercept
@@ -72,8 +66,8 @@ class _MulticlassWrapper(Wrapper):
         if self.n_jobs is not None:
             joint.n_jobs = self.n_jobs
         with reporting(self, 1, X, y) as progress:
-            with progress.delegating(joint):
-                joint.fit(X, y, **params)
+            with progress.task("fit") as task:
+                task.fit_inner(joint, X, y, **params)
             self._joint, self.classes_ = joint, joint.classes_
             self.estimators_ = joint._sub_models()
 
@@ -85,14 +79,11 @@ class _MulticlassWrapper(Wrapper):
             with thread_budget(self.n_jobs):
                 threaded = problems.n_rows > 1000 * self.classes_.size
                 return run_tasks(
-                    _fit_unless_stopped, tasks, progress, threaded=threaded
+                    Subproblems.fit, tasks, progress, threaded=threaded, n_steps=0
                 )
         # Other classifiers may hold the GIL or share state, so joblib gets them.
         wanted = (task for task in tasks if not progress.stopped)
-        models = []
-        for model in through_joblib(Subproblems.fit, wanted, self.n_jobs):
-            models.append(model)
-            progress.step("problem")
+        models = run_through_joblib(Subproblems.fit, wanted, progress, self.n_jobs)
         return models + [None] * (len(splits) - len(models))
 
     def _complete(
@@ -113,53 +104,30 @@ class _MulticlassWrapper(Wrapper):
 
     def _each(self, ask: Callable[[Any, Any], Array], X: Any) -> Array:
         """Return a column of `ask(model, X)` for each sub-model."""
-        self._require_fit()
         if self._columns is None:
             return np.column_stack([ask(model, X) for model in self.estimators_])
         X = by_rows(validate_data(self, X, reset=False, skip_check_array=True))
         parts = (take_columns(X, columns) for columns in self._columns)
         return np.column_stack(list(map(ask, self.estimators_, parts)))
 
-    def _decide(self, decide: Callable[[Array, str, int], Array], X: Any) -> Array:
-        """Apply one of `schemes`' rules to the values of all two-class functions."""
-        self._require_fit()
+    def _functions(self, X: Any) -> Array:
+        return self._each(two_class_scores, X)
 
-        def rule(values: Array) -> Array:
-            return decide(values, self._scheme, self.classes_.size)
-
+    def _decide_in_memory(self, function: Callable[[Array], Array], X: Any) -> Array:
         if self._joint is not None:
-            return self._joint._decide(rule, X)
+            return self._joint._decide(function, X)
         if (stacked := self._stacked) is None:
-            return rule(self._each(two_class_scores, X))
+            return function(self._functions(X))
         X = check_rows(self, X, reset=False)
         size = 4 * TILE // (X.size // X.shape[0] + len(self.estimators_)) + 16
         return map_rows(
-            lambda tile: rule(linear_values(tile, *stacked)), X, size, self.n_jobs
+            lambda tile: function(linear_values(tile, *stacked)), X, size, self.n_jobs
         )
 
-    def _positive_probabilities(self, X: Any) -> Array:
-        return self._each(lambda model, rows: model.predict_proba(rows)[:, 1], X)
-
-    @lazy_for_dask("scores")
-    def decision_function(self, X: ArrayLike) -> Array:
-        """Score each class.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to score.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
-            For two classes, positive means ``classes_[1]``. For more, the largest
-            score wins.
-        """
-        return self._decide(class_scores, X)
-
-    @lazy_for_dask("labels")
-    def predict(self, X: ArrayLike) -> Array:
-        """Predict the class of each row.
+    @available_if(lambda self: self._has_probabilities())
+    @lazy_for_dask("per class")
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Combine the probabilities of the two-class problems.
 
         Parameters
         ----------
@@ -168,42 +136,30 @@ class _MulticlassWrapper(Wrapper):
 
         Returns
         -------
-        labels : ndarray of shape (n_samples,)
-            Entries of ``classes_``.
+        probabilities : ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
         """
-        self._require_fit()
-        if self.classes_.size == 2 and self._joint is None:
-            # The base may have its own threshold.
-            codes = self._each(lambda model, rows: model.predict(rows), X)[:, 0]
-        else:
-            codes = winners(self.decision_function(X))
-        return self.classes_.take(codes)
+        if self.classes_.size == 2:
+            return self._each(lambda model, rows: model.predict_proba(rows), X)
+        positive = self._each(lambda model, rows: model.predict_proba(rows)[:, 1], X)
+        return self._combine(positive.astype(np.float64), X)
 
-    @lazy_for_dask("mask")
-    def ambiguous(self, X: ArrayLike) -> Array:
-        """Mark the rows that no class, or more than one, claims outright.
-
-        For one-vs-rest, not exactly one function is positive. For one-vs-one, no
-        class wins all its pairs. ``predict`` still answers there.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to test.
-
-        Returns
-        -------
-        mask : ndarray of bool of shape (n_samples,)
-            True in the ambiguous regions.
-        """
-        return self._decide(unclaimed, X)
+    @lazy_for_dask("labels")
+    def predict(self, X: ArrayLike) -> Array:
+        if self.classes_.size > 2:
+            return self.classes_.take(winners(self.decision_function(X)))
+        if self._joint is not None:
+            return super().predict(X)
+        # The base decides, since it may have a threshold of its own.
+        return self.classes_.take(self._each(lambda m, rows: m.predict(rows), X)[:, 0])
 
 
 class OneVsRest(_MulticlassWrapper):
     """One function per class, trained against all the others; the largest wins.
 
     The base's ``class_weight`` and ``priors`` are read in terms of your labels. With
-    two classes the wrapper equals its base.
+    two classes the wrapper equals its base. If the base has ``predict_proba``, each
+    class gets its probability against the rest, scaled so that they sum to 1.
 
     Parameters
     ----------
@@ -240,25 +196,10 @@ class OneVsRest(_MulticlassWrapper):
         self.estimator = estimator
         self.n_jobs = n_jobs
 
-    @available_if(base_has("predict_proba"))
-    @lazy_for_dask("per class")
-    def predict_proba(self, X: ArrayLike) -> Array:
-        """Return each class's probability against the rest, scaled to sum to 1.
+    def _has_probabilities(self) -> bool:
+        return hasattr(self.estimator, "predict_proba")
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to classify.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_samples, n_classes)
-            Columns follow ``classes_``.
-        """
-        self._require_fit()
-        if self.classes_.size == 2:
-            return self._each(lambda model, rows: model.predict_proba(rows), X)
-        p = self._positive_probabilities(X).astype(np.float64)
+    def _combine(self, p: Array, X: Any) -> Array:
         top = p.max(axis=1)
         lost = top < 1e-30
         tied = (p == top[:, None]).sum(axis=1) > 1
@@ -284,8 +225,9 @@ class OneVsOne(_MulticlassWrapper):
         Any scikit-learn classifier. Its scores come from ``decision_function``, or
         else ``predict_proba``, or else ``predict``.
     rule : {"vote", "coupling"}, default="vote"
-        "coupling" combines the pairs' probabilities into ``predict_proba`` and
-        predicts its argmax. The base must then have ``predict_proba``.
+        With "vote", ``decision_function`` is the votes won plus a tie-breaker within
+        1/4. "coupling" combines the pairs' probabilities, which the base must have,
+        into ``predict_proba``, whose logarithms are then the scores.
     n_jobs : int, default=None
         For this package's classifiers, the most threads to use; None means all
         cores. For others, the number of joblib workers; None means one.
@@ -331,40 +273,12 @@ class OneVsOne(_MulticlassWrapper):
 
     @lazy_for_dask("scores")
     def decision_function(self, X: ArrayLike) -> Array:
-        """Score each class.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to score.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
-            For two classes, the base's scores. For more, the votes won plus a
-            tie-breaker within 1/4, or with coupling the log-probabilities.
-        """
-        self._require_fit()
         if self._coupled and self.classes_.size > 2:
             return np.log(self.predict_proba(X))
         return super().decision_function(X)
 
-    @available_if(lambda self: self.rule == "coupling")
-    @lazy_for_dask("per class")
-    def predict_proba(self, X: ArrayLike) -> Array:
-        """Return the probabilities that best agree with those of all the pairs.
+    def _has_probabilities(self) -> bool:
+        return self.rule == "coupling"
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to classify.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_samples, n_classes)
-            Columns follow ``classes_``.
-        """
-        self._require_fit()
-        if self.classes_.size == 2:
-            return self._each(lambda model, rows: model.predict_proba(rows), X)
-        return couple(self._positive_probabilities(X), self.classes_.size)
+    def _combine(self, p: Array, X: Any) -> Array:
+        return couple(p, self.classes_.size)

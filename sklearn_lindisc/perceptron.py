@@ -1,60 +1,20 @@
 """The perceptrons: fixed increment, batch, and the linear machine."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ._base.classifier import AmbiguityMixin
-from ._base.param_validation import check_number
+from ._base.multiclass import Split
+from ._base.streaming import StreamingMixin
 from ._base.training_set import TrainingSet
-from ._perceptron.base import CorrectingRule, RowByRowRule
-from ._perceptron.learner import CorrectionProblem, Learner, UpdateRule
-from ._perceptron.stopping import PassCallback, train_perceptron
+from ._perceptron.base import CorrectingRule
+from ._perceptron.learner import CorrectionProblem
 from ._perceptron.training_rows import TrainingRows
 from ._utils.arrays import Array
 
 
-class _Perceptron(CorrectingRule):
-    margin: float | str
-
-    _UNFINISHED = (
-        "reached max_iter before it met the margin on every row or proved that the "
-        "classes overlap. check_separability tells whether they do; if not, raise "
-        "max_iter, or use HoKashyap, which needs far fewer passes."
-    )
-
-    def _check_params(self) -> None:
-        super()._check_params()
-        check_number("learning_rate", self.learning_rate, above=0)
-        check_number("margin", self.margin, at_least=0, also=("auto",))
-
-    def _steps_in_margin(self, rows: TrainingRows) -> float:
-        """Return the automatic margin, in units of what one vector's step gains."""
-        return 2.0
-
-    def _rule(self, rows: TrainingRows, base: UpdateRule) -> UpdateRule:
-        automatic = self.margin == "auto"
-        rule = base._replace(
-            rate=float(self.learning_rate),
-            margin=0.0 if automatic else float(self.margin),
-        )
-        if self.standardize:
-            gain = rule.rate * (rows.mean_squared_norm() + rule.constant)
-            rule = rule._replace(tie=1e-9 * gain)
-            if automatic:
-                margin = gain * self._steps_in_margin(rows)
-                rule = rule._replace(margin=margin, margin_is_temporary=True)
-        return rule
-
-    def _run(
-        self, learner: Learner, limit: int, on_pass: PassCallback
-    ) -> tuple[str, Array]:
-        rescue = learner.rule.margin_is_temporary and self.max_iter is None
-        return train_perceptron(learner, limit, self.tol, on_pass, rescue)
-
-
-class FixedIncrementPerceptron(AmbiguityMixin, RowByRowRule, _Perceptron):
+class FixedIncrementPerceptron(CorrectingRule, StreamingMixin, AmbiguityMixin):
     """The perceptron: add each misclassified row to the weights.
 
     With z = (x, 1) for ``classes_[1]`` and -(x, 1) for ``classes_[0]``, visit the rows
@@ -162,7 +122,7 @@ class FixedIncrementPerceptron(AmbiguityMixin, RowByRowRule, _Perceptron):
         self.random_state = random_state
 
 
-class BatchPerceptron(AmbiguityMixin, _Perceptron):
+class BatchPerceptron(CorrectingRule, AmbiguityMixin):
     """Gradient descent on the perceptron criterion.
 
     With z = (x, 1) for ``classes_[1]`` and -(x, 1) for ``classes_[0]``, each pass adds
@@ -262,17 +222,8 @@ class BatchPerceptron(AmbiguityMixin, _Perceptron):
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
-    def _steps_in_margin(self, rows: TrainingRows) -> float:
-        # A step sums many rows, and its noise grows as the root of their number.
-        return float(np.sqrt(rows.shares.sum())) / 2
 
-    def _rule(self, rows: TrainingRows, base: UpdateRule) -> UpdateRule:
-        # Without momentum, the steps zigzag across correlated columns.
-        momentum = 0.8 if self.standardize else 0.0
-        return super()._rule(rows, base._replace(momentum=momentum))
-
-
-class LinearMachine(RowByRowRule, _Perceptron):
+class LinearMachine(CorrectingRule, StreamingMixin):
     """A perceptron with one function per class, trained jointly.
 
     The largest function decides, so no region is ambiguous. When a row x of class i
@@ -377,19 +328,19 @@ class LinearMachine(RowByRowRule, _Perceptron):
     def _n_tasks(self, data: TrainingSet) -> int:
         return 1
 
-    def _problems(self, rows: TrainingRows) -> list[Callable[[], CorrectionProblem]]:
+    def _problem(self, rows: TrainingRows, split: Split) -> CorrectionProblem:
+        """Return the one problem, which has a weight vector for every class."""
         owners = np.arange(self.classes_.size)
         if self.shuffle:
             # Ties go to the class that comes first in the data, not to a name.
             firsts = np.full(owners.size, rows.codes.size)
             np.minimum.at(firsts, rows.codes, np.arange(rows.codes.size))
             owners = firsts.argsort(kind="stable")
-        problem = CorrectionProblem(
-            rows.rows, rows.codes, owners, rows.order, rows.shares
+        return CorrectionProblem(
+            rows.centred, rows.codes, owners, rows.order, rows.shares
         )
-        return [lambda: problem]
 
-    def _own(self, problem: CorrectionProblem) -> Array:
+    def _vector_order(self, problem: CorrectionProblem) -> Array:
         return problem.owners
 
     def _vectors(self, functions: Array) -> Array:

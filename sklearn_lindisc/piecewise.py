@@ -12,13 +12,7 @@ from ._base.callbacks import Progress
 from ._base.classifier import Discriminant
 from ._base.param_validation import check_flag, check_number, check_option, seed_of
 from ._base.training_set import TrainingSet, merge_rows
-from ._piecewise.k_means import (
-    k_means_plus_plus,
-    learn_metric,
-    lloyd,
-    nearest_mean_pieces,
-    scatter_per_feature,
-)
+from ._piecewise import k_means
 from ._piecewise.training import (
     PieceProblem,
     class_maxima,
@@ -33,12 +27,12 @@ from ._utils.robust_scaling import (
     robust_scale,
 )
 from ._utils.scaling import Scaling, rescale
+from ._utils.size_limit import check_size
 from ._utils.threads import TILE
 
 # The automatic number of pieces stops at this many for a class, and weights in all.
 _AUTO_PIECES, _AUTO_WEIGHTS = 32, 2**22
-_MAX_WEIGHTS = 2**27
-# Training mends what prototypes from a sample get wrong. Rows per piece:
+# If training follows, k-means needs only a sample of this many rows for each piece.
 _SAMPLE = 256
 
 
@@ -154,19 +148,19 @@ class PiecewiseLinearDiscriminant(Discriminant):
         X, scaling = self._rescale(robust, masses)
         plain = self.method == "prototypes"
         classes = [
-            k_means_plus_plus(
+            k_means.k_means_plus_plus(
                 X, masses, rows if plain else rows[: _SAMPLE * count], count, rng
             )
             for rows, count in zip(members, counts.tolist(), strict=True)
         ]
         limit, metric = self.max_iter or max(1000, 2**23 // codes.size), None
         if plain:
-            classes = [lloyd(X, masses, part, limit) for part in classes]
+            classes = [k_means.lloyd(X, masses, part, limit) for part in classes]
         else:
-            metric, classes = learn_metric(X, masses, classes)
+            metric, classes = k_means.learn_metric(X, masses, classes)
             X = X if metric is None else X @ metric
         means = [part.means(X, masses) for part in classes]
-        pieces = nearest_mean_pieces(np.concatenate(means))
+        pieces = k_means.nearest_mean_pieces(np.concatenate(means))
         ends = np.cumsum([0, *map(len, means)])
 
         def fitted(pieces: Array) -> dict[str, Array]:
@@ -189,7 +183,7 @@ class PiecewiseLinearDiscriminant(Discriminant):
             converged = all(part.converged for part in classes)
             self.stop_reason_ = "converged" if converged else "max_iter"
         else:
-            within_std = scatter_per_feature(X, masses, classes) ** 0.5
+            within_std = k_means.scatter_per_feature(X, masses, classes) ** 0.5
             problem = PieceProblem(X, codes, weights, pieces, ends, within_std)
             if self.method == "joint":
                 trained = train_jointly(problem, self.max_iter, rng, report)
@@ -213,11 +207,11 @@ class PiecewiseLinearDiscriminant(Discriminant):
             counts = np.minimum(np.ceil(np.sqrt(sizes)).astype(np.int64), most)
         else:
             counts = np.minimum(sizes, min(int(self.n_pieces), sizes.max()))
-        if counts.sum() * width > _MAX_WEIGHTS:
-            raise ValueError(
-                f"{counts.sum():,} pieces of {width:,} weights are more than the limit "
-                f"of {_MAX_WEIGHTS:,} weights. Lower n_pieces, or use fewer features."
-            )
+        check_size(
+            4 * counts.sum() * width,  # training holds four copies of the weights
+            f"Training {counts.sum():,} pieces of {width:,} weights",
+            "Lower n_pieces, or use fewer features.",
+        )
         return counts
 
     def _rescale(self, robust: RobustRows, weights: Array) -> tuple[Rows, Scaling]:

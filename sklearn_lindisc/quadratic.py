@@ -6,17 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._base.param_validation import check_flag, check_number
+from ._base.priors import check_priors, log_of, resolve_priors
 from ._base.probability import ProbabilityMixin
-from ._closed_form.base import (
-    ClosedForm,
-    check_priors,
-    lazy_attribute,
-    log_of,
-    resolve_priors,
-)
-from ._closed_form.moments import ClassMeans, check_size
+from ._closed_form.base import ClosedForm, LazyAttribute
+from ._closed_form.moments import ClassMeans
 from ._closed_form.quadratic import Gaussians, band_height, fit_gaussians
 from ._utils.arrays import Array, Rows
+from ._utils.size_limit import check_size
 from ._utils.threads import TILE
 
 
@@ -71,13 +67,13 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
     array([0, 1, 0])
     """
 
-    means_: Array = lazy_attribute()
-    priors_: Array = lazy_attribute()
-    pooling_: Array = lazy_attribute()
-    shrinkage_: Array = lazy_attribute()
-    _gaussians: dict[str, Any] = lazy_attribute()
-    _constants: Array = lazy_attribute()
-    _unseen: Array = lazy_attribute()
+    means_: Any = LazyAttribute()
+    priors_: Any = LazyAttribute()
+    pooling_: Any = LazyAttribute()
+    shrinkage_: Any = LazyAttribute()
+    _gaussians: Any = LazyAttribute()
+    _constants: Any = LazyAttribute()
+    _unseen: Any = LazyAttribute()
 
     def __init__(
         self,

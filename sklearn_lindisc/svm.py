@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ._base.callbacks import Progress
 from ._base.classifier import AmbiguityMixin
-from ._base.linear import GeometryMixin, linear_values
-from ._base.multiclass import Split, make_splits
+from ._base.linear import LinearMixin, linear_values
+from ._base.multiclass import Split
 from ._base.param_validation import check_flag, check_number, check_option
 from ._base.tasks import on_cluster, run_tasks
 from ._base.training_set import TrainingSet
@@ -23,14 +23,14 @@ from ._svm.dual_solver import DualSolution, Status
 from ._svm.pair_batches import solve_small_pairs
 from ._svm.problem import SVMProblem, multipliers_of, solve_split
 from ._utils.arrays import Array, Rows
+from ._utils.size_limit import check_size
 from ._utils.threads import thread_budget
 from .exceptions import NotSeparableError
 
-_LARGEST_COEF = 4 * 2**30  # bytes
 _PER_PROBLEM = ("intercept_", "margin_", "dual_objective_", "duality_gap_", "n_iter_")
 
 
-class SupportVectorMachine(KernelMachine, AmbiguityMixin, GeometryMixin):
+class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
     r"""Support vector classifier, solved exactly.
 
     For each two-class problem, with signs :math:`s_i`, it maximises
@@ -171,7 +171,7 @@ class SupportVectorMachine(KernelMachine, AmbiguityMixin, GeometryMixin):
             raise NotSeparableError(
                 "The classes overlap: the same row has two labels. Use a finite C."
             )
-        splits = make_splits(self.multi_class, data.classes.size)
+        splits = self._splits()
         memory = self._memory_per_problem(problem, splits)
         solve = functools.partial(
             solve_split,
@@ -191,9 +191,8 @@ class SupportVectorMachine(KernelMachine, AmbiguityMixin, GeometryMixin):
             s: start for s, start in zip(splits, starts, strict=True) if s not in found
         }
         tasks = [(problem, *task) for task in left.items()]
-        solved = run_tasks(
-            solve, tasks, progress, threaded=problem.suits_threads(splits)
-        )
+        threaded = problem.suits_threads(splits)
+        solved = run_tasks(solve, tasks, progress, threaded=threaded, portable=True)
         found.update(zip(left, solved, strict=True))
         solutions = [found[split] for split in splits]
         if not progress.stopped:
@@ -206,18 +205,16 @@ class SupportVectorMachine(KernelMachine, AmbiguityMixin, GeometryMixin):
         """Become the fitted model that has these solutions."""
         self.classes_, self.n_features_in_ = data.classes, data.X.shape[1]
         self.multi_class_ = self.multi_class
-        splits = make_splits(self.multi_class, data.classes.size)
+        splits = self._splits()
         table = problem.tabulate(splits, [solution.v for solution in solutions])
         self._keep_support(data, problem, table)
         self._keep_solutions(problem, solutions)
 
     def _memory_per_problem(self, problem: SVMProblem, splits: list[Split]) -> float:
-        size = 8 * len(splits) * problem.points.shape[1]
-        if self.kernel == "linear" and size > _LARGEST_COEF:
-            raise ValueError(
-                f"coef_ for {len(splits)} problems would take {size / 2**30:.0f} "
-                "GiB. Use multi_class='ovr', or fewer features."
-            )
+        if self.kernel == "linear":
+            remedy = "Use multi_class='ovr', or fewer features."
+            size = len(splits) * problem.points.shape[1]
+            check_size(size, f"coef_ for {len(splits)} problems", remedy)
         memory = self.cache_size * 2**20
         with thread_budget() as n_threads:
             share = memory / min(n_threads, len(splits))
@@ -328,7 +325,7 @@ class SupportVectorMachine(KernelMachine, AmbiguityMixin, GeometryMixin):
     def _sub_models(self) -> list["SupportVectorMachine"]:
         """Return each two-class problem as a machine of its own, on labels 0 and 1."""
         models, codes = [], self._support_codes()
-        for k, split in enumerate(make_splits(self._scheme, self.classes_.size)):
+        for k, split in enumerate(self._splits()):
             signs = split.signs(codes)
             coef = multipliers_of(split, self.dual_coef_, codes)
             used = coef.nonzero()[0]

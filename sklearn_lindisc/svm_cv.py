@@ -18,7 +18,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags
 
 from ._base.callbacks import Progress
-from ._base.classifier import AmbiguityMixin, all_or_nothing
+from ._base.classifier import AmbiguityMixin, Discriminant, all_or_nothing
 from ._base.label_validation import check_targets
 from ._base.multiclass import make_splits
 from ._base.param_validation import check_number
@@ -28,7 +28,8 @@ from ._kernels.parameters import check_square, resolve_gamma
 from ._svm.dual_solver import DualSolution
 from ._svm.grid_search import DistanceTable, Fold, folds_by_content, results_table
 from ._svm.problem import SVMProblem, raise_on_failure
-from ._utils.arrays import Array, Rows, centre
+from ._utils.arrays import Array, Rows
+from ._utils.scaling import centre
 from ._utils.threads import thread_budget
 from .svm import SupportVectorMachine
 
@@ -83,7 +84,6 @@ class _Search:
                 continue
             results[k, 0] = self._score(model, X_test, test)
             results[k, 2] = time.perf_counter() - start
-        progress.step("fold")
         return results, failures
 
     def _rows(self, rows: Array, train: Array) -> Rows:
@@ -132,7 +132,7 @@ class _Search:
         return self.scorer(model, X, y, sample_weight=weights)
 
 
-class SupportVectorMachineCV(AmbiguityMixin):
+class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
     """Support vector classifier with C and gamma chosen by cross-validation.
 
     It gives the scores of ``GridSearchCV(SupportVectorMachine(), ...)``, but shares
@@ -314,11 +314,16 @@ class SupportVectorMachineCV(AmbiguityMixin):
                 tasks,
                 task,
                 threaded=len(y) > 200 * data.classes.size,
+                name="fold",
+                n_steps=0,
+                portable=True,
             )
         self._choose(Cs, gammas, scale, paths, progress.stopped)
         best = clone(search.template).set_params(**self.best_params_)
-        with progress.delegating(best):
-            self.best_estimator_ = best.fit(data.X, y, weights)
+        with progress.task("fit") as task:
+            self.best_estimator_ = task.fit_inner(
+                best, data.X, y, sample_weight=weights
+            )
         if hasattr(self, "feature_names_in_"):
             best.feature_names_in_ = self.feature_names_in_
         self.C_, self.gamma_ = best.C, best.gamma_
@@ -342,13 +347,13 @@ class SupportVectorMachineCV(AmbiguityMixin):
     ) -> tuple[list[Any], float, DistanceTable | None]:
         if self.kernel not in ("rbf", "poly", "sigmoid"):
             return ["scale"], 1.0, None
-        centred = centre(data.X, data.sample_weights)
-        scale = resolve_gamma("scale", centred.variance)
+        centred, _, moments = centre(data.X, data.sample_weights)
+        scale = resolve_gamma("scale", moments.variance)
         gammas = _grid(self.gammas, scale / 16, scale * 16)
         if self.kernel != "rbf":
             return gammas, scale, None
         memory = self.cache_size * 2**20 / 2
-        return gammas, scale, DistanceTable.of(centred.X, data.codes, scale, memory)
+        return gammas, scale, DistanceTable.of(centred, data.codes, scale, memory)
 
     def _choose(
         self,

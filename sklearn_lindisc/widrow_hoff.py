@@ -6,14 +6,16 @@ import numpy as np
 
 from ._base.classifier import AmbiguityMixin
 from ._base.param_validation import check_number
-from ._perceptron.base import RowByRowRule
-from ._perceptron.learner import Learner, UpdateRule
+from ._base.streaming import StreamingMixin
+from ._perceptron.base import CorrectingRule
+from ._perceptron.learner import Learner
 from ._perceptron.stopping import PassCallback, train_widrow_hoff
 from ._perceptron.training_rows import TrainingRows
+from ._perceptron.update_loop import UpdateRule
 from ._utils.arrays import Array
 
 
-class WidrowHoff(AmbiguityMixin, RowByRowRule):
+class WidrowHoff(CorrectingRule, StreamingMixin, AmbiguityMixin):
     """Row-by-row descent on the squared error.
 
     With z = (x, 1) for ``classes_[1]`` and -(x, 1) for ``classes_[0]``, each row moves
@@ -118,20 +120,19 @@ class WidrowHoff(AmbiguityMixin, RowByRowRule):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _check_params(self) -> None:
-        super()._check_params()
+    def _check_rule_params(self) -> None:
         check_number("learning_rate", self.learning_rate, above=0, also=("auto",))
 
     def _rule(self, rows: TrainingRows, base: UpdateRule) -> UpdateRule:
         rate = self.learning_rate
         if rate == "auto":
             # Long rows count for more, so that few of their steps have to be cut short.
-            norms_squared = rows.rows.norms_squared[rows.order] + base.constant
+            norms_squared = rows.centred.norms_squared[rows.order] + base.constant
             pulls = rows.shares * (norms_squared / norms_squared.max())
             rate = pulls.sum() / (pulls @ norms_squared)
-            # Correlated columns take many visits each to sort out; the rate waits.
+            # Correlated columns need many visits each, so the rate must not fall early.
             n_columns = int(np.count_nonzero(rows.scaling.factor))
-            base = base._replace(period=base.period * max(100 * n_columns, 1))
+            base = base.lasting(100 * n_columns)
         return base._replace(rate=float(rate), squared=True)
 
     def _run(

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from sklearn.callback import CallbackSupportMixin, with_callbacks
@@ -58,15 +58,13 @@ class Progress:
                 pass
         return self.stopped
 
-    @contextmanager
-    def delegating(self, estimator: Any) -> Iterator[None]:
-        """Report the fit of a sub-estimator as a subtask."""
-        with self.task("fit") as child:
-            if child and hasattr(estimator, "set_callbacks"):
-                with child._context.propagate_callback_context(estimator):
-                    yield
-            else:
-                yield
+    def fit_inner(self, estimator: Any, X: Any, y: Any, **params: Any) -> Any:
+        """Fit a sub-estimator, whose own tasks are reported inside this one."""
+        listening = self and hasattr(estimator, "set_callbacks")
+        inside = self._context.propagate_callback_context if listening else nullcontext
+        with inside(estimator):
+            estimator.fit(X, y, **params)
+        return estimator
 
     def _begin(self) -> None:
         with self._lock:

@@ -17,8 +17,8 @@ from .._utils.threads import TILE, map_rows, thread_budget
 from .callbacks import CallbackSupportMixin, Progress, reporting, with_callbacks
 from .dask_collections import is_dask, map_lazily, reduce_rows, refuse_dask
 from .feature_validation import check_finite, check_rows
-from .label_validation import check_sample_weight, check_targets, encode
-from .multiclass import SCHEMES, class_scores, make_splits, unclaimed, winners
+from .label_validation import check_sample_weight, check_targets
+from .multiclass import SCHEMES, Split, class_scores, make_splits, unclaimed, winners
 from .param_validation import check_n_jobs, check_option
 from .training_set import TrainingSet
 
@@ -54,6 +54,60 @@ class Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' "
                 "with appropriate arguments before using this estimator."
             )
+
+    def _check_params(self) -> None:
+        """Raise if a constructor parameter is invalid."""
+
+    def _splits(self) -> list[Split]:
+        return make_splits(self._scheme, self.classes_.size)
+
+    def _decide(self, function: Callable[[Array], Array], X: Any) -> Array:
+        """Apply a row-wise function to the (n, n_functions) values of the model on X.
+
+        Two classes have one function; more have one per class, or one per pair.
+        """
+        raise NotImplementedError
+
+    @property
+    def _scheme(self) -> str:
+        # Models with one function per class decide as one-vs-rest does.
+        return getattr(self, "multi_class_", "ovr")
+
+    def _scores(self, values: Array) -> Array:
+        return class_scores(values, self._scheme, self.classes_.size)
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Score each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to score.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, positive means ``classes_[1]``. For more, the largest
+            score wins.
+        """
+        return self._decide(self._scores, X)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Predict the class of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            Entries of ``classes_``.
+        """
+        return self._decide(
+            lambda values: self.classes_.take(winners(self._scores(values))), X
+        )
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -99,13 +153,10 @@ class Discriminant(Classifier):
     `class_weight`, `multi_class` and `n_jobs` take effect here if it has them.
     """
 
-    # Set by a subclass whose fit calls `check_finite` if its sums are not finite, or
-    # whose functions are never finite on such rows. That saves a pass over X.
+    # A subclass can save the pass that checks X for NaN. It sets the first if its fit
+    # notices NaN by itself, and the second if NaN in a row always makes a score NaN.
     _fit_finds_nan = False
     _functions_carry_nan = False
-
-    def _check_params(self) -> None:
-        """Raise if a constructor parameter is invalid."""
 
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
         """Set the fitted attributes. `classes_` is already set."""
@@ -116,16 +167,13 @@ class Discriminant(Classifier):
         refuse_dask(X, type(self).__name__, streams=hasattr(self, "partial_fit"))
 
     def _functions(self, X: Rows) -> Array:
-        """Return the (n, n_functions) values on a tile of validated rows.
-
-        Two classes have one function; more have one per class, or one per pair.
-        """
+        """Return the (n, n_functions) values on a tile of validated rows."""
         raise NotImplementedError
 
     def _n_tasks(self, data: TrainingSet) -> int | None:
         """Return how many subtasks `_fit` reports at most."""
         if hasattr(self, "multi_class"):
-            return len(make_splits(self.multi_class, data.classes.size))
+            return len(self._splits())
         return 0
 
     def _tile_rows(self, X: Rows) -> int:
@@ -133,11 +181,6 @@ class Discriminant(Classifier):
         c = self.classes_.size
         stored = X.size // X.shape[0]
         return max(4 * TILE // (stored + (c * c if self._scheme == "ovo" else c)), 16)
-
-    @property
-    def _scheme(self) -> str:
-        # A function per class decides as one-vs-rest does, however it was trained.
-        return getattr(self, "multi_class_", "ovr")
 
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -210,7 +253,6 @@ class Discriminant(Classifier):
         return self._map(checked, X)
 
     def _decide(self, function: Callable[[Array], Array], X: Any) -> Array:
-        """Like `_apply`, for a row-wise function of the values of `_functions`."""
         if not self._functions_carry_nan:
             return self._apply(lambda tile: function(self._functions(tile)), X)
         self._require_fit()
@@ -229,50 +271,14 @@ class Discriminant(Classifier):
     def _map(self, function: Callable[[Rows], Array], X: Rows) -> Array:
         return map_rows(function, X, self._tile_rows(X), getattr(self, "n_jobs", None))
 
-    def _scores(self, values: Array) -> Array:
-        return class_scores(values, self._scheme, self.classes_.size)
-
-    def decision_function(self, X: ArrayLike) -> Array:
-        """Score each class.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to score.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
-            For two classes, positive means ``classes_[1]``. For more, the largest
-            score wins.
-        """
-        return self._decide(self._scores, X)
-
-    def predict(self, X: ArrayLike) -> Array:
-        """Predict the class of each row.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to classify.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_samples,)
-            Entries of ``classes_``.
-        """
-        return self._decide(
-            lambda values: self.classes_.take(winners(self._scores(values))), X
-        )
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
 
-class AmbiguityMixin(Discriminant):
-    """For a two-class method that reaches more classes through `multi_class`."""
+class AmbiguityMixin(Classifier):
+    """For a model that combines two-class problems, one-vs-rest or one-vs-one."""
 
     def ambiguous(self, X: ArrayLike) -> Array:
         """Mark the rows that no class, or more than one, claims outright.
@@ -291,57 +297,5 @@ class AmbiguityMixin(Discriminant):
             True in the ambiguous regions.
         """
         return self._decide(
-            lambda values: unclaimed(values, self._scheme, self.classes_.size),
-            X,
+            lambda values: unclaimed(values, self._scheme, self.classes_.size), X
         )
-
-
-class StreamingMixin(Discriminant):
-    """For a method that can learn from batches. A subclass gives `_partial_fit`."""
-
-    def _partial_fit(self, data: TrainingSet, progress: Progress, first: bool) -> None:
-        """Learn from a batch, in which classes may be absent and weights all zero."""
-        raise NotImplementedError
-
-    def partial_fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        classes: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Self:
-        """Learn from one more batch. A refused batch leaves the model as it was.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows of this batch.
-        y : array-like of shape (n_samples,)
-            Their labels. A batch may lack some classes.
-        classes : array-like of shape (n_classes,), default=None
-            Every label that will occur. The first call needs it.
-        sample_weight : array-like of shape (n_samples,), default=None
-            An integer weight equals repeating the row, and zero removing it.
-
-        Returns
-        -------
-        self : object
-            The updated estimator.
-        """
-        first = not self.__sklearn_is_fitted__()
-        if first and classes is None:
-            raise ValueError("classes must be passed on the first call to partial_fit.")
-        if classes is None:
-            classes = self.classes_
-        elif not first and not np.array_equal(encode(classes)[0], self.classes_):
-            raise ValueError(
-                f"classes={classes!r} is not the same as on the last call to "
-                f"partial_fit, which was {self.classes_!r}."
-            )
-
-        def hook(data: TrainingSet, progress: Progress) -> None:
-            self._partial_fit(data, progress, first)
-
-        with all_or_nothing(self):
-            self._train(hook, X, y, sample_weight, classes, first)
-        return self

@@ -18,7 +18,7 @@ from .label_validation import encode
 
 Result = TypeVar("Result")
 
-# Results joined by one task: few enough to hold at once, and to keep the tree flat.
+# One task joins this many results. More would take memory, and fewer deepen the tree.
 _FAN_IN = 8
 
 
@@ -69,7 +69,7 @@ def _whole_rows(X: Any) -> Any:
 
 
 def _frozen(function: Callable[..., Any]) -> Any:
-    """Return a task that gives a copy of a function, and of the model it refers to."""
+    """Return a task that holds a function, and its model, as they are at this call."""
     import cloudpickle
     import dask
 
@@ -87,7 +87,7 @@ def map_lazily(function: Callable[[Any], Any], X: Any, empty: Any = None) -> Any
 
     A frame gives a series or a frame with its index: Dask cannot always join an array
     back to it. `empty` is the result for no rows. Without it, the function is tried on
-    a stand-in, which also refuses a wrong width at once.
+    a placeholder row, which also refuses a wrong width at once.
     """
     if empty is None:
         empty = function(placeholder_row(X))[:0]
@@ -123,7 +123,7 @@ def map_lazily(function: Callable[[Any], Any], X: Any, empty: Any = None) -> Any
 
 
 def _map_block(rows: Any, frozen: Any, empty: Array) -> Array:
-    while isinstance(rows, list):  # of the one block along each axis that is used up
+    while isinstance(rows, list):  # Dask nests the block in a list for each axis
         (rows,) = rows
     return np.asanyarray(_call(frozen, rows), empty.dtype) if _n_rows(rows) else empty
 

@@ -21,26 +21,17 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> R
     write to it or keep it. `reset` records the width and the feature names instead
     of comparing them. With `finite=False` the caller must see to `check_finite`.
     """
-    # scikit-learn's validation alone takes longer than predicting a row.
-    names, rows = getattr(estimator, "feature_names_in_", None), X
+    # Plain arrays skip scikit-learn's validation, which outlasts predicting a row.
     if (
-        names is not None
-        and not reset
-        and hasattr(X, "iat")
+        type(X) in (np.ndarray, np.memmap)
         and X.ndim == 2
-        and list(X.columns) == names.tolist()
+        and X.size
+        and X.dtype.kind in "fiub"
+        and X.dtype.itemsize <= 8
+        and not hasattr(estimator, "feature_names_in_")
+        and (reset or X.shape[1] == estimator.n_features_in_)
     ):
-        names, rows = None, X.to_numpy()
-    if (
-        type(rows) in (np.ndarray, np.memmap)
-        and rows.ndim == 2
-        and rows.size
-        and rows.dtype.kind in "fiub"
-        and rows.dtype.itemsize <= 8
-        and names is None
-        and (reset or rows.shape[1] == estimator.n_features_in_)
-    ):
-        X = np.asarray(rows)
+        X = np.asarray(X)
         if reset:
             estimator.n_features_in_ = X.shape[1]
     else:
@@ -53,7 +44,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> R
             reset=reset,
             accept_sparse="csr",
             dtype=[np.float64, np.float32],
-            # An array gets here only if something is odd, and NaN is named first.
+            # An ndarray here is faulty, and scikit-learn's checks want NaN named first.
             ensure_all_finite=isinstance(X, np.ndarray),
         )
         if sparse.issparse(X):

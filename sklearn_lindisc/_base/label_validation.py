@@ -180,8 +180,8 @@ def resolve_class_weight(class_weight: Any, classes: Array, totals: Array) -> Ar
             f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}."
         )
     labels = classes.tolist()
-    # A fold may lack a class, so a stray key is a mistake only if it could have
-    # been meant for a class that has none.
+    # A fold may lack a class, so an unknown key is taken for a typing error only if
+    # some class has no key.
     stray = [key for key in class_weight if key not in set(labels)]
     if stray and any(label not in class_weight for label in labels):
         raise ValueError(f"class_weight has keys {stray} that are not in {labels}.")

@@ -19,8 +19,8 @@ def linear_values(X: Rows, coef: Array, intercept: Array) -> Array:
     if not isinstance(X, np.ndarray):
         values = X @ weights
     elif len(coef) > 1 and 16 <= height < len(X):
-        # OpenBLAS multiplies matrices this small without first repacking them, which
-        # for so few columns is twice as fast.
+        # With AVX-512, OpenBLAS skips repacking its operands for products of up to a
+        # million terms. For 784 features and 10 classes, that halves the time.
         X, weights = dense(X), np.ascontiguousarray(weights)
         values = np.empty((len(X), len(coef)))
         for tile in tiles(len(X), height):
@@ -31,15 +31,28 @@ def linear_values(X: Rows, coef: Array, intercept: Array) -> Array:
     return values
 
 
+def linear_attributes(functions: Array) -> dict[str, Array]:
+    """Return `coef_` and `intercept_`, given weights with the intercept last."""
+    coef = np.array(functions[:, :-1], order="F")
+    return {"coef_": coef, "intercept_": functions[:, -1].copy()}
+
+
 def _is_linear(estimator: Any) -> bool:
     return getattr(estimator, "kernel", "linear") == "linear"
 
 
-class GeometryMixin(Discriminant):
-    """Distances to, and projections on, the hyperplanes in `coef_` and `intercept_`."""
+class LinearMixin(Discriminant):
+    """For a model whose functions are `X @ coef_.T + intercept_`, in the user's units.
 
-    coef_: Array
+    An SVM is one only with the linear kernel, so only then has these methods.
+    """
+
+    coef_: Array  # (n_functions, n_features); in Fortran order, to suit sparse rows
     intercept_: Array
+    _functions_carry_nan = True
+
+    def _functions(self, X: Rows) -> Array:
+        return linear_values(X, self.coef_, self.intercept_)
 
     @available_if(_is_linear)
     def boundary(self, class_a: Any, class_b: Any) -> tuple[Array, float]:
@@ -131,16 +144,3 @@ class GeometryMixin(Discriminant):
             raise ValueError("The weights are all zero, so there is no hyperplane.")
         lengths = peaks * np.linalg.norm(normals / peaks[:, None], axis=1)
         return normals / lengths[:, None], offsets / lengths
-
-
-class LinearDiscriminant(GeometryMixin):
-    """A model whose functions are `X @ coef_.T + intercept_`, in the user's units.
-
-    `coef_` has shape (n_functions, n_features). For sparse rows to be fast, keep it
-    in Fortran order.
-    """
-
-    _functions_carry_nan = True
-
-    def _functions(self, X: Rows) -> Array:
-        return linear_values(X, self.coef_, self.intercept_)

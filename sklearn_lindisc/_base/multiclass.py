@@ -31,6 +31,12 @@ class Split(NamedTuple):
         against = rest if self.negative is None else codes == self.negative
         return 1.0 - rest - against
 
+    def select(self, codes: Array) -> tuple[Array | slice, Array]:
+        """Return an index of the rows that take part, and their signs."""
+        signs = self.signs(codes)
+        rows = slice(None) if signs.all() else np.flatnonzero(signs)
+        return rows, signs[rows]
+
     def describe(self, classes: Array) -> str:
         """Name the problem by the user's labels, for a message."""
         labels = classes.tolist()

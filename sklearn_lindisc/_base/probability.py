@@ -15,7 +15,7 @@ def softmax(values: Array) -> Array:
     if values.shape[1] == 1:
         odds = np.exp(np.minimum(values[:, 0], 709.0))  # the largest that is finite
         return np.column_stack([1 / (1 + odds), odds / (1 + odds)])
-    # NumPy is slow along short rows.
+    # NumPy reduces short rows slowly, so few classes are laid out class by class.
     odds = np.array(values.T, order="C" if values.shape[1] < 32 else "K")
     odds -= odds.max(axis=0)
     np.exp(odds, out=odds)

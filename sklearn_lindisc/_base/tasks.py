@@ -1,13 +1,14 @@
-"""Running independent sub-problems: on threads, or wherever joblib sends them."""
+"""The one loop over a fit's two-class problems or folds: on threads, or via joblib."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._utils.threads import map_threads, thread_budget
-from .callbacks import Progress
+from .callbacks import Progress, Snapshot
 
 
 def on_cluster() -> bool:
@@ -15,41 +16,51 @@ def on_cluster() -> bool:
     return type(get_active_backend()[0]).__name__ == "DaskDistributedBackend"
 
 
-def through_joblib(
-    function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]], n_jobs: int | None
-) -> Iterator[Any]:
-    """Yield `function(*task, Progress())` for each task, in order."""
-    calls = (delayed(_work)(function, *task) for task in tasks)
-    return Parallel(n_jobs, return_as="generator")(calls)
-
-
-def _work(function: Callable[..., Any], *task: Any) -> Any:
-    return function(*task, Progress())
-
-
-def _work_alone(function: Callable[..., Any], *task: Any) -> Any:
-    with thread_budget():
-        return function(*task)
-
-
 def run_tasks(
     function: Callable[..., Any],
     tasks: Sequence[tuple[Any, ...]],
     progress: Progress,
     *,
-    threaded: bool = True,
+    threaded: bool,
+    name: str = "problem",
+    n_steps: int | None = None,
+    snapshot: Snapshot | None = None,
+    portable: bool = False,
 ) -> list[Any]:
-    """Return `function(*task, progress)` for each task, on threads or on the cluster.
+    """Return `function(*task, subtask)` for each task, reporting each as a subtask.
 
-    The function must release the GIL to gain from threads, and pickle for a cluster.
-    It reports one subtask to `progress`; for a cluster that is done here instead.
+    The function may report `n_steps` steps, and must release the GIL to gain from
+    threads. It is `portable` to a cluster if it pickles and writes to nothing shared.
     """
-    if len(tasks) < 2 or not on_cluster():
-        return map_threads(
-            lambda task: function(*task, progress), tasks, threaded=threaded
-        )
+    if portable and len(tasks) > 1 and on_cluster():
+        return run_through_joblib(partial(_within_budget, function), tasks, progress)
+
+    def run(task: tuple[Any, ...]) -> Any:
+        with progress.task(name, n_steps, snapshot) as subtask:
+            return function(*task, subtask)
+
+    return map_threads(run, tasks, threaded=threaded)
+
+
+def run_through_joblib(
+    function: Callable[..., Any],
+    tasks: Iterable[tuple[Any, ...]],
+    progress: Progress,
+    n_jobs: int | None = None,
+) -> list[Any]:
+    """Do as `run_tasks` on joblib's workers, which cannot report steps."""
+    calls = (delayed(_unreported)(function, *task) for task in tasks)
     results = []
-    for result in through_joblib(_work_alone, [(function, *t) for t in tasks], None):
+    for result in Parallel(n_jobs, return_as="generator")(calls):
         results.append(result)
         progress.step("problem")
     return results
+
+
+def _unreported(function: Callable[..., Any], *task: Any) -> Any:
+    return function(*task, Progress())
+
+
+def _within_budget(function: Callable[..., Any], *task: Any) -> Any:
+    with thread_budget():
+        return function(*task)

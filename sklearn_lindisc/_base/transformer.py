@@ -13,7 +13,7 @@ from .dask_collections import is_dask, map_lazily
 class LazyTransformerMixin(  # type: ignore[call-arg]
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, auto_wrap_output_keys=None
 ):
-    """Keeps `transform` lazy under `set_output`, which would compute a collection."""
+    """Keeps `transform` lazy for Dask, where `set_output` would compute the result."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -5,7 +5,6 @@ Every way of fitting is the same three steps: `_measure` turns rows into moments
 """
 
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,9 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from .._base.callbacks import Progress, reporting
-from .._base.classifier import StreamingMixin
 from .._base.dask_collections import placeholder_row
 from .._base.feature_validation import check_finite, check_rows
+from .._base.streaming import StreamingMixin
 from .._base.training_set import TrainingSet
 from .._utils.arrays import Array, Rows
 from .._utils.threads import TILE, thread_budget
@@ -39,11 +38,6 @@ class LazyAttribute:
                 f"This {type(estimator).__name__} has no attribute {self.name!r}."
             )
         return solution[self.name]
-
-
-def lazy_attribute() -> Any:
-    """Declare a `LazyAttribute` attribute, of whatever type it is annotated with."""
-    return LazyAttribute()
 
 
 class ClosedForm(StreamingMixin):
@@ -100,7 +94,7 @@ class ClosedForm(StreamingMixin):
     ) -> None:
         self._defer(None, [], settings)
         self.__dict__.update(fitted)
-        # The moments of few long rows are those rows, which a model should not keep.
+        # With more features than rows the moments are as large as X, so are not kept.
         d = self.n_features_in_
         if isinstance(moments, Moments) and (
             d <= MAX_DENSE_FEATURES or d < moments.sizes.sum()
@@ -141,7 +135,7 @@ class ClosedForm(StreamingMixin):
             )
         X, (n, d) = data.X, data.X.shape
         waiting = n + (backlog[-1]["waiting"] if backlog else 0)
-        # Measuring ends in a factorisation, which this many rows repay.
+        # Measuring a batch takes a factorisation, so rows wait until it is worth it.
         enough = max(2 * d, min(4 * TILE // d, 4096))
         stays = moments is None and _stays_sparse(X)
         if waiting < enough or stays:
@@ -236,37 +230,3 @@ def report_convergence(converged: bool, remedy: str) -> None:
             ConvergenceWarning,
             stacklevel=2,
         )
-
-
-def check_priors(priors: Any, classes: Array) -> Array | None:
-    """Return one non-negative number for each class, or None for the frequencies."""
-    if priors is None:
-        return None
-    labels = classes.tolist()
-    wanted = (
-        f"priors must be None, or give each of the classes {labels} a finite number "
-        f"that is not negative, in that order or as a dict; got {priors!r}."
-    )
-    try:
-        # Spare keys are allowed, since a fold may lack a class.
-        listed = [priors[k] for k in labels] if isinstance(priors, Mapping) else priors
-        values = np.array(listed, np.float64)
-    except (KeyError, TypeError, ValueError):
-        raise ValueError(wanted) from None
-    if values.shape != classes.shape or values.min() < 0:
-        raise ValueError(wanted)
-    if not 0 < values.sum() < np.inf:
-        raise ValueError(wanted)
-    return values
-
-
-def resolve_priors(priors: Array | None, counts: Array) -> Array:
-    """Return priors that sum to 1. A class with no rows yet has none."""
-    if priors is not None and priors[counts > 0].any():
-        counts = priors * (counts > 0)
-    return counts / counts.sum()
-
-
-def log_of(priors: Array) -> Array:
-    """Return the logarithms, with minus infinity for zero."""
-    return np.log(priors, out=np.full(priors.size, -np.inf), where=priors > 0)

@@ -1,4 +1,4 @@
-"""Linear closed forms on large sparse rows, by conjugate gradients.
+"""Closed forms on large sparse rows, by conjugate gradients (Hestenes, Stiefel 1952).
 
 With S the scatter and M the centred class means, every linear discriminant lies in
 the span of (S + ridge I)^-1 M.T, whether S is taken within classes or overall. That
@@ -150,11 +150,11 @@ def solve_for_classes(
         own = moments.codes[:, None] == classes[group]
         U = Z.roots * (own / moments.counts[classes[group]] - 1 / moments.total)
         if dual:
-            U, done = _solve(Z.row_products_times, ridge, U, None, max_iter)
+            U, done = _iterate(Z.row_products_times, ridge, U, None, max_iter)
             columns[:, group] = Z.transposed_times(U)
         else:
             B = Z.transposed_times(U)
-            columns[:, group], done = _solve(
+            columns[:, group], done = _iterate(
                 Z.scatter_times, ridge, B, inverse, max_iter
             )
         return done
@@ -211,7 +211,7 @@ def _preconditioner(moments: SparseMoments, scale: Array, ridge: float) -> Array
     return 1 / (diagonal + ridge)[:, None]
 
 
-def _solve(
+def _iterate(
     times: Callable[[Array], Array],
     ridge: float,
     B: Array,

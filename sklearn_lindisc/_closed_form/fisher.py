@@ -1,4 +1,4 @@
-"""Fisher's axes: the directions of greatest between-class to within-class scatter."""
+"""Fisher's (1936) axes: the greatest ratio of between- to within-class scatter."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,12 +7,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from .._utils.arrays import Array
-from .conjugate_gradients import (
-    is_factorable,
-    is_worth_iterating,
-    solution_subspace,
-    squared_frobenius_norm,
-)
+from . import conjugate_gradients
 from .moments import ClassMeans
 from .pivoted_cholesky import factor_rows
 from .shrinkage import (
@@ -55,7 +50,9 @@ def fisher_axes(
         (amount := _amount_to_iterate_with(moments, scale, shrinkage)) is not None
     ):
         ridge = amount / (1 - amount) if amount < 1 else np.inf
-        subspace, converged = solution_subspace(moments, scale, ridge)
+        subspace, converged = conjugate_gradients.solution_subspace(
+            moments, scale, ridge
+        )
         W = _whitener(subspace, moments.counts, amount)[0]
     else:
         subspace, W, amount = _whiten(moments, scale, shrinkage)
@@ -64,7 +61,7 @@ def fisher_axes(
     between = (centres - priors @ centres) * np.sqrt(priors)[:, None]
     _, lengths, rotation = np.linalg.svd(between, full_matrices=False)
     if not priors[moments.counts > 0].all():
-        # A class without prior has no say in the axes, but must still be placed.
+        # A class of prior zero does not shape the axes, but its mean must lie in them.
         rotation = np.linalg.qr(np.concatenate([rotation, centres]).T)[0].T
         lengths = np.linalg.norm(between @ rotation.T, axis=0)
     centres = centres @ rotation.T
@@ -79,7 +76,7 @@ def fisher_axes(
 def _whiten(
     moments: ClassMeans, scale: Array, shrinkage: Any
 ) -> tuple[Subspace, Array, float]:
-    """Return a frame, the whitener in it, and the shrinkage used."""
+    """Return a subspace, the whitener in it, and the shrinkage used."""
     subspace = subspace_of(moments, scale)
     # Rows that span more directions than their deviations can are certainly too few.
     too_few = subspace.basis and subspace.noise.size > _most_rank(moments)
@@ -102,16 +99,18 @@ def _amount_to_iterate_with(
     moments: SparseMoments, scale: Array, shrinkage: Any
 ) -> float | None:
     """Return the shrinkage for sparse rows, or None if they are better factored."""
-    if not is_worth_iterating(moments, scale):
+    if not conjugate_gradients.is_worth_iterating(moments, scale):
         return None
     if shrinkage is None and not lacks_rows(moments, _most_rank(moments)):
         return 0.0
     if shrinkage not in (None, "auto"):
         return float(shrinkage)
-    if is_factorable(moments, scale):
+    if conjugate_gradients.is_factorable(moments, scale):
         return None
     p = int(varies_within_classes(moments).sum())
-    distance_from_identity = squared_frobenius_norm(moments, scale) - p
+    distance_from_identity = (
+        conjugate_gradients.squared_frobenius_norm(moments, scale) - p
+    )
     return oracle_shrinkage(distance_from_identity, p, degrees_of_freedom(moments))
 
 

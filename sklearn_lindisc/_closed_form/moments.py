@@ -1,4 +1,4 @@
-"""Class moments: one mergeable value, from which all the closed forms are solved."""
+"""Class moments, which merge as in Chan, Golub and LeVeque (1983)."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,25 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._utils.arrays import Array, Rows
-from .._utils.threads import TILE, map_threads, tiles
+from .._utils.column_statistics import column_extremes, dense_extremes
+from .._utils.size_limit import check_size
+from .._utils.threads import map_threads
 from .pivoted_cholesky import factor_rows
 from .scatter import noise_level, pooled_scatter
-
-# Four gigabytes of float64.
-MOST_VALUES = 2**29
-
-
-def check_size(
-    n_values: float,
-    what: str,
-    remedy: str = "Reduce the features first, for example with TruncatedSVD.",
-) -> None:
-    """Raise if an array would be past the size limit."""
-    if n_values > MOST_VALUES:
-        raise ValueError(
-            f"{what} would take {n_values / 2**27:.1f} GiB, past the limit of "
-            f"{MOST_VALUES / 2**27:g} GiB. {remedy}"
-        )
 
 
 @dataclass(frozen=True)
@@ -46,7 +32,7 @@ class ClassMeans:
     def n_observations(self) -> Array:
         """The number of observations in each class, where an estimate needs one.
 
-        Weights count as repeats, but fractions do not make the rows fewer.
+        A weight counts as repeats, but weights that average below 1 are scaled up.
         """
         return self.counts * max(1.0, self.sizes.sum() / self.total)
 
@@ -104,6 +90,7 @@ class Moments(ClassMeans):
 
     A scatter S is held as a root, any matrix with root.T @ root = S. That keeps the
     digits which squaring loses, and needs no d x d matrix while the rows are few.
+    Pickles hold the field names.
     """
 
     # The least and greatest of each column. Beside a pooled scatter they are needed,
@@ -176,7 +163,7 @@ class Moments(ClassMeans):
         check_roots(sum(min(sum(map(len, part)), d) for part in parts), d)
         extremes = None
         if self.extremes is not None and other.extremes is not None:
-            extremes = _dense_extremes(np.concatenate([self.extremes, other.extremes]))
+            extremes = dense_extremes(np.concatenate([self.extremes, other.extremes]))
         merged = replace(
             self,
             extremes=extremes,
@@ -193,7 +180,7 @@ class Moments(ClassMeans):
         means = self.means
         for k, group in enumerate(_groups(len(means), self.per_class)):
             if len(roots[k]) > 2 * self.origin.size:
-                squares = _column_squares(roots[k])
+                squares = _root_squares(roots[k])
                 noise = noise_level(squares, self.counts[group], means[group])
                 roots[k] = factor_rows(roots[k], noise).R
         return replace(self, roots=roots)
@@ -225,7 +212,7 @@ class Moments(ClassMeans):
 
     @cached_property
     def within_squares(self) -> Array:
-        return sum(map(_column_squares, self.roots), np.zeros(self.origin.size))
+        return sum(map(_root_squares, self.roots), np.zeros(self.origin.size))
 
     def ranges(self) -> Array | None:
         return None if self.extremes is None else np.ptp(self.extremes, axis=0)
@@ -234,42 +221,12 @@ class Moments(ClassMeans):
         return np.array([np.square(root @ direction).sum() for root in self.roots])
 
 
-def column_extremes(X: Rows, weights: Array) -> Array:
-    """Return the least and greatest of each column, in the rows that have weight."""
-    d, every = X.shape[1], weights.all()
-    if isinstance(X, np.ndarray):
-
-        def of_tile(tile: slice) -> Array:
-            return _dense_extremes(X[tile] if every else X[tile][weights[tile] > 0])
-
-        parts = [t for t in tiles(len(X), max(TILE // d, 64)) if weights[t].any()]
-        found = map_threads(of_tile, parts, threaded=X.size > 8 * TILE)
-        return _dense_extremes(np.concatenate(found)).astype(np.float64)
-    X = X if every else X[np.flatnonzero(weights)]
-    has_zero = np.bincount(X.indices, minlength=d) < X.shape[0]
-    extremes = np.where(has_zero, 0.0, [[np.inf], [-np.inf]])
-    np.minimum.at(extremes[0], X.indices, X.data)
-    np.maximum.at(extremes[1], X.indices, X.data)
-    return extremes
-
-
-def _dense_extremes(X: Array) -> Array:
-    n, d = X.shape
-    fold = min(1024 // d, n // 16)
-    if fold > 2 and X.flags.c_contiguous:
-        # NumPy is slow to compare short rows, so several are laid end to end.
-        long = X[: n - n % fold].reshape(-1, fold * d)
-        bounds = np.array([long.min(axis=0), long.max(axis=0)]).reshape(-1, d)
-        X = np.concatenate([bounds, X[n - n % fold :]])
-    return np.array([X.min(axis=0), X.max(axis=0)])
-
-
 def _groups(n_classes: int, per_class: bool) -> list[slice]:
     """Return, for each root, the classes that it covers."""
     return [slice(k, k + 1) for k in range(n_classes)] if per_class else [slice(None)]
 
 
-def _column_squares(root: Array) -> Array:
+def _root_squares(root: Array) -> Array:
     return np.einsum("ij,ij->j", root, root)
 
 

@@ -1,6 +1,6 @@
-"""The triangular factor of a matrix Z, at the speed of Z.T @ Z without its loss.
+"""The triangular factor of Z, at the speed of Z.T @ Z but with the precision of QR.
 
-Forming Z.T @ Z squares the condition number. A pivoted Cholesky factorisation shows
+Forming Z.T @ Z squares the condition number. Pivoted Cholesky (Higham, 1990) shows
 which columns suffer: those that the others nearly explain. Only their residuals are
 formed again from Z, and factored in turn.
 """
@@ -117,7 +117,7 @@ def factor_gram(
             and lapack.dtrcon(lower / lengths[:, None], "I", "L")[0] > WEAK_PIVOT / d
         ):
             return CholeskyFactor(lower.T, np.arange(d))
-    # The slope settles ties for the earlier column, where rounding would otherwise.
+    # Later columns are made a little shorter, so that ties go to the earlier one.
     units = np.maximum(lengths, noise / WEAK_PIVOT) * (1 + 1e-9 * np.arange(d))
     shrink = np.divide(1.0, units, out=np.zeros(d), where=live)
     scaled = gram * shrink
@@ -136,7 +136,7 @@ def factor_gram(
     if not weak.size:
         return strong
     T = strong.residuals(weak)
-    # The slope must not keep a column that is only just above its noise for ever.
+    # If no pivot was found, the noise floor doubles, so that the recursion ends.
     floor = np.linalg.norm(T * noise[:, None], axis=0) * (1 if rank else 2)
     rest = factor_gram(gram_of(T), lambda U: gram_of(T @ U), floor)
     below = np.zeros((rest.rank, d))

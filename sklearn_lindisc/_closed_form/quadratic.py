@@ -1,4 +1,4 @@
-"""A Gaussian for each class, in regularised discriminant analysis.
+"""A Gaussian for each class, by Friedman's (1989) regularised discriminant analysis.
 
 With C_i a class's covariance, C the pooled one and D its diagonal,
 
@@ -17,8 +17,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .._utils.arrays import Array, Rows, dense
+from .._utils.size_limit import check_size
 from .._utils.threads import map_threads, tiles
-from .moments import ClassMeans, check_size
+from .moments import ClassMeans
 from .pivoted_cholesky import CholeskyFactor, factor_gram, factor_rows
 from .shrinkage import (
     diagonal_target,
@@ -42,6 +43,7 @@ class Gaussians:
 
     z is `(x - mean)[columns]`. With fewer rows than features it is that times `scale`
     times `basis`, and what the basis misses adds its squared length times `outside`.
+    Pickles hold the field names.
     """
 
     mean: Array
@@ -134,7 +136,7 @@ def fit_gaussians(
 
 
 class _Covariances:
-    """The classes in a frame where D is the identity."""
+    """The classes in coordinates where D is the identity."""
 
     def __init__(self, moments: ClassMeans, subspace: Subspace, unbiased: bool) -> None:
         self.moments, self.subspace = moments, subspace
@@ -243,7 +245,7 @@ class _Covariances:
     ) -> Gaussians | None:
         """Invert each class's factor in the `chosen` coordinates, if none is singular.
 
-        `cholesky_of` may fill in `ridges`, the variances outside the frame.
+        `cholesky_of` may fill in `ridges`, the variances outside the subspace.
         """
         subspace, c, r = self.subspace, ridges.size, chosen.size
         whiteners = np.zeros((c, r, 1 + r))

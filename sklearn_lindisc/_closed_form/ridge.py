@@ -1,4 +1,4 @@
-"""Least squares with an intercept, for targets that depend only on the class."""
+"""Ridge regression on class targets, with closed-form leave-one-out (Allen, 1974)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._utils.arrays import Array, Rows, shift
+from .._utils.column_statistics import needs_centring
 from .._utils.threads import TILE, map_threads, tiles
-from .conjugate_gradients import is_factorable, is_worth_iterating, solve_for_classes
+from . import conjugate_gradients
 from .moments import ClassMeans
 from .sparse_moments import SparseMoments
 from .subspace import (
@@ -42,10 +43,10 @@ def solve_ridge(moments: ClassMeans, targets: Array, alpha: float) -> RidgeSolut
         squares = moments.total_squares * rarity_if_wide(moments)
         scale = inverse_lengths(moments, squares)
     if isinstance(moments, SparseMoments) and (
-        alpha or is_worth_iterating(moments, scale)
+        alpha or conjugate_gradients.is_worth_iterating(moments, scale)
     ):
-        solutions = solve_for_classes(moments, scale, alpha)
-        if solutions.converged or not is_factorable(moments, scale):
+        solutions = conjugate_gradients.solve_for_classes(moments, scale, alpha)
+        if solutions.converged or not conjugate_gradients.is_factorable(moments, scale):
             steps = targets[solutions.classes] - targets[solutions.omitted]
             weights = solutions.columns @ (
                 moments.counts[solutions.classes, None] * steps
@@ -91,11 +92,11 @@ def ridge_by_leave_one_out(
     centred = targets - moments.counts @ targets / moments.total
     if subspace.noise.size:
         lengths, rotation = subspace.total(moments.counts).principal_axes()
-        alphas = _grid(lengths[-1] ** 2, lengths[0] ** 2)
+        alphas = _alpha_grid(lengths[-1] ** 2, lengths[0] ** 2)
     else:
         lengths, rotation, alphas = np.empty(0), np.empty((0, 0)), np.zeros(1)
-    # Residuals and leverages are those without a penalty, in the first column, less
-    # what each penalty takes away. A row that only fits itself then cancels exactly.
+    # Column 0 is the unpenalised fit, and the others are each penalty's change to it.
+    # In that form, a row of leverage 1 gives an exact zero and not rounding error.
     values = lengths[:, None] ** 2
     inverses = np.hstack([1 / values, alphas / (values + alphas) / values])
     cross_products = (subspace.centred_means @ rotation.T).T @ (
@@ -107,7 +108,7 @@ def ridge_by_leave_one_out(
     )
     kept = np.flatnonzero(weights)
     if subspace.basis and subspace.heights == [kept.size] and len(codes) <= X.shape[1]:
-        # So few rows are their own root, and their coordinates are known already.
+        # With so few rows the root is the centred rows, whose coordinates are known.
         known = (
             subspace.within / np.sqrt(weights[kept, None])
             + subspace.centred_means[codes[kept]]
@@ -147,14 +148,14 @@ def _projection(
     """Return the map from rows to (rows - mean) @ axes."""
     origin = moments.origin
     if not is_dense:
-        # Sparse rows move only in the columns whose mean outweighs their spread.
-        origin = origin * (moments.mean**2 * moments.total > moments.total_squares)
+        variance = moments.total_squares / moments.total
+        origin = origin * needs_centring(moments.mean, variance)
     rest = moments.origin - origin + moments.counts @ moments.offsets / moments.total
     centre = rest @ axes
     return lambda rows: shift(rows, origin) @ axes - centre
 
 
-def _grid(least: float, greatest: float) -> Array:
+def _alpha_grid(least: float, greatest: float) -> Array:
     """Span the scatter's eigenvalues, from where a penalty does nothing to too much."""
     decades = np.log10(greatest / least) + 4
     # The small addition keeps rounding from deciding the count when both are equal.

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 from scipy import sparse
 
-from .._utils.arrays import EPS, Array, Rows, dense, shift, with_values
-from .._utils.threads import TILE, map_threads, raise_if_cancelled, thread_budget, tiles
+from .._utils.arrays import EPS, Array, Rows, dense, shift
+from .._utils.column_statistics import column_squares, needs_centring
+from .._utils.threads import TILE, map_threads, sum_over_tiles, tiles
 from .pivoted_cholesky import factor_gram
 
 # The shortest residual, relative to its column, that the arithmetic here can tell
-# from zero: `triangle.WEAK` costs three digits, and long sums up to two more.
+# from zero: `WEAK_PIVOT` costs three digits, and long sums up to two more.
 RESOLUTION = 1e-11
 # Below this share of nonzeros, sparse products beat BLAS on rows filled with zeros.
 _SPARSE = 0.03
@@ -37,11 +37,6 @@ def class_sums(Z: Rows, codes: Array, weights: Array, n_classes: int) -> Array:
         return ((codes == np.arange(n_classes)[:, None]) * weights) @ Z
     members = (weights, codes, np.arange(codes.size + 1))
     return dense(sparse.csc_array(members, (n_classes, codes.size)) @ Z)
-
-
-def _mostly_full(X: Rows, weights: Array) -> Array:
-    """Mark the sparse columns whose mean could be larger than their spread."""
-    return weights @ with_values(X, np.ones(X.nnz)) > weights.sum() / 2
 
 
 @dataclass(frozen=True)
@@ -116,8 +111,6 @@ def _deviations(blocks: "_Blocks", per_weight: Array) -> Scatter:
 
 def _representatives(codes: Array, weights: Array, n_classes: int) -> Array:
     """Return a row of each class that has weight, or of another if there is none."""
-    if n_classes == 1:
-        return weights.argmax(axis=0, keepdims=True)
     chosen = np.full(n_classes, -1)
     for stop in (64 * n_classes, None):  # the first few rows usually hold every class
         candidates = np.flatnonzero(weights[:stop])
@@ -128,7 +121,7 @@ def _representatives(codes: Array, weights: Array, n_classes: int) -> Array:
 
 
 class _Blocks:
-    """Hands out rows a block at a time, in float64, less their class's anchor."""
+    """Hands out rows a block at a time, in float64, less a row of their class."""
 
     def __init__(
         self, X: Rows, codes: Array, weights: Array, n_classes: int, rows: Array | None
@@ -142,8 +135,10 @@ class _Blocks:
             not isinstance(X, np.ndarray) and codes.size > d and X.nnz < _SPARSE * n * d
         )
         if self.sparse:
-            full = _mostly_full(X if rows is None else X[rows], weights)
-            self.anchors[:] = self.anchors[0] * full
+            own, share = X if rows is None else X[rows], weights / weights.sum()
+            mean = share @ own
+            centred = needs_centring(mean, column_squares(own, share) - mean**2)
+            self.anchors[:] = self.anchors[0] * centred
 
     def rows_of(self, tile: slice) -> Rows:
         """Return some rows, perhaps as a view; dense unless they are very sparse."""
@@ -179,31 +174,8 @@ class _Blocks:
     ) -> tuple[Array, ...]:
         """Add up the arrays that `function` returns for each block."""
         n, d = self.codes.size, self.X.shape[1]
-        # Short rows should stay in cache; long ones must repay adding a d x d result.
+        # A block should fit in cache, yet be worth the cost of adding a d x d result.
         size = max(TILE // (2 * d), min(6 * d, 2**22 // d), 256)
         if self.sparse:
             size = max(size, 2**20 * self.X.shape[0] // (self.X.nnz + 1))
         return sum_over_tiles(function, n, size, threaded=n * d * (d + 50) > 4e7)
-
-
-def sum_over_tiles(
-    function: Callable[[slice], tuple[Array, ...]], n: int, size: int, *, threaded: bool
-) -> tuple[Array, ...]:
-    """Add up the new arrays that `function` returns for tiles of range(n)."""
-
-    def add(totals: tuple[Array, ...], parts: tuple[Array, ...]) -> tuple[Array, ...]:
-        raise_if_cancelled()
-        for total, part in zip(totals, parts, strict=True):
-            total += part
-        return totals
-
-    def add_up(share: slice) -> tuple[Array, ...]:
-        start, own = share.start, tiles(share.stop - share.start, size)
-        return reduce(
-            add, (function(slice(start + t.start, start + t.stop)) for t in own)
-        )
-
-    if not threaded:
-        return function(slice(0, n)) if n <= size else add_up(slice(0, n))
-    with thread_budget() as n_threads:
-        return reduce(add, map_threads(add_up, tiles(n, -(-n // n_threads))))

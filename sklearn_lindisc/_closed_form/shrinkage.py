@@ -1,4 +1,4 @@
-"""What the Gaussian methods do about a singular within-class scatter."""
+"""Shrinking the within-class scatter toward its diagonal, and by how much."""
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -8,8 +8,8 @@ from .._utils.interruptible import eigh
 from .moments import ClassMeans
 from .subspace import Subspace
 
-# A direction that has no within-class spread is given this share of its between-class
-# spread: enough to overrule the others, and leave them ten digits.
+# A direction that varies only between classes is treated as if it varied this much less
+# within them. It then overrules the others, yet leaves them ten digits.
 _RELATIVE_WIDTH = 1e-3
 
 
@@ -44,8 +44,8 @@ def least_error_shrinkage(moments: ClassMeans, subspace: Subspace) -> float:
 
     The oracle amount gives the best covariance, but where a few strong factors dominate
     it is too small for the best rule. So larger ones are compared, by the error between
-    each pair of Gaussian classes, corrected for overfitting as random-matrix theory
-    prescribes.
+    each pair of Gaussian classes, corrected for overfitting as in Zollanvari and
+    Dougherty (2015).
     """
     p, dof = int(varies_within_classes(moments).sum()), degrees_of_freedom(moments)
     values, vectors = eigh(subspace.within.T @ subspace.within)
@@ -94,7 +94,7 @@ def degrees_of_freedom(moments: ClassMeans) -> float:
 def lacks_rows(moments: ClassMeans, rank: int) -> bool:
     """Tell whether a within-class scatter of this rank is singular for want of rows."""
     p = int(varies_within_classes(moments).sum())
-    # A low rank also gives away rows that are few but repeated.
+    # A very low rank means that the rows are few, however often they are repeated.
     return degrees_of_freedom(moments) < p or 2 * rank < p
 
 

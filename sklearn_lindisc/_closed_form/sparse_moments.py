@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .._utils.arrays import Array, Rows, dense, shift, with_values
-from .._utils.threads import TILE, map_threads
-from .moments import ClassMeans, Moments, check_means, column_extremes
+from .._utils.arrays import Array, Rows, dense, shift
+from .._utils.column_statistics import column_extremes, column_squares, needs_centring
+from .moments import ClassMeans, Moments, check_means
 from .scatter import class_sums
 
 # Past this many features, factoring a scatter takes longer than iterating on the rows.
@@ -35,8 +35,8 @@ class SparseMoments(ClassMeans):
         counts = np.bincount(codes, weights, n_classes)
         offsets, squares = _means_and_squares(X, codes, weights, counts)
         mean = counts @ offsets / counts.sum()
-        # Subtracting an offset fills in its column, so only large ones repay it.
-        origin = dense(X[:1])[0] * (mean**2 > 0.99 * squares / counts.sum())
+        variance = squares / counts.sum() - mean**2
+        origin = dense(X[:1])[0] * needs_centring(mean, variance)
         if origin.any():
             X = shift(X, origin)
             offsets, squares = _means_and_squares(X, codes, weights, counts)
@@ -71,8 +71,5 @@ class SparseMoments(ClassMeans):
 def _means_and_squares(
     X: Rows, codes: Array, weights: Array, counts: Array
 ) -> list[Array]:
-    jobs = [
-        lambda: class_sums(X, codes, weights / counts[codes], counts.size),
-        lambda: weights @ with_values(X, X.data**2),
-    ]
-    return map_threads(lambda job: job(), jobs, threaded=X.nnz > 2 * TILE)
+    means = class_sums(X, codes, weights / counts[codes], counts.size)
+    return [means, column_squares(X, weights)]

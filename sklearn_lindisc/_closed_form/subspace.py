@@ -1,4 +1,4 @@
-"""Coordinates in which a closed form is small: as many as features, or as rows."""
+"""Coordinates for a closed form: the features, or the rows' span if that is smaller."""
 
 import operator
 from dataclasses import dataclass
@@ -10,9 +10,11 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
 from .._utils.arrays import Array, dense, with_values
-from .moments import ClassMeans, Moments, check_size
+from .._utils.size_limit import check_size
+from .._utils.threads import sum_over_tiles
+from .moments import ClassMeans, Moments
 from .pivoted_cholesky import WEAK_PIVOT, CholeskyFactor, factor_gram, factor_rows
-from .scatter import RESOLUTION, sum_over_tiles
+from .scatter import RESOLUTION
 from .sparse_moments import SparseMoments
 
 # Below this, float64 has begun to lose the digits of a sum's terms.
@@ -141,7 +143,7 @@ def subspace_of(moments: ClassMeans, scale: Array, per_class: bool = False) -> S
 def _sparse_span(
     moments: SparseMoments, scale: Array, noise: float, per_class: bool
 ) -> Subspace:
-    """Work in the span of sparse rows, which are centred only by implication."""
+    """Work in the span of sparse rows, which are centred only implicitly."""
     codes, n, c = moments.codes, moments.codes.size, moments.counts.size
     check_size(
         4 * (n + c) ** 2,
@@ -152,8 +154,8 @@ def _sparse_span(
     if not scale.all():
         B = B[:, np.flatnonzero(scale)]
     rows = codes.argsort(kind="stable") if per_class else np.arange(n)
-    # `extend` adds the class means to the rows; `mix` makes the root, then the gaps.
-    # Means taken of the rows' products keep deviations summing to zero, as they must.
+    # `extend` adds the class means to the rows; `mix` makes the root, then the means.
+    # Averaging the rows' products, not the rows, keeps deviations summing to zero.
     shares = moments.weights / moments.counts[codes]
     means = sparse.csr_array((shares, (codes, np.arange(n))), (c, n))
     extend = sparse.vstack([sparse.eye_array(n), means], format="csr")
@@ -183,7 +185,7 @@ def _span(
     noise: float,
     scale: Array,
 ) -> Subspace:
-    """Find a basis of the rows of Z, the roots above the gaps, by factoring Z.T."""
+    """Find a basis of the rows of Z, the roots above the means, by factoring Z.T."""
 
     def gram_of(T: Array) -> Array:
         product = (T.T @ Z).T
@@ -191,7 +193,7 @@ def _span(
 
     height = sum(heights)
     floors = np.full(len(gram), noise)
-    floors[height:] /= np.sqrt(moments.total)  # a root grows with the weights; gaps not
+    floors[height:] /= np.sqrt(moments.total)  # only the roots grow with the weights
     cholesky = factor_gram(
         gram, gram_of, np.maximum(floors, RESOLUTION * lengths), lengths
     )
@@ -209,7 +211,7 @@ def _span(
 
 
 def explicit_axes(basis: tuple[Any, ...]) -> Array:
-    """Multiply out the `basis` of a frame."""
+    """Multiply out the `basis` of a subspace."""
     d, r = basis[0].shape[0], basis[-1].shape[1]
     check_size(d * r, f"A basis of {r} rows of {d} features")
     return reduce(operator.matmul, basis)

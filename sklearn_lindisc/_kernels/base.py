@@ -1,4 +1,4 @@
-"""What the kernel methods share: their training points, and prediction from a few."""
+"""What the kernel methods share: their training points, and the kernel expansion."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +8,8 @@ from sklearn.utils import Tags
 
 from .._base.classifier import Discriminant
 from .._base.training_set import MergedRows, TrainingSet, merge_rows
-from .._utils.arrays import Array, Rows, centre, dense, in_float64
+from .._utils.arrays import Array, Rows, dense, in_float64
+from .._utils.scaling import centre
 from .expansion import Expansion
 from .functions import Kernel, PrecomputedKernel
 from .parameters import (
@@ -24,7 +25,7 @@ from .parameters import (
 class KernelData:
     """Distinct rows, class by class, as the points of a kernel."""
 
-    merged: MergedRows  # whose X is dropped in favour of `points`
+    merged: MergedRows  # its X is None, since `points` replaces it
     kernel: Kernel
     points: Rows
     gamma: float
@@ -46,15 +47,16 @@ def kernel_data(
         points = merged.data.X
     else:
         merged = merge_rows(data)
-        X, moves = merged.data.X, kernel in SHIFT_INVARIANT
+        X, is_centred = merged.data.X, kernel in SHIFT_INVARIANT
         # As in SVC, class weights do not affect gamma.
-        centred = centre(X, merged.data.sample_weights, overwrite=moves)
-        if centred.variance.max() < 1e-280 and abs(centred.X).max() > 0:
+        weights = merged.data.sample_weights
+        centred, origin, moments = centre(X, weights, overwrite=is_centred)
+        if moments.variance.max() < 1e-280 and moments.deviations.any():
             raise ValueError("X varies too little to be squared; scale the features.")
-        value = resolve_gamma(gamma, centred.variance)
+        value = resolve_gamma(gamma, moments.variance)
         function = make_kernel(kernel, value, degree, coef0)
-        origin = centred.origin if moves else None
-        points = function.points(centred.X if moves else in_float64(X))
+        origin = origin if is_centred else None
+        points = function.points(centred if is_centred else in_float64(X))
     check_mercer(function, points)
     merged = replace(merged, data=replace(merged.data, X=None))
     return KernelData(merged, function, points, value, origin)

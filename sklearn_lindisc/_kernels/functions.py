@@ -1,8 +1,7 @@
 """Kernel functions, evaluated a block at a time.
 
 A kernel first turns rows into *points*, a row-indexable form that suits it. Solvers
-ask for blocks and products between points, and never learn which kernel or storage
-gave them.
+then ask for blocks of kernel values, and for their products with vectors.
 """
 
 from abc import ABC, abstractmethod
@@ -18,7 +17,7 @@ from .._utils.threads import TILE, map_threads, tiles
 from .loops import add_sparse_products, exp2_inplace, gather
 
 # Exponents come from |x|^2 + |y|^2 - 2 x.y, which loses the digits of the norms.
-# Past this size of term, more than 1e-10 would be lost.
+# With terms larger than this, the error of an exponent would exceed 1e-10.
 _CANCELLATION = 5e5
 
 
@@ -46,7 +45,7 @@ class Kernel(ABC):
         return isinstance(A, np.ndarray) and A.shape[1] < 64
 
     def single(self, A: Rows) -> Rows:
-        """Return points whose float32 blocks are as fast as rough work allows."""
+        """Return the points in float32, if that is precise enough for screening."""
         return A
 
     def matrix(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
@@ -55,7 +54,7 @@ class Kernel(ABC):
             if A.shape[0] * B.shape[0] <= tile_area(A):
                 return self.block(A, B)
             out = np.empty((A.shape[0], B.shape[0]))
-        rows, columns = _grid(A, B)
+        rows, columns = _tiling(A, B)
 
         def fill(at: tuple[slice, slice]) -> None:
             out[at] = self.block(A[at[0]], B[at[1]])
@@ -67,7 +66,7 @@ class Kernel(ABC):
         """Return `block(A, B) @ coef` without holding the block."""
         if A.shape[0] * B.shape[0] <= tile_area(A):
             return self.block(A, B) @ coef
-        rows, columns = _grid(A, B)
+        rows, columns = _tiling(A, B)
         parts = [(B[column], coef[column]) for column in columns]
 
         def strip(row: slice) -> Any:
@@ -85,7 +84,7 @@ def tile_area(A: Rows) -> int:
     return TILE if short else 4 * TILE
 
 
-def _grid(A: Rows, B: Rows) -> tuple[list[slice], list[slice]]:
+def _tiling(A: Rows, B: Rows) -> tuple[list[slice], list[slice]]:
     area = tile_area(A)
     height = min(A.shape[0], max(int(area**0.5) // 2, area // B.shape[0]))
     return tiles(A.shape[0], height), tiles(B.shape[0], area // height)
@@ -156,7 +155,7 @@ class DotKernel(Kernel):
             small = _swap_tail(B)
             out = _inner_products(A, small)
         if self.name == "rbf" and out.size and out.dtype == np.float64:
-            # Two points are close only if their norms are, so one side tells.
+            # Points that are close have similar norms, so one operand's will do.
             reach = -(small[:, -1] if isinstance(small, np.ndarray) else small).min()
             if reach > _CANCELLATION:
                 _subtract_close_pairs(A, B, out, reach)

@@ -1,4 +1,4 @@
-"""The fewest weighted errors, as a mixed-integer programme.
+"""The fewest weighted errors, as a big-M mixed-integer programme for HiGHS.
 
 For unit rows z_i, minimise sum(weight_i * e_i) over a in [-1, 1]^d and e in {0, 1}^n,
 keeping a @ z_i + M_i e_i >= MARGIN, where M_i is large enough to excuse row i.

@@ -2,8 +2,8 @@
 
 With z_i = s_i (x_i, 1), find a that minimises the weight of the rows with a @ z_i <= 0.
 The search starts from logistic regression, descends a sigmoid loss that is sharpened in
-stages toward the count itself, and ends with a walk on the count. It keeps the best
-plane met.
+stages toward the count itself (Nguyen and Sanner, 2013), and ends with `vertex_walk`.
+It keeps the best plane met.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from .._utils.threads import TILE, map_threads, raise_if_cancelled, tiles
 from .vertex_walk import step_cost, vertex_walk
 
 # Beyond this width, steps that are quadratic in it cost more than they find.
-MAX_NARROW_FEATURES = 256
+MAX_NARROW = 256
 # In more dimensions, a random direction is never near a good one.
 _GUESSABLE = 8
 # Products in one walk at an effort of 1: about a second.
@@ -33,18 +33,18 @@ Loss = Callable[[Array, slice], tuple[Array, Array]]
 
 
 class ErrorCountProblem:
-    """Two classes of settled rows. Planes are weights on (x, 1)."""
+    """Two classes of robustly scaled rows. Planes are weights on (x, 1)."""
 
     def __init__(self, X: Rows, signs: Array, weights: Array) -> None:
         Z = with_constant(X).astype(np.float64)
-        # A row's length cannot make it right or wrong, so outliers need not have any.
+        # Scaling a row does not change its side, so unit rows disarm the outliers.
         self.lengths = np.sqrt(squared_norms(Z))
         if isinstance(Z, np.ndarray):
             Z *= (signs / self.lengths)[:, None]
         else:
             Z.data *= (signs / self.lengths).repeat(np.diff(Z.indptr))
         self.Z, self.signs, self.weights = Z, signs, weights
-        self.narrow = isinstance(Z, np.ndarray) and Z.shape[1] <= MAX_NARROW_FEATURES
+        self.narrow = isinstance(Z, np.ndarray) and Z.shape[1] <= MAX_NARROW
 
     def errors(self, plane: Array) -> float:
         """Return the weight of the rows that are not on their own side."""
@@ -63,7 +63,7 @@ class ErrorCountProblem:
         return (axes / np.sqrt(spectrum + 1e-9)) @ axes.T
 
     def from_whitened(self, vector: Array) -> Array:
-        """Apply the symmetric map from coordinates in which the rows are round."""
+        """Map from coordinates in which the rows have unit covariance."""
         if self._whitening is None:
             return vector * np.sqrt(self.Z.shape[1])
         return self._whitening @ vector
@@ -75,12 +75,12 @@ class ErrorCountProblem:
         return [(tile, self.Z[tile]) for tile in tiles(n, height)]
 
     def descend(self, loss: Loss, penalty: float, start: Array, steps: int) -> Array:
-        """Lower the mean loss plus a penalty on the length, in white coordinates."""
+        """Lower the mean loss plus a penalty on the length, in whitened coordinates."""
         n, d = self.Z.shape
         share = self.weights / self.weights.sum()
         if not self.narrow:
-            # Whitening by a mere factor spreads the length over all d weights.
-            penalty *= MAX_NARROW_FEATURES / max(d, MAX_NARROW_FEATURES)
+            # Wide rows are not whitened, and their weights grow longer with d.
+            penalty *= MAX_NARROW / max(d, MAX_NARROW)
 
         def objective(whitened: Array) -> tuple[float, Array]:
             raise_if_cancelled()
@@ -141,7 +141,7 @@ def smooth_search(
 
 
 def logistic_start(problem: ErrorCountProblem) -> Array:
-    """Return all but unpenalised logistic regression, in white coordinates."""
+    """Return all but unpenalised logistic regression, in whitened coordinates."""
     lengths = problem.lengths / np.median(problem.lengths)
 
     def logistic(margins: Array, tile: slice) -> tuple[Array, Array]:
@@ -213,7 +213,7 @@ def widen_margin(problem: ErrorCountProblem, plane: Array, share: float = 0.5) -
         heavier = np.sign(problem.weights @ problem.signs) or 1.0
         return np.append(np.zeros(d - 1), heavier)
     Z, floors = problem.Z[right], 1 / problem.lengths[right]
-    # This makes the intercept all but free.
+    # Stretching the constant column leaves the intercept almost unpenalised.
     stretch = np.append(np.ones(d - 1), 1e3)
     wider, working = plane, np.empty(0, np.intp)
     while True:

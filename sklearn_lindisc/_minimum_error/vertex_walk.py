@@ -1,4 +1,4 @@
-"""Lowering the weight of violated inequalities by a random walk on their vertices.
+"""Simulated annealing (Kirkpatrick et al., 1983) on the vertices of inequalities.
 
 The inequalities z_i @ a >= h_i, for unit rows z_i, cut the space of a into cells. At a
 vertex, d of them (the basis) hold with equality. Releasing one gives a line, on which
@@ -67,7 +67,7 @@ def vertex_walk(
         inverse = np.linalg.inv(Z[basis])
         slack = Z @ (inverse @ floors[basis]) - floors
         slack[basis] = 0.0
-        near = _nearest(slack, basis, kept_until > k, _WORKING + 4 * d)
+        near = _working_set(slack, basis, kept_until > k, _WORKING + 4 * d)
         last = near.searchsorted(basis)
         tableau, lowest = inverse.T @ Z[near].T, last.copy()
         tableau[:, last] = np.eye(d)
@@ -101,7 +101,7 @@ def _first_vertex(Z: Array, floors: Array, a: Array, rng: np.random.Generator) -
     return basis
 
 
-def _nearest(slack: Array, basis: Array, kept: Array, count: int) -> Array:
+def _working_set(slack: Array, basis: Array, kept: Array, count: int) -> Array:
     """Return, in order, the rows of the next round's working set."""
     if slack.size <= count:
         return np.arange(slack.size)

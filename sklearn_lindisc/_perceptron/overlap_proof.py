@@ -1,8 +1,8 @@
 """Proving from a rule's recent corrections that no weights can satisfy it.
 
-On overlapping classes the weights stay bounded, so the corrections nearly cancel. A
-few times as many of them as there are weights then nearly always overlap among
-themselves, which is quickly shown, whatever the number of rows.
+On overlapping classes the weights stay bounded (Block and Levin, 1970), so corrections
+nearly cancel. The last few corrected rows for each weight then nearly always overlap
+among themselves, which is quickly shown, whatever the number of rows.
 """
 
 from itertools import islice
@@ -23,7 +23,7 @@ _FEW = 100
 # Up to so many rows or columns, `nearest_points` is faster than Ho-Kashyap.
 _DIRECT = 100
 _MAX_STEPS, _USUAL_STEPS = 60, 4
-# Work is counted in products of the rule's loop. This is Python's share of a step.
+# Costs are counted in multiplications. This is Python's overhead on a solver's step.
 _OVERHEAD = 5e5
 
 
@@ -35,8 +35,8 @@ class OverlapProver:
         self._X = learner.problem.rows.X
         self._spent = self._allowed = 0.0
         self._n_attempts = 0
-        self._separable: set[int] = set()  # the pairs of classes known to be
-        self._plane = np.empty(0)  # what separates the last of those
+        self._separable: set[int] = set()  # pairs of classes shown to be so
+        self._plane = np.empty(0)  # the hyperplane of the last such pair
 
     def attempt(self, n_passes: int, extra_steps: int) -> bool:
         """Say whether overlap is proved.
@@ -60,7 +60,7 @@ class OverlapProver:
             return True
         if k == 1:
             return self._search(0, problem.order, problem.owners[0], rows[:size])
-        # Two classes that overlap settle it, and the most confused are the likeliest.
+        # One overlapping pair is proof enough, so try the pair most often confused.
         rivals = problem.owners[rivals]
         pairs = np.minimum(own, rivals) * k + np.maximum(own, rivals)
         confusions = np.bincount(pairs, minlength=k * k)
@@ -165,11 +165,11 @@ def _compact(X: Rows) -> tuple[Rows, Array]:
 
 
 def _kesler(X: Rows, own: Array, rival: Array) -> tuple[Rows, Array]:
-    """Return two classes that overlap if no machine ranks each own above its rival.
+    """Reduce many classes to two, by Kesler's construction.
 
-    Each demand is a @ z > 0, for all the weights in one vector a and a z that holds
-    (x, 1) at its own class and -(x, 1) at the rival. They cannot all be met if the
-    origin is a mixture of the z.
+    A row beats its rival if a @ z > 0, where a stacks all the weight vectors, and z
+    holds (x, 1) at the row's own class and -(x, 1) at the rival. If the origin is a
+    mixture of the z, some row must lose.
     """
     ones = np.ones(own.size)
     X = sparse.csr_array(rescale(_compact(X)[0], ones)[0])

@@ -1,7 +1,7 @@
 """Deciding when an error-correcting rule has made enough passes.
 
 The decision is taken at passes that double in number, so it costs a bounded share of
-the work, and it does not depend on whether anyone watches.
+the work, and it is the same with and without callbacks.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from .._utils.arrays import Array
-from .learner import CorrectionProblem, Learner, UpdateRule
+from .learner import CorrectionProblem, Learner
 from .overlap_proof import OverlapProver
+from .update_loop import UpdateRule
 
 # Called after every pass; true means stop.
 PassCallback = Callable[[], bool] | None
@@ -28,8 +29,8 @@ def train_perceptron(
 ) -> tuple[str, Array]:
     """Train a perceptron; return the reason for stopping, and the weights to keep.
 
-    With `rescue`, a rule that runs out of passes may use a separating plane that the
-    search for a proof of overlap has met.
+    With `rescue`, a rule that runs out of passes may use a separating hyperplane, if
+    the search for a proof of overlap came across one.
     """
     prover = OverlapProver(learner)
     for stopped in doubling_passes(learner, max_iter, on_pass):
@@ -40,8 +41,8 @@ def train_perceptron(
         done, curve = learner.n_passes, learner.curve()
         last, late = done == max_iter, done >= _ENOUGH_PASSES
         if tol is not None and (last or late or _stalled(curve, tol)):
-            # A criterion that has long been flat makes success likely, and a proof is
-            # then worth the passes that it saves. Otherwise it must not slow the rule.
+            # If the criterion has long been flat, overlap is likely, so the search may
+            # cost as much as the passes that it would save. Otherwise it gets little.
             flat = done >= _ENOUGH_PASSES // 2 and _stalled(curve, tol / 4)
             extra_steps = 2000 if flat else 400 if last else 16
             if prover.attempt(max_iter if flat else done, extra_steps):
@@ -79,7 +80,7 @@ def _mean_squared_error(problem: CorrectionProblem, weights: Array) -> float:
 def doubling_passes(
     learner: Learner, max_iter: int, on_pass: PassCallback, goal: int | None = None
 ) -> Iterator[bool]:
-    """Advance to each point of decision, and yield whether the watcher said to stop.
+    """Advance to each point of decision, and yield whether `on_pass` said to stop.
 
     The first point is after `goal` passes; by default, enough for an average.
     """

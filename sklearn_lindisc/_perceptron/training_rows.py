@@ -1,4 +1,4 @@
-"""Laying out training data for an error-correcting rule: which rows, how often."""
+"""Which rows an error-correcting rule visits, in what order, and how often."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,9 +7,10 @@ import numpy as np
 
 from .._base.multiclass import Split
 from .._base.training_set import TrainingSet, merge_rows
-from .._utils.arrays import Array
-from .._utils.column_statistics import CentredRows, ColumnMoments, centre_rows
+from .._utils.arrays import Array, in_float64
+from .._utils.column_statistics import ColumnMoments
 from .._utils.scaling import Scaling
+from .centred_rows import CentredRows, centre_rows
 from .learner import CorrectionProblem
 
 
@@ -17,53 +18,51 @@ from .learner import CorrectionProblem
 class TrainingRows:
     """One prepared copy of the rows, which all the two-class problems share."""
 
-    rows: CentredRows
+    centred: CentredRows
     codes: Array
     order: Array  # the rows of one pass; a heavy row comes several times
-    shares: Array  # the weight of each of those visits, in units
+    shares: Array  # the weight of each of those visits, as a multiple of `unit`
     unit: float  # the weight that counts as one row
-    scaling: Scaling
     seen: dict[str, Any] | None  # what the next batch needs to go on with the scaling
 
+    @property
+    def scaling(self) -> Scaling:
+        return self.centred.scaling
+
     def problem(self, split: Split) -> CorrectionProblem:
-        """Return the task of learning one function for a two-class problem."""
+        """Return the visits that learn the function of a two-class problem."""
         order, shares = self.order, self.shares
         if split.negative is not None:
             taking_part = split.signs(self.codes)[order] != 0
             order, shares = order[taking_part], shares[taking_part]
         return CorrectionProblem(
-            self.rows, self.codes, np.array([split.positive]), order, shares
+            self.centred, self.codes, np.array([split.positive]), order, shares
         )
 
     def mean_squared_norm(self) -> float:
         """Return the weighted mean of the rows' squared lengths."""
         return float(
-            self.shares @ self.rows.norms_squared[self.order] / self.shares.sum()
+            self.shares @ self.centred.norms_squared[self.order] / self.shares.sum()
         )
 
 
 def prepare_training_rows(
     data: TrainingSet,
-    *,
     seed: int | None,
     standardize: bool,
     repeat: bool = True,
     streaming: bool = False,
     seen: dict[str, Any] | None = None,
 ) -> TrainingRows:
-    """Prepare rows of which some have weight: shuffled by `seed`, or in their order."""
+    """Drop weightless rows, and shuffle by `seed` or, if it is None, keep the order."""
     if seed is None or data.codes.size == 1:
         data = data.take(np.flatnonzero(data.weights))
     else:
         data = merge_rows(data, seed=seed).data
-    X, weights = data.X, data.weights
-    if isinstance(X, np.ndarray):
-        X = np.ascontiguousarray(X, np.float64)
-    scaling, unit = Scaling.identity(X.shape[1]), 1.0
+    X, weights, moments, unit = in_float64(data.X), data.weights, None, 1.0
     if standardize:
         earlier = seen and ColumnMoments(**seen["moments"])
         moments = ColumnMoments.of(X, weights, earlier or None)
-        scaling = moments.scaling()
         n_rows = weights.size + (seen["n_rows"] if seen else 0)
         seen = {"moments": vars(moments), "n_rows": n_rows}
         # Only the ratios of the weights should matter, since boosting makes them tiny.
@@ -77,9 +76,7 @@ def prepare_training_rows(
         _visits(weights, seed) if repeat else (np.arange(len(weights)), weights)
     )
     codes = data.codes.astype(np.int64)
-    return TrainingRows(
-        centre_rows(X, scaling), codes, order, shares, unit, scaling, seen
-    )
+    return TrainingRows(centre_rows(X, moments), codes, order, shares, unit, seen)
 
 
 def _visits(weights: Array, seed: int | None) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""Sub-class means by k-means in each class, and a metric in which they are round."""
+"""Prototypes by k-means in each class (Lloyd, 1982), and a whitening metric."""
 
 from dataclasses import dataclass, replace
 
@@ -8,7 +8,7 @@ from .._closed_form.scatter import class_sums
 from .._utils.arrays import Array, Rows, dense, squared_norms
 from .._utils.threads import TILE, map_rows, raise_if_cancelled
 
-# The scatter is blended this far toward a sphere, since noise has little scatter too.
+# The scatter is shrunk this far toward a sphere, or whitening would magnify noise.
 _SHRINKAGE = 0.3
 # A wider metric would take longer to find than the pieces do.
 _WIDEST = 1024
@@ -31,7 +31,7 @@ class Clusters:
 def k_means_plus_plus(
     X: Rows, weights: Array, rows: Array, count: int, rng: np.random.Generator
 ) -> Clusters:
-    """Split some rows around up to `count` of them, chosen as in k-means++."""
+    """Split some rows around up to `count` of them, as in k-means++."""
     X, weights = X[rows], weights[rows]
     norms, nearest = squared_norms(X), np.full(rows.size, np.inf)
     labels, odds = np.zeros(rows.size, np.intp), weights

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._perceptron.learner import CorrectionProblem, Learner, UpdateRule
+from .._perceptron.centred_rows import centre_rows
+from .._perceptron.learner import CorrectionProblem, Learner
 from .._perceptron.stopping import doubling_passes
-from .._utils.arrays import Array, Rows, squared_norms
-from .._utils.column_statistics import centre_rows, flatten_rows
+from .._perceptron.update_loop import UpdateRule
+from .._utils.arrays import Array, Rows, flatten_rows, squared_norms
 from .._utils.jit import compiled
 from .._utils.robust_scaling import with_constant
-from .._utils.scaling import Scaling
 from .._utils.threads import TILE, map_rows, raise_if_cancelled
 
 # Gets a function that returns the present pieces; true means stop.
@@ -26,11 +26,11 @@ PiecesCallback = Callable[[Callable[[], Array]], bool]
 _BATCH = 128
 _RATE = 2.0  # how far the first step moves the score of a typical row
 _RATE_PER_AXIS = 0.25  # and at most this times the rows' effective dimension
-_NOISE = 0.5  # in units of the spread within sub-classes
+_NOISE = 0.5  # in standard deviations within sub-classes
 _MARGIN = 1.0
 _LEAD = 2.0  # the typical lead of the best class over the next, at the start
 _PASSES, _FEWEST_STEPS = 30, 400
-# The share of the rows that doubling the passes of corrections must put right.
+# Corrections stop when doubling the passes puts right less than this share of rows.
 _WORTHWHILE = 0.005
 # Rows that the start's scale is measured on.
 _SAMPLE = 1024
@@ -69,9 +69,9 @@ def train_jointly(
     constant = (typical / min(max(d, 1), n)) ** 0.5
     Z, units = with_constant(problem.X, constant), np.append(np.ones(d), constant)
     typical += constant**2
-    # A far row moves its own score no more than a fairly long one does.
     # In few dimensions the steps of a batch point the same way, and would overshoot.
     first = min(_RATE, _RATE_PER_AXIS * _dimension(Z[:_SAMPLE], rng))
+    # Long rows take shorter steps, so that an outlier cannot throw the weights far.
     steps = (first / np.maximum(typical, norms_squared / 4)).astype(np.float32)
     pieces = _scaled_start(problem)
     priors = np.log(np.bincount(problem.codes, problem.weights))
@@ -116,7 +116,7 @@ def train_by_corrections(
 ) -> TrainedPieces:
     """Apply the linear machine's rule to the winning pieces; keep the best average."""
     n, d = problem.X.shape
-    rows = centre_rows(problem.X.astype(np.float64), Scaling.identity(d))
+    rows = centre_rows(problem.X.astype(np.float64))
     owners = np.arange(problem.ends.size - 1).repeat(np.diff(problem.ends))
     visits = CorrectionProblem(
         rows, problem.codes, owners, np.arange(n), problem.weights

@@ -1,4 +1,6 @@
-"""Whether the convex hulls of two classes meet."""
+"""Whether the convex hulls of two classes meet, which is what overlap means."""
+
+from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
@@ -6,15 +8,30 @@ from scipy.optimize import nnls
 from .._utils.arrays import Array, Rows
 from .._utils.scaling import rescale
 
-# Two mixtures coincide if they differ by this share of the spread of the mixed rows,
-# in every column. The solvers' own rounding errors reach a hundredth of it.
+# Two mixtures coincide if, in every column, they differ by at most this share of its
+# scale. The solvers' own rounding errors reach a hundredth of it.
 TOUCHING = 1e-10
 
 
+def hulls_touch(X: Rows, signed_weights: Array, scale: Any = 1.0) -> bool:
+    """Say whether weights of opposite signs mix the two classes into one point."""
+    allowed = TOUCHING * scale * np.abs(signed_weights).sum() / 2
+    return bool((np.abs(signed_weights @ X) <= allowed).all())
+
+
+def hulls_touch_in_feature_space(squared_distance: float, variance: float) -> bool:
+    """Say the same where a kernel gives only the mixtures' squared distance."""
+    # The rounding error of that square is up to 1e-14, so `TOUCHING` is out of reach.
+    return bool(squared_distance < 1e-12 * variance)
+
+
 def common_point(
-    X: Rows, signs: Array, weights: Array, tol: float = TOUCHING
+    X: Rows, signs: Array, weights: Array, scale: float = 1.0
 ) -> Array | None:
-    """Scale the weights to a mixture of each class; return it if the two coincide."""
+    """Scale the weights to a mixture of each class; return it if the two coincide.
+
+    Distances are measured in `scale` standard deviations of the mixed rows.
+    """
     support = np.flatnonzero(weights)
     signs, weights = signs[support], weights[support]
     side = (signs > 0).astype(np.intp)
@@ -22,7 +39,7 @@ def common_point(
     if not totals.all():
         return None
     mixture = weights / totals[side]
-    if np.abs((signs * mixture) @ rescale(X[support], mixture)[0]).max() > tol:
+    if not hulls_touch(rescale(X[support], mixture)[0], signs * mixture, scale):
         return None
     return np.bincount(support, mixture, X.shape[0])
 
@@ -31,7 +48,7 @@ def nearest_points(X: Array, signs: Array) -> tuple[str, Array]:
     """Return a verdict as Ho-Kashyap's, and the plane of widest margin if there is one.
 
     The shortest mixture of the rows z = s (x, 1) is zero, or else is that plane. For a
-    few hundred rows, non-negative least squares finds it in one quick call.
+    few hundred rows, non-negative least squares (Lawson and Hanson, 1974) finds it.
     """
     mean = X.mean(axis=0)
     A = np.vstack([(X - mean).T * signs, signs, np.ones(signs.size)])

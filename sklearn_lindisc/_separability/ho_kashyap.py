@@ -1,4 +1,4 @@
-"""The Ho-Kashyap procedure: least squares with margins that may grow.
+"""The procedure of Ho and Kashyap (1965): least squares with margins that may grow.
 
 With z_i = s_i (x_i, 1), minimise sum_i c_i (a @ z_i - b_i)^2 over a and b >= 1. The
 plain iteration raises b by a share of the positive errors e = Za - b and solves for a
@@ -17,10 +17,11 @@ import numpy as np
 
 from .._utils.arrays import Array, Rows
 from .._utils.threads import raise_if_cancelled
-from .convex_hulls import TOUCHING, common_point
+from .convex_hulls import common_point, hulls_touch
 from .least_squares import LeastSquaresSolver
 
-# After so many Newton steps, or so many that gain nothing, suspect collinear columns.
+# Past the usual number of steps, or of steps with no gain, the columns are probably
+# nearly collinear, and least squares switches to its precise form.
 _USUAL_STEPS, _USUAL_IDLE, _MAX_IDLE = 25, 2, 10
 
 
@@ -77,23 +78,19 @@ def ho_kashyap_steps(
             weights * (margins - signed_scores) * (margins - signed_scores > 1e-12)
         )
         verdict = "undecided"
-        # A lead that is positive by rounding, here or in the sum of steps, is no proof.
+        # Updated scores gather rounding errors, so the verdict is checked afresh on X.
         if signed_scores.min() > 1e-9 and (signs * (X @ coef + intercept)).min() > 0:
             verdict = "separable"
-        elif _prove_overlap(X, signs, multipliers):
+        elif (
+            hulls_touch(X, signs * multipliers, 20.0)  # a cheap and generous first test
+            and common_point(X, signs, multipliers) is not None
+        ):
             verdict = "overlapping"
         yield HoKashyapStep(coef, intercept, margins, multipliers, criterion, verdict)
         if verdict != "undecided":
             return
         n_idle += newton and criterion > before * (1 - 1e-12)
         n_steps, before = n_steps + 1, criterion
-
-
-def _prove_overlap(X: Rows, signs: Array, multipliers: Array) -> bool:
-    """Say whether the pulls prove overlap, trying a cheap necessary test first."""
-    if np.abs((signs * multipliers) @ X).max() > 10 * TOUCHING * multipliers.sum():
-        return False
-    return common_point(X, signs, multipliers) is not None
 
 
 def _best_length(shortfalls: Array, gains: Array, weights: Array) -> float:

@@ -1,4 +1,4 @@
-"""Weighted least squares on fixed rows, factored once for many targets.
+"""Weighted least squares on fixed rows, by normal equations, SVD or LSQR.
 
 Minimise sum_i c_i (w @ x_i + b - t_i)^2. Where that leaves w open, take the shortest
 in rescaled columns. The answer is damped a little, so callers refine it by solving
@@ -26,7 +26,7 @@ _MAX_DECOMPOSED = 2**22
 class LeastSquaresSolver:
     """The solver for one set of rows.
 
-    It factors the Gram matrix, which is blind to directions in which the rows spread a
+    It factors the Gram matrix, which is blind to directions in which the rows vary a
     millionth as much as in others. `precise` sees those too, at ten times the cost.
     """
 
@@ -50,15 +50,17 @@ class LeastSquaresSolver:
             damping = _DAMPING / 1000 if precise else _DAMPING
             self._wide = X.shape[0] < X.shape[1]
             root, mean = self._root, self._scaling.mean
-            self._gram = (
-                _gram(self._X.T, mean, root)
+            self._centred_gram = (
+                _centred_gram(self._X.T, mean, root)
                 if self._wide
-                else _gram(self._X, root, mean)
+                else _centred_gram(self._X, root, mean)
             )
-            diagonal = self._gram.diagonal().copy()
-            np.fill_diagonal(self._gram, diagonal + damping * max(diagonal.sum(), 1.0))
-            self._factor = np.linalg.cholesky(self._gram).T
-            np.fill_diagonal(self._gram, diagonal)
+            diagonal = self._centred_gram.diagonal().copy()
+            np.fill_diagonal(
+                self._centred_gram, diagonal + damping * max(diagonal.sum(), 1.0)
+            )
+            self._factor = np.linalg.cholesky(self._centred_gram).T
+            np.fill_diagonal(self._centred_gram, diagonal)
             self._solve = self._substitute
 
     def fit(self, targets: Array) -> tuple[Array, float]:
@@ -82,7 +84,11 @@ class LeastSquaresSolver:
         solved = self._times(gradient) if self._wide else gradient
         for _ in range(2):
             solved = dpotrs(self._factor, solved)[0]
-        return self._transposed_times(solved) if self._wide else self._gram @ solved
+        return (
+            self._transposed_times(solved)
+            if self._wide
+            else self._centred_gram @ solved
+        )
 
     def _iterate(self, values: Array) -> Array:
         operator = LinearOperator(
@@ -91,7 +97,7 @@ class LeastSquaresSolver:
         return lsqr(operator, values, atol=1e-12, btol=1e-8, iter_lim=300)[0]
 
 
-def _gram(A: Rows, u: Array, v: Array) -> Array:
+def _centred_gram(A: Rows, u: Array, v: Array) -> Array:
     """Return B.T @ B for B = A - outer(u, v). Dense rows are centred already."""
     if isinstance(A, np.ndarray):
         # Parts of a few billion products share the threads and let Ctrl-C in.

@@ -1,4 +1,4 @@
-"""Deciding by linear programming whether a hyperplane separates two classes.
+"""Deciding linear separability by linear programming (after Mangasarian, 1965).
 
 With z_i = s_i (x_i, 1), maximise t over a = (w, b), keeping a @ z_i >= t and every
 entry of a in [-1, 1]. If t > 0, a separates the classes. If not, the multipliers of the
@@ -8,8 +8,8 @@ Few rows matter, so the programme is solved on a working set to which violated r
 added. Least squares chooses the first of them; with many columns, the Ho-Kashyap
 procedure goes on from there and nearly always finds a certificate itself.
 
-A gap below the programme's tolerance is magnified: the rows that bound it set new
-units, and the plane that fits them best becomes one more column.
+If the gap is below the solver's tolerance, the problem is refined: the columns are
+rescaled to the rows at the gap, and the plane that fits those becomes a new column.
 
 No answer is taken on trust: each is checked on the rows as they were given.
 """
@@ -32,10 +32,11 @@ from .least_squares import LeastSquaresSolver
 
 # With more columns, a simplex solve takes seconds.
 _MANY_COLUMNS = 200
-# Each magnifies by up to 1e7, so a few exhaust float64.
+# A refinement magnifies the gap by up to 1e7, so a few exhaust float64.
 _MAX_REFINEMENTS = 6
-# Mixtures that differ by this share of their rows' spread leave no room for a plane.
-_ROUNDING = 1e-13
+# Mixtures this many times nearer than touching differ only by rounding, so no further
+# refinement could fit a plane between them.
+_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,9 @@ def separate(X: Rows, signs: Array) -> Separation:
         worst = margins.argsort()
         working = np.append(working, worst[~np.isin(worst, working)][:batch])
         rows = X[working]
-        solution = _solve(scaling.apply(rows), rows @ extra.T + offsets, signs[working])
+        solution = _solve_programme(
+            scaling.apply(rows), rows @ extra.T + offsets, signs[working]
+        )
         if solution is None:
             break
         plane, multipliers = solution
@@ -96,7 +99,7 @@ def separate(X: Rows, signs: Array) -> Separation:
     return Separation(None if mixture is None else False, mixture=mixture)
 
 
-def _solve(X: Rows, extra: Array, signs: Array) -> tuple[Array, Array] | None:
+def _solve_programme(X: Rows, extra: Array, signs: Array) -> tuple[Array, Array] | None:
     """Return the best plane and the rows' multipliers, or None if HiGHS fails."""
     ones = np.ones((signs.size, 1))
     Z = sparse.hstack([sparse.csr_array(X), extra, ones], format="csr")

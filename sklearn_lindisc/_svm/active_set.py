@@ -1,7 +1,7 @@
-"""Solving the SVM dual over some rows with cvxopt, the other multipliers fixed.
+"""Solving the dual over some rows: a primal-dual active set method around cvxopt.
 
 Find the change x that minimises x @ K @ x / 2 - r @ x, keeping sum(x) = 0 and
-low <= v + x <= high. The symbols are those of `dual_point`.
+low <= v + x <= high. See Hintermueller, Ito and Kunisch (2002), and `dual_point`.
 """
 
 from typing import NamedTuple
@@ -13,8 +13,8 @@ from .dual_loops import update_active_set
 from .hessian import Hessian
 from .qp import Box, QPSolution, solve_qp
 
-# Guesses of which bounds hold. Each costs one factorisation, where the programme
-# with all its bounds costs about twenty.
+# Each guess at the active bounds costs one factorisation, and the interior-point
+# method about twenty.
 _MAX_ACTIVE_SETS = 8
 # Where the solution is not unique, steps along the flat directions would be rounding
 # error divided by zero. Damping stops a residual this far below the tolerance from
@@ -61,8 +61,8 @@ def solve_block(block: Block, tol: float, screened: bool) -> BlockSolution:
         return exact._replace(
             change=inside.change + exact.change, n_iter=inside.n_iter + exact.n_iter
         )
-    # The solution is all but degenerate. Make only the moves that do more good than
-    # harm, and let the roomiest multiplier take up what the others shed.
+    # The solution is nearly degenerate. Round only the clearest multipliers to their
+    # bounds, and let the one furthest from its own keep the sum at zero.
     guess = _snapped(block, qp, inside.v, block.least_alpha_sum)
     shed, room = (
         (inside.v - guess).sum(),
@@ -83,7 +83,7 @@ def _moved_to(block: Block, v: Array, n_iter: int) -> BlockSolution:
 
 
 def _snapped(block: Block, qp: QPSolution, v: Array, size: float) -> Array:
-    """Move v onto each bound whose pressure outweighs its slack over `size`."""
+    """Move v onto each bound whose multiplier is larger than its slack / `size`."""
     holds = qp.bound_multipliers * np.minimum(block.high - block.low, size) > qp.slacks
     return np.where(holds[0], block.low, np.where(holds[1], block.high, v))
 
@@ -110,7 +110,7 @@ def _solve_by_active_set(
 ) -> BlockSolution | None:
     """Hold the multipliers that `guess` has on a bound, and solve for the others.
 
-    Correct the guess from the result, and repeat. Return None if it does not settle.
+    Correct the guess from the result, and repeat. Return None if it does not converge.
     """
     K, low, high = block.K, block.low, block.high
     v = guess.copy()
@@ -130,12 +130,12 @@ def _solve_by_active_set(
         else:
             step = np.empty_like(v)
             intercept = _middle(r[v < high], r[v > low])
-        n_blocked, n_pulled = update_active_set(
+        n_clipped, n_freed = update_active_set(
             r, v, low, high, intercept, tol, is_free, step
         )
-        if not n_blocked + n_pulled:
+        if not n_clipped + n_freed:
             return BlockSolution(v, change, r, n_iter)
-        if n_blocked > 8 + free.size // 4:
+        if n_clipped > 8 + free.size // 4:
             return None  # so poor a guess will not recover
         change += step
         r = r - K.times(step)

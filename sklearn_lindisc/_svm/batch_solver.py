@@ -17,7 +17,7 @@ from .dual_solver import SMALL_TOL, DualSolution, Status, summarise
 from .qp import Box, solve_qp
 from .smo_loops import smo_steps
 
-# Larger faces are factored faster by LAPACK, one at a time.
+# With more free multipliers, LAPACK factors a problem faster on its own.
 _MOST_FREE = 200
 
 
@@ -28,7 +28,7 @@ def solve_batch(
 
     `signed_upper` is s times the bound on alpha. The table is overwritten.
     """
-    # As sum(v) = 0, a constant changes nothing but to make the faces definite.
+    # As sum(v) = 0, a constant changes nothing except to make the blocks definite.
     table += scale.variance
     K, signs = BlockDiagonal(table, members, sizes), np.sign(signed_upper)
     state = np.array([signs, 0 * signs, signed_upper.clip(max=0), signed_upper.clip(0)])
@@ -50,7 +50,7 @@ def solve_batch(
         damping = (
             DAMPING * tol[owner[rows]] / (high - low)[rows] + 64 * EPS * scale.peak
         )
-        change[rows] = _solve_for_free(K, rows, owner, r, damping)
+        change[rows] = _solve_all_free(K, rows, owner, r, damping)
     if not n_free.all():
         _solve_vertices(K, state, owner, starts, n_free == 0, change)
     v += change
@@ -73,13 +73,13 @@ def solve_batch(
 def _screen(
     K: BlockDiagonal, state: Array, spans: list[tuple[int, int]], tols: list[float]
 ) -> list[int]:
-    places, change, steps = np.arange(K.members.size), np.empty(K.sizes.max()), []
+    places, steps = np.arange(K.members.size), []
     for (a, b), tol in zip(spans, tols, strict=True):
         raise_if_cancelled()
         block, rows = np.empty((b - a, b - a), np.float32), K.members[a:b]
         gather(K.table, rows, rows, block)
         limit = 40 * (b - a + 100)
-        steps.append(smo_steps(block, 1.0, state, places[a:b], tol, limit, change))
+        steps.append(smo_steps(block, 1.0, state, places[a:b], tol, limit)[0])
     return steps
 
 
@@ -96,7 +96,7 @@ def _restricted(K: BlockDiagonal, rows: Array, owner: Array) -> BlockDiagonal:
     return BlockDiagonal(K.table, K.members[rows], counts[counts > 0])
 
 
-def _solve_for_free(
+def _solve_all_free(
     K: BlockDiagonal, rows: Array, owner: Array, r: Array, damping: Array
 ) -> Array:
     """Return the change of the free multipliers, with the others held fixed."""

@@ -43,7 +43,7 @@ def _add_products(
 ) -> None:
     first = 0
     for size in sizes:
-        rows, sums = members[first : first + size], out[first : first + size]
+        rows, sums = members[first:], out[first:]
         for i in range(size):
             line, factor = table[rows[i]], x[first + i]
             if factor != 0.0:

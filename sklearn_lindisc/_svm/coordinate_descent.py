@@ -1,8 +1,8 @@
-"""Screening the SVM dual for wide sparse rows, one multiplier at a time.
+"""Screening wide sparse rows by dual coordinate descent (Hsieh et al., 2008).
 
 A step costs only the entries of its row. The constraint sum(v) = 0 becomes a penalty
 whose multiplier, the intercept, is corrected after each pass. Nearly orthogonal rows,
-such as text, converge in tens of passes. The symbols are those of `dual_point`.
+such as text, converge in tens of passes. `dual_point` defines the symbols.
 """
 
 from collections.abc import Callable
@@ -32,7 +32,7 @@ def screen_by_coordinates(
     """
     r, v, low, high = state
     w, lengths = X.T @ v, squared_norms(X)
-    # A stiffer penalty would slow each step, and a softer one the intercept.
+    # A larger penalty would shorten each step, and a smaller one slow the intercept.
     penalty = 0.01 * float(lengths.mean()) or 1.0
     rows = X.data, X.indptr.astype(np.uint64), X.indices.astype(np.uint32)
     rng, active = np.random.default_rng(0), np.arange(v.size)
@@ -52,7 +52,7 @@ def screen_by_coordinates(
         if error <= tol / 2:
             active = np.arange(v.size)
         elif n_passes % 2:
-            # Rows far behind their bound sit out until the others have converged.
+            # Shrinking: skip rows held firmly on a bound, until the others converge.
             excess = r[active] - intercept
             rests = v[active] == np.where(excess > 0, high[active], low[active])
             active = active[~rests | (np.abs(excess) < max(error, 0.01))]

@@ -49,26 +49,26 @@ def update_active_set(
     is_free: Array,
     step: Array,
 ) -> tuple[int, int]:
-    """Pin the multipliers that left their box, and free those pulled off a bound.
+    """Clip the multipliers that left their box, and free those that violate KKT.
 
-    v moves by `step`. Return how many are blocked, and how many pulled.
+    v moves by `step`. Return how many were clipped, and how many freed.
     """
     largest = 0.0
     for i in range(v.size):
         largest = max(largest, abs(v[i]))
-    n_blocked = n_pulled = 0
+    n_clipped = n_freed = 0
     for i in range(v.size):
-        # Closer to a bound than this is rounding error, and would pin the intercept.
+        # Closer to a bound than this is rounding error, and counts as on it.
         rounding = 1e-13 * min(high[i] - low[i], largest)
         excess, step[i] = r[i] - intercept, 0.0
         if is_free[i] and not low[i] + rounding < v[i] < high[i] - rounding:
             bound = low[i] if v[i] <= low[i] + rounding else high[i]
             step[i], v[i], is_free[i] = bound - v[i], bound, False
-            n_blocked += 1
+            n_clipped += 1
         elif abs(excess) > tol / 2 and v[i] != (high[i] if excess > 0 else low[i]):
             is_free[i] = True
-            n_pulled += 1
-    return n_blocked, n_pulled
+            n_freed += 1
+    return n_clipped, n_freed
 
 
 @compiled()
@@ -107,8 +107,8 @@ def primal_terms(
 ) -> tuple[float, float, float, float]:
     """Return sum(alpha), v @ K @ v, a stretch, and the hinge loss once stretched.
 
-    Stretching the scores a little clears the margin of the rows below their bound.
-    Left in it by rounding, they would be charged at C, which may be infinite.
+    Rounding can leave a free row just inside the margin, at a cost of C, which may be
+    infinite. Multiplying the scores by the stretch, just above 1, moves it out.
     """
     r, v, low, high = state[0], state[1], state[2], state[3]
     alpha_sum = norm = worst = loss = 0.0

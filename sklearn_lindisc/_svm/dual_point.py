@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._kernels.functions import Kernel, LinearKernel
+from .._separability.convex_hulls import hulls_touch_in_feature_space
 from .._utils.arrays import EPS, Array, Rows, dense
 from .dual_loops import set_bounds
 from .hessian import DenseHessian, Hessian, LowRankHessian, anchor_block
@@ -62,8 +63,8 @@ def max_qp_rows(kernel: Kernel, n_features: int, memory: float) -> int:
 class DualPoint:
     """The multipliers of one two-class problem, with their bounds and residuals.
 
-    Screening moves `v` and leaves `r` rough. It adds the move to `pending`, the only
-    thing that `exact_r` lacks. For the linear kernel, `coef` lags in the same way.
+    Screening changes `v`, updates `r` only roughly, and adds the change to `pending`.
+    `exact_r`, and `coef` for the linear kernel, are exact for `v - pending`.
     """
 
     def __init__(
@@ -99,19 +100,19 @@ class DualPoint:
             self.coef *= factor
 
     def adopt(self, coef: Array | None) -> None:
-        """Take up linear multipliers that were written straight into `v`.
+        """Recompute the residuals after a linear screen has overwritten `v`.
 
         Their weights are summed from them, unless `coef` gives those more exactly.
         """
         v = self.v
-        # Their sum is a little off. The free multipliers of the heavier class, or
-        # else all of them, give up the excess.
+        # Their sum is only nearly zero. Scale down the side that is too heavy: its
+        # free multipliers if they suffice, and else all of them.
         if abs(excess := v.sum()) > EPS * np.abs(v).sum():
             heavy = v * excess > 0
-            givers = heavy & (self.low < v) & (v < self.high)
-            if abs(v @ givers) < 2 * abs(excess):
-                givers = heavy
-            v[givers] *= 1 - excess / (v @ givers)
+            adjusted = heavy & (self.low < v) & (v < self.high)
+            if abs(v @ adjusted) < 2 * abs(excess):
+                adjusted = heavy
+            v[adjusted] *= 1 - excess / (v @ adjusted)
         self.coef = self.points.T @ v if coef is None else coef.copy()
         self.exact_r = self.signs - self.points @ self.coef
         self.r[:], self.pending[:] = self.exact_r, 0.0
@@ -124,12 +125,12 @@ class DualPoint:
         coef[self.columns] = self.coef
         return coef, self.points.T @ self.v
 
-    def hulls_touch(self) -> bool:
+    def proves_overlap(self) -> bool:
         """Whether v mixes the two classes into points too close to tell apart."""
         squared_distance = (
             self.v @ (self.signs - self.r) / (np.abs(self.v).sum() / 2) ** 2
         )
-        return bool(squared_distance < 1e-12 * self.scale.variance)
+        return hulls_touch_in_feature_space(squared_distance, self.scale.variance)
 
     def restrict(self, rows: Array) -> tuple[Hessian, Array, Array]:
         """Return the kernel among some rows, their exact residuals, and an anchor.

@@ -24,10 +24,10 @@ from .smo import SMO, near_rows
 # With more rounding error than this in the scores, there is no model to speak of.
 _HOPELESS = 1e-2
 # Below this many rows, calls cost more than arithmetic. Such problems are screened
-# further, so that cvxopt is called once, and by pair steps even for a linear kernel.
+# further, so that cvxopt is called once, and by SMO even for a linear kernel.
 _SMALL = 2500
 SMALL_TOL = 1e-5
-# Newton's method needs no stages, but beyond this C times K the gap cannot be checked.
+# Beyond this value of C times K, float64 cannot check the gap of Newton's solution.
 _NEWTON_CEILING = 1e26
 # Rounds raise the objective, and a few suffice; this only guarantees an end.
 _MAX_ROUNDS = 200
@@ -163,7 +163,7 @@ class DualSolver:
                 most = min(self.limit, 2 * n_free + 512)
                 rows = self._undecided(top, bottom, 30 * rough, most)
                 point.refresh(*self._optimise(rows, exact, converged and n_free > 0))
-                # Where screening crawls, cvxopt alone is the faster way on, provided
+                # Where screening is slow, cvxopt alone is the faster way on, provided
                 # that it can take all the rows in doubt.
                 screening = converged or rows.size == most
             else:
@@ -173,7 +173,7 @@ class DualSolver:
                 if solved:
                     self._sweep(exact / 4)
                 point.refresh()
-            if self.hard and not self.newton and point.hulls_touch():
+            if self.hard and not self.newton and point.proves_overlap():
                 return Status.OVERLAP
             violation, noise = self._violation(), self._noise()
             goal = max(exact, noise, rough if approximate else 0.0)
@@ -218,7 +218,7 @@ class DualSolver:
             self.stop,
         )
         self.n_iter += n_passes
-        # Once they have crawled, the other screens take over.
+        # If it was too slow once, the other screens take over for good.
         self.coordinates = converged
         point.adopt(None)
         return converged
@@ -237,7 +237,7 @@ class DualSolver:
             point.state, point.pending, tol, allowed, self.stop
         )
         self.n_iter += n_steps
-        # Otherwise its memory is needed for cvxopt's block.
+        # Unless it will be reused, its cache makes way for cvxopt's block.
         self.smo = smo if reused and converged else None
         return converged
 
@@ -245,7 +245,7 @@ class DualSolver:
         point = self.point
         assert point.coef is not None
         if self.plane is None:
-            # This stiffness spreads a multiplier's range over the width of the margin.
+            # With this sigma, a row that crosses the margin crosses its whole box.
             sigma = min((point.high - point.low).mean() / 2, 1e3 / point.scale.variance)
             top, bottom, _ = kkt_extremes(point.state)
             self.plane = Hyperplane(point.coef, (top + bottom) / 2, sigma)
@@ -279,7 +279,7 @@ class DualSolver:
         r, v, low, high = state[:, rows]
         order = np.where(v < high, bottom - r, r - top).argsort()
         rises, falls = (v < high)[order], (v > low)[order]
-        # Risers and fallers take turns, so that the block has room to move.
+        # Alternate rows that can rise and fall, since the sum must stay zero.
         turn = np.where(rises, (~falls).cumsum(), (~rises).cumsum()) * (rises ^ falls)
         return np.sort(rows[order[turn.argsort()[:most]]])
 

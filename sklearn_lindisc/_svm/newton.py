@@ -1,10 +1,9 @@
-"""Screening the SVM dual for the linear kernel, by Newton steps on the primal.
+"""Screening for the linear kernel, by an augmented Lagrangian method (Hestenes, 1969).
 
-This is the method of multipliers. With the current multipliers v0 and a stiffness
-sigma, let v = clip(v0 + sigma * (s - X @ w - b), low, high). Newton's method finds
-the (w, b) with w = X.T @ v and sum(v) = 0; then v becomes v0 and sigma grows. Unlike
-pair steps, it is slowed neither by a large C nor by features in unequal units. The
-other symbols are those of `dual_point`.
+With the current multipliers v0 and a penalty sigma, let v = clip(v0 + sigma * (s -
+X @ w - b), low, high). Semismooth Newton steps find the (w, b) with w = X.T @ v and
+sum(v) = 0; then v becomes v0 and sigma grows. Unlike SMO, this is slowed neither by a
+large C nor by features in unequal units. `dual_point` defines the other symbols.
 """
 
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
+from .._separability.convex_hulls import hulls_touch
 from .._utils.arrays import EPS, Array, Rows, dense, squared_norms
 from .._utils.jit import compiled
 from .._utils.threads import raise_if_cancelled
@@ -81,7 +81,7 @@ def screen_by_newton(
         if restart:
             v[:] = held
             converged = error <= tol / 4
-            unbounded = hard and _hulls_meet(XT, v, column_sizes)
+            unbounded = hard and hulls_touch(X, v, column_sizes)
             if stop():
                 break
             if not converged and sigma < max_sigma:
@@ -117,11 +117,6 @@ def _direction(X: Rows, gw: Array, gb: float, sigma: float) -> tuple[Array, floa
         scaled = LinearOperator((d, d), lambda x: root * times(root * x), dtype=float)
         dw = root * cg(scaled, root * rhs, rtol=0.03, maxiter=300)[0]
     return dw, -gb / (sigma * m) - mean @ dw
-
-
-def _hulls_meet(XT: Rows, v: Array, column_sizes: Array) -> bool:
-    """Whether v weights the two classes into the same point, in every feature."""
-    return bool((np.abs(XT @ v) <= 1e-11 * np.abs(v).sum() * column_sizes).all())
 
 
 @compiled(reorder=True)

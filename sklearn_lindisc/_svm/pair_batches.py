@@ -11,7 +11,7 @@ from .batch_solver import solve_batch
 from .dual_solver import DualSolution
 from .problem import SVMProblem
 
-# Neighbouring classes form bands of up to this many rows. The pairs between two bands
+# Neighbouring classes form groups of up to this many rows. The pairs of two groups
 # share a kernel table, which then fits in the processor's last cache.
 _GROUP_ROWS = 768
 
@@ -19,7 +19,7 @@ _GROUP_ROWS = 768
 def solve_small_pairs(
     problem: SVMProblem, splits: list[Split], C: float, memory: float
 ) -> dict[Split, DualSolution]:
-    """Return the exact solutions of those problems that batches can settle."""
+    """Return the exact solutions of those problems that batches can solve."""
     upper, counts = C * problem.merged.data.weights, np.diff(problem.ends)
     if (
         len(splits) < 3
@@ -42,7 +42,7 @@ def solve_small_pairs(
     for split in splits:
         if split.negative in groups and split.positive in groups:
             low, high = groups[split.negative], groups[split.positive]
-            # A band's own pairs join a table that holds the band anyway.
+            # Pairs inside a group join a table that holds that group anyway.
             batches[(low, high) if low < high else (0, min(max(low, 1), group))].append(
                 split
             )

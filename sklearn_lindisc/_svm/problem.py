@@ -28,7 +28,7 @@ class SVMProblem(KernelData):
         prepared = kernel_data(data, *kernel_params)
         ends = [0, *np.bincount(prepared.merged.data.codes).cumsum().tolist()]
         scale = KernelScale.of(prepared.kernel, prepared.points)
-        # Equal rows are merged, so some differ if there are more than classes.
+        # Equal rows have been merged, so more rows than classes means some differ.
         flat = scale.variance <= 4 * EPS * scale.magnitude and ends[-1] >= len(ends)
         if isinstance(prepared.kernel, DotKernel) and (
             flat or scale.peak > 1e30 * scale.variance
@@ -97,8 +97,7 @@ def solve_split(
     dual = problem.dual(split, **options)
     if start is not None:
         dual.point.start_from(start)
-    with progress.task("problem", None) as task:
-        solution = dual.solve(C, lambda: task.step("round"))
+    solution = dual.solve(C, lambda: progress.step("round"))
     raise_on_failure(solution, split, problem.merged.data.classes)
     return solution
 

@@ -1,7 +1,7 @@
 """The boundary to cvxopt: quadratic programmes with sum constraints and a box.
 
-cvxopt is told the structure. The box adds only a diagonal to the Hessian, and each
-equality is one Schur step, so each of its iterations costs one factorisation.
+cvxopt's interior-point method (Vandenberghe, 2010) gets a custom KKT solver. The box
+adds only a diagonal to the Hessian, so an iteration costs one factorisation.
 """
 
 from collections.abc import Callable
@@ -80,7 +80,7 @@ def solve_qp(
             weight = di * di
         solve = factor((weight[0] + weight[1]) / ratio if box else 0.0)
         along = solve(np.ones(n))
-        stiffness = sums(along)
+        schur = sums(along)
 
         def step(bx: Any, by: Any, bz: Any) -> None:
             x, y = _view(bx), _view(by)
@@ -88,7 +88,7 @@ def solve_qp(
                 z = _view(bz).reshape(2, -1)
                 x += weight[1] * z[1] - weight[0] * z[0]
             free = solve(x)
-            y[:] = (sums(free) - ratio * y) / stiffness
+            y[:] = (sums(free) - ratio * y) / schur
             x[:] = (free - y.repeat(sizes) * along) / ratio
             if box:
                 z[0], z[1] = di[0] * (-x - z[0]), di[1] * (x - z[1])

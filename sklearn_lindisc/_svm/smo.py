@@ -1,7 +1,8 @@
-"""Screening the SVM dual for any kernel, by pair steps inside working sets.
+"""Screening the dual by sequential minimal optimisation (SMO; Platt, 1998).
 
-The aim is to find, cheaply, which multipliers end on their bounds. float32 is enough
-for that, since the result is verified in float64. `dual_point` has the symbols.
+As in Joachims (1999), it runs inside working sets, and shrinks the problem by dropping
+rows far from the margin. float32 is enough to find which multipliers end on a bound,
+since the result is verified in float64. `dual_point` defines the symbols.
 """
 
 from collections.abc import Callable
@@ -22,15 +23,15 @@ _WHOLE = 640
 _WORKING_SET = 1024
 # Steps between returns to Python, where Ctrl-C is seen: about 30 ms.
 _STEPS = 100_000
-# Rows this far beyond every violator, in units of the margin, seldom come back.
+# Shrinking drops rows whose residual is this far past every violator's; few return.
 _SHRINKING_MARGIN = 0.05
 
 
 class _UncachedKernel:
     """Kernel values among the active rows, computed whenever they are needed."""
 
-    full = True  # so dropping rows loses nothing
-    # Rounds are costly, and few while the working set has room for all the free rows.
+    full = True  # there is no cache for shrinking to spoil
+    # A working set has `room` rows per free row, and is solved to `aim` of the gap.
     room, aim = 2.0, 0.1
 
     def __init__(self, kernel: Kernel, points: Rows) -> None:
@@ -51,7 +52,7 @@ class _UncachedKernel:
 class _KernelCache:
     """Kernel rows kept in a table, which is emptied whenever it fills."""
 
-    # Reading a block is the cost of a round, so blocks are smaller and better used.
+    # Reading a block is most of a round's cost, so sets are small and well solved.
     room, aim = 0.5, 0.05
 
     def __init__(
@@ -83,7 +84,7 @@ class _KernelCache:
 
 
 class SMO:
-    """Pair steps on one problem.
+    """SMO on one two-class problem.
 
     `variance` is the typical variance of the points, `precise` keeps the kernel in
     float64, and `reused` says that `run` will be called many times.
@@ -138,12 +139,12 @@ class SMO:
         """
         if self.whole is None:
             return self._run_in_working_sets(state, total, tol, max_steps, stop)
-        n_steps, change = 0, np.empty(total.size)
+        n_steps = 0
         max_steps = min(max_steps, _step_limit(total.size, total.size // 2))
         while True:
             limit = min(max_steps - n_steps, _STEPS)
-            taken = smo_steps(
-                *self.single, state, self.everyone, 0.9 * tol, limit, change
+            taken, change = smo_steps(
+                *self.single, state, self.everyone, 0.9 * tol, limit
             )
             subtract_rows(self.whole, self.everyone, change, state[0])
             total += change
@@ -189,10 +190,9 @@ class SMO:
             else:
                 previous, rows = rows, np.empty(size, np.intp)
                 rows = rows[: select_working_set(part, top, bottom, previous, rows)]
-            change = np.empty(rows.size)
             block = self._in_float32(values.block(rows))
-            limit = min(limit, left)
-            if not (taken := smo_steps(*block, part, rows, aim, limit, change)):
+            taken, change = smo_steps(*block, part, rows, aim, min(limit, left))
+            if not taken:
                 break
             n_steps += taken
             total[active[rows]] += change

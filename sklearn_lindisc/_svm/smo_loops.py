@@ -1,15 +1,18 @@
-"""The compiled loops of `smo`. `state` stacks r, v, low and high."""
+"""SMO's compiled loops, with second-order pair selection (Fan, Chen and Lin, 2005)."""
+
+from typing import Any
 
 import numpy as np
 
 from .._utils.arrays import Array
 from .._utils.jit import compiled, helper
 
-# A row's place in the working set rides in the low bits of its score. An argmax is
-# then a plain integer maximum, which vectorises.
+# A row's place in the working set is stored in the low bits of its score. An argmax
+# is then a plain integer maximum, which vectorises.
 MAX_WORKING_SET = 2048
 _PLACE = MAX_WORKING_SET - 1
 _BARRED = 1e18
+_BITS_OF_ONE = np.float32(1).view(np.int32)
 
 
 @helper()
@@ -23,9 +26,8 @@ def select_working_set(
 ) -> int:
     """Fill `chosen` with a working set, and return its size.
 
-    Up to half the set is the free rows of the
-    `previous` one, newest first, which stops zigzagging. The others are the rows
-    nearest each extreme, found by counting them into logarithmic bins.
+    Up to half is the free rows of the `previous` set, which stops zigzagging. The rest
+    are the worst violators on each side, found by counting them into logarithmic bins.
     """
     r, v, low, high = state[0], state[1], state[2], state[3]
     bins = np.empty(r.size, np.int32)
@@ -98,25 +100,26 @@ def _select_second(
     return int(best & _PLACE), widest
 
 
-@compiled()
 def smo_steps(
-    K: Array,
-    unit: float,
-    state: Array,
-    rows: Array,
-    tol: float,
-    limit: int,
-    change: Array,
-) -> int:
-    """Optimise `rows` two at a time until no gap exceeds `tol`; return the steps.
+    K: Array, unit: float, state: Array, rows: Array, tol: float, limit: int
+) -> tuple[int, Array]:
+    """Optimise `rows` two at a time until no gap exceeds `tol`, or for `limit` steps.
 
-    Their kernel block is `unit * K`, in float32. Pairs are chosen by second-order
-    gain. The multipliers in `state` move by `change`; its residuals are left stale.
+    Their kernel block is `unit * K`, in float32. Return the steps taken, and the change
+    of the multipliers in `state`. Its residuals are left stale.
     """
+    change, work = np.empty(rows.size), np.empty((4, rows.size), np.float32)
+    return _take_steps(K, unit, state, rows, (tol, limit), change, work), change
+
+
+@compiled()
+def _take_steps(
+    K: Array, unit: float, state: Array, rows: Array, stop: Any, change: Any, work: Any
+) -> int:
+    tol, limit = stop
     v, low, high = state[1], state[2], state[3]
-    work = np.empty((4, rows.size), np.float32)
     r, no_rise, no_fall, diagonal = work[0], work[1], work[2], work[3]
-    # In units of `tol`, and measured from the violators, residuals suit float32.
+    # Residuals fit in float32 when measured from a violator's, in units of `tol`.
     origin = state[0, rows[0]]
     for k in range(rows.size):
         row = rows[k]
@@ -124,26 +127,27 @@ def smo_steps(
         no_rise[k] = 0.0 if v[row] < high[row] else _BARRED
         no_fall[k] = 0.0 if v[row] > low[row] else _BARRED
         diagonal[k] = K[k, k]
-        change[k] = 0.0
+        change[k] = -v[row]
     i = j = n_steps = 0
     step = shift = np.float32(0)
     while n_steps < limit:
         i = _update_and_select_first(r, no_rise, K[i], K[j], step, shift)
         j, widest = _select_second(r, no_fall, K[i], diagonal, i)
-        if widest <= _bits(1.0) or no_rise[i] > 0:
+        if widest <= _BITS_OF_ONE or no_rise[i] > 0:
             break
         a, b = rows[i], rows[j]
         curvature = max(diagonal[i] + diagonal[j] - 2.0 * K[i, j], 1e-9)
         rise, fall = high[a] - v[a], v[b] - low[b]
         move = min((r[i] - r[j]) * tol / (curvature * unit), min(rise, fall))
-        # A multiplier left a rounding error short of its bound would pin the intercept.
+        # A multiplier left a rounding error short of its bound would count as free.
         reach = move + 1e-13 * (abs(v[a]) + abs(v[b]))
         v[a] = high[a] if reach >= rise else v[a] + move
         v[b] = low[b] if reach >= fall else v[b] - move
-        change[i] += move
-        change[j] -= move
         no_rise[i], no_fall[i] = (0.0 if v[a] < high[a] else _BARRED), 0.0
         no_rise[j], no_fall[j] = 0.0, (0.0 if v[b] > low[b] else _BARRED)
         step, shift = np.float32(move * unit / tol), r[i]
         n_steps += 1
+    # The steps' sum would differ from v by rounding, which a large kernel magnifies.
+    for k in range(rows.size):
+        change[k] += v[rows[k]]
     return n_steps

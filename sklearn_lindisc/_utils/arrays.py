@@ -1,6 +1,5 @@
 """Names for array types, and operations that serve dense and sparse rows alike."""
 
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +9,8 @@ from scipy import sparse
 Array: TypeAlias = NDArray[Any]
 # A two-dimensional ndarray, or a float64 CSR array with sorted, unique indices.
 Rows: TypeAlias = Any
+# The form that compiled loops read: values, row starts, and columns (none if dense).
+FlatRows: TypeAlias = tuple[Array, Array, Array]
 
 EPS = float(np.finfo(np.float64).eps)
 
@@ -20,8 +21,8 @@ def dense(X: Rows) -> Array:
 
 
 def in_float64(X: Rows) -> Rows:
-    """Return X in float64, as sparse rows are already."""
-    return dense(X) if isinstance(X, np.ndarray) else X
+    """Return X in float64 and row by row in memory, as sparse rows are already."""
+    return np.ascontiguousarray(X, np.float64) if isinstance(X, np.ndarray) else X
 
 
 def squared_norms(X: Rows) -> Array:
@@ -37,54 +38,24 @@ def with_values(X: Rows, values: Array) -> Rows:
     return type(X)((values, X.indices, X.indptr), X.shape)
 
 
-def shift(X: Rows, origin: Array) -> Rows:
+def shift(X: Rows, origin: Array, *, overwrite: bool = False) -> Rows:
     """Return X - origin in float64; sparse rows fill only where origin is nonzero."""
     if isinstance(X, np.ndarray):
-        return np.subtract(X, origin, dtype=np.float64, order="C")
+        out = X if overwrite else None
+        return np.subtract(X, origin, out=out, dtype=np.float64, order="C")
     if not origin.any():
-        return X.copy()
+        return X if overwrite else X.copy()
     ones = sparse.csr_array(np.ones((X.shape[0], 1)))
     shifted = X - ones @ sparse.csr_array(origin[None])
     shifted.sort_indices()
     return shifted
 
 
-@dataclass(frozen=True)
-class Centred:
-    """A copy of some rows, moved so that no offset drowns their differences."""
-
-    X: Rows
-    origin: Array  # what was subtracted
-    mean: Array  # of the moved rows: rounding error if dense, else not negligible
-    variance: Array  # exactly zero for a constant column
-
-
-def centre(X: Rows, weights: Array, *, overwrite: bool = False) -> Centred:
-    """Move rows to their weighted mean, as far as their storage allows.
-
-    Of sparse rows, only the columns that are more than half full move. That at most
-    doubles the storage, and in the others the mean is no larger than the spread.
-    With `overwrite`, the result may take the memory of X.
-    """
-    share = weights / weights.sum()
+def flatten_rows(X: Rows) -> FlatRows:
+    """Return C-ordered or sparse rows in the form that compiled loops read."""
+    # numba tests every signed index for being negative, so these are unsigned.
     if isinstance(X, np.ndarray):
-        moved = np.array(X, np.float64, order="C", copy=None if overwrite else True)
-        origin = _subtract_mean(moved, share)
-        squares = np.einsum("i,ij,ij->j", share, moved, moved)
-    else:
-        full = np.flatnonzero(share @ with_values(X, X.data != 0) > 0.5)
-        origin = np.zeros(X.shape[1])
-        origin[full] = _subtract_mean(dense(X[:, full]), share)
-        moved = shift(X, origin)
-        squares = share @ with_values(moved, moved.data**2)
-    mean = share @ moved
-    return Centred(moved, origin, mean, np.maximum(squares - mean**2, 0.0))
-
-
-def _subtract_mean(X: Array, share: Array) -> Array:
-    # Measured from the first row, the mean of a constant column is exact.
-    first = X[0].copy()
-    X -= first
-    origin = first + share @ X
-    X -= origin - first
-    return origin
+        starts = np.arange(X.shape[0] + 1, dtype=np.uint64) * np.uint64(X.shape[1])
+        return X.reshape(-1), starts, np.empty(0, np.uint32)
+    columns = X.indices.astype(np.int32, copy=False).view(np.uint32)
+    return X.data, X.indptr.astype(np.uint64), columns

@@ -1,187 +1,161 @@
-"""Running statistics of the columns, and rows standardised by them for compiled loops.
-
-This is the scaling of the row-by-row rules. Unlike `scaling.rescale` it follows a
-stream of batches and works in place, since a rule may make only a few passes.
-"""
+"""Statistics of the columns of dense or sparse rows, and which columns to centre."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
+from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Rows, dense, shift
+from .arrays import Array, FlatRows, Rows, dense, flatten_rows, in_float64, with_values
 from .jit import compiled
-from .scaling import Scaling, factors
 from .threads import TILE, map_threads, tiles
-
-FlatRows = tuple[Array, Array, Array]
-
-
-def flatten_rows(X: Rows) -> FlatRows:
-    """Return the values, row starts and columns (none if dense) of float64 C rows.
-
-    Unsigned indices spare compiled loops the test for a negative one.
-    """
-    if isinstance(X, np.ndarray):
-        starts = np.arange(X.shape[0] + 1, dtype=np.uint64) * np.uint64(X.shape[1])
-        return X.reshape(-1), starts, np.empty(0, np.uint32)
-    columns = X.indices.astype(np.int32, copy=False).view(np.uint32)
-    return X.data, X.indptr.astype(np.uint64), columns
 
 
 @dataclass(frozen=True)
 class ColumnMoments:
-    """What the rows seen so far say about each column."""
+    """Weighted moments that can follow a stream. Pickles hold these field names."""
 
-    total: float  # their weight
+    total: float  # the weight of the rows
     mean: Array
-    squares: Array  # the weighted sum of squared deviations; exactly zero if constant
-    deviations: Array  # that of absolute deviations, each from the mean of its time
+    squares: Array  # the sum of squared deviations; exactly zero if constant
+    deviations: Array  # the sum of absolute deviations; an estimate after one batch
 
     @classmethod
     def of(
-        cls, X: Rows, weights: Array, seen: "ColumnMoments | None"
+        cls, X: Rows, weights: Array, seen: "ColumnMoments | None" = None
     ) -> "ColumnMoments":
-        """Add float64 C rows of positive weight to those already seen, if any."""
+        """Measure some rows, together with those already `seen`, if any."""
         if seen is None:
-            # Measured from the first row, the mean of a constant column is exact.
-            first = dense(X[:1])[0]
-            seen = cls(0.0, first, np.zeros(first.size), np.zeros(first.size))
-        flat, total = flatten_rows(X), seen.total + float(weights.sum())
+            # Measured from one of its own values, a constant column's mean is exact.
+            row = int((weights > 0).argmax())
+            seen = cls(0.0, dense(X[row : row + 1])[0], *np.zeros((2, X.shape[1])))
+        flat, total = flatten_rows(in_float64(X)), seen.total + float(weights.sum())
         move = _deviation_sums(flat, weights, seen.mean, False)[0] / total
         mean = seen.mean + move
-        deviations, squares = _deviation_sums(flat, weights, mean, True)
+        deviations, squares, _ = _deviation_sums(flat, weights, mean, True)
         squares += seen.squares + seen.total * move**2
         deviations += np.maximum(seen.deviations, seen.total * np.abs(move))
         return cls(total, mean, squares, deviations)
 
-    def scaling(self) -> Scaling:
-        """Return the map to centred columns of about unit variance."""
-        share = 1 / self.total
-        factor = factors(self.squares * share, self.deviations * share, damp_rare=True)
-        return Scaling(self.mean, factor, np.zeros(factor.size))
+    @property
+    def variance(self) -> Array:
+        return self.squares / self.total
+
+    def origin_for(self, X: Rows) -> Array:
+        """Return what to subtract from X: the mean, as far as its storage allows."""
+        if isinstance(X, np.ndarray):
+            return self.mean
+        return self.mean * needs_centring(self.mean, self.variance)
 
 
-@dataclass(frozen=True)
-class CentredRows:
-    """Rows `X - centre`, where the subtraction is implicit so that X stays sparse."""
+def needs_centring(mean: Array, variance: Array) -> Array:
+    """Mark the columns of sparse rows from which the mean should be subtracted.
 
-    X: Rows
-    flat: FlatRows
-    centre: Array
-    centre_products: Array  # X @ centre
-    norms_squared: Array  # the squared length of each row of X - centre
+    A column whose mean is over three standard deviations from zero is at least 90%
+    full, so centring adds few entries. Leaving any other uncentred costs one digit.
+    """
+    return mean**2 > 9 * variance
 
 
-def centre_rows(X: Rows, scaling: Scaling) -> CentredRows:
-    """Apply a scaling to float64 C rows, which may be overwritten."""
-    origin, centre = scaling.origin, np.zeros(X.shape[1])
-    if not isinstance(X, np.ndarray):
-        # Only an offset far beyond the spread costs precision, and its column is so
-        # full that subtracting it adds few entries.
-        centre = origin * scaling.factor
-        far = np.abs(centre) > 30
-        if far.any():
-            X, centre = shift(X, origin * far), centre * ~far
-        origin = np.zeros(X.shape[1])
-    values, starts, columns = flat = flatten_rows(X)
-    centre_products, norms_squared = np.empty((2, X.shape[0]))
-
-    def work(part: slice) -> None:
-        rows = values, starts[part.start : part.stop + 1], columns
-        _map(
-            *rows,
-            origin,
-            scaling.factor,
-            centre,
-            centre_products[part],
-            norms_squared[part],
-        )
-
-    map_threads(work, _parts(flat, X.shape[1]))
-    norms_squared += centre @ centre - 2 * centre_products
-    return CentredRows(X, flat, centre, centre_products, norms_squared)
+def column_squares(X: Rows, weights: Array) -> Array:
+    """Return the weighted sum of the squares in each column of sparse rows."""
+    return weights @ with_values(X, X.data**2)
 
 
-def _parts(flat: FlatRows, width: int) -> list[slice]:
-    """Cut the rows into parts that repay a thread, and their own sums per column."""
+def column_medians(X: Rows, weights: Array | None = None) -> Array:
+    """Return each column's lower median. Only dense rows may have weights."""
+    n, d = X.shape
+    if weights is not None and np.ptp(weights):
+        # The slack keeps the rounding of weights from choosing between two values.
+        return np.quantile(X, 0.5 - 1e-10, 0, weights=weights, method="inverted_cdf")
+    medians, columns = np.zeros(d), np.ones(d, bool)
+    if not isinstance(X, np.ndarray):  # a column that is mostly zeros has median 0
+        columns = 2 * np.bincount(X.indices, minlength=d) >= n
+    values, middle = np.asfortranarray(dense(X[:, columns])), (n - 1) // 2
+    medians[columns] = np.partition(values, middle, axis=0)[middle]
+    return medians
+
+
+def column_extremes(X: Rows, weights: Array) -> Array:
+    """Return the least and greatest of each column, in the rows that have weight."""
+    d, every = X.shape[1], weights.all()
+    if isinstance(X, np.ndarray):
+
+        def of_tile(tile: slice) -> Array:
+            return dense_extremes(X[tile] if every else X[tile][weights[tile] > 0])
+
+        parts = [t for t in tiles(len(X), max(TILE // d, 64)) if weights[t].any()]
+        found = map_threads(of_tile, parts, threaded=X.size > 8 * TILE)
+        return dense_extremes(np.concatenate(found)).astype(np.float64)
+    X = X if every else X[np.flatnonzero(weights)]
+    has_zero = np.bincount(X.indices, minlength=d) < X.shape[0]
+    extremes = np.where(has_zero, 0.0, [[np.inf], [-np.inf]])
+    np.minimum.at(extremes[0], X.indices, X.data)
+    np.maximum.at(extremes[1], X.indices, X.data)
+    return extremes
+
+
+def dense_extremes(X: Array) -> Array:
+    """Return the least and greatest of each column of an ndarray."""
+    n, d = X.shape
+    fold = min(1024 // d, n // 16)
+    if fold > 2 and X.flags.c_contiguous:
+        # NumPy is slow to compare short rows, so several are laid end to end.
+        long = X[: n - n % fold].reshape(-1, fold * d)
+        bounds = np.array([long.min(axis=0), long.max(axis=0)]).reshape(-1, d)
+        X = np.concatenate([bounds, X[n - n % fold :]])
+    return np.array([X.min(axis=0), X.max(axis=0)])
+
+
+def row_parts(flat: FlatRows, width: int) -> list[slice]:
+    """Cut rows into parts large enough to repay a thread, and sums of their own."""
     n = flat[1].size - 1
     return tiles(n, n * max(4 * TILE, 16 * width) // max(flat[0].size, 1))
 
 
-def _deviation_sums(flat: FlatRows, weights: Array, about: Array, even: bool) -> Array:
-    """Sum the weighted deviations or, if `even`, their sizes and their squares."""
-    values, starts, columns = flat
+def _deviation_sums(flat: FlatRows, weights: Array, mean: Array, sizes: bool) -> Any:
+    """Sum the weighted deviations or, with `sizes`, their sizes and their squares."""
 
     def work(part: slice) -> Array:
-        sums = np.zeros((3, about.size))
-        rows = values, starts[part.start : part.stop + 1], columns
-        _sum(*rows, weights[part], about, even, sums)
-        return sums[:2]
+        sums = np.zeros((3, mean.size))
+        _add_deviations(*flat, part.start, weights[part], mean, sizes, sums)
+        return sums
 
-    first, *others = map_threads(work, _parts(flat, about.size))
-    return sum(others, first)
+    return reduce(iadd, map_threads(work, row_parts(flat, mean.size)))
 
 
 @compiled()
-def _sum(
+def _add_deviations(
     values: Array,
     starts: Array,
     columns: Array,
+    first_row: int,
     weights: Array,
-    about: Array,
-    even: bool,
+    mean: Array,
+    sizes: bool,
     sums: Array,
 ) -> None:
-    first, second, stored = sums[0], sums[1], sums[2]
-    if values.size and not columns.size:
-        for i in range(weights.size):
-            row, weight = values[starts[i] : starts[i + 1]], weights[i]
-            for j in range(row.size):
-                gap = row[j] - about[j]
-                first[j] += weight * (abs(gap) if even else gap)
-                second[j] += weight * gap * gap
-        return
-    total = 0.0
+    """Add to the sums, the squares and the weight of each column's stored entries."""
+    total, is_dense = 0.0, values.size and not columns.size
     for i in range(weights.size):
-        weight = weights[i]
+        weight, first = weights[i], starts[first_row + i]
         total += weight
-        for p in range(starts[i], starts[i + 1]):
+        if is_dense:
+            for j in range(np.uint64(mean.size)):
+                deviation = values[first + j] - mean[j]
+                sums[0, j] += weight * (abs(deviation) if sizes else deviation)
+                sums[1, j] += weight * deviation * deviation
+            continue
+        for p in range(first, starts[first_row + i + 1]):
             column = columns[p]
-            gap = values[p] - about[column]
-            stored[column] += weight
-            first[column] += weight * (abs(gap) if even else gap)
-            if even:
-                second[column] += weight * gap * gap
-    for j in range(about.size):
+            deviation = values[p] - mean[column]
+            sums[2, column] += weight
+            sums[0, column] += weight * (abs(deviation) if sizes else deviation)
+            if sizes:
+                sums[1, column] += weight * deviation * deviation
+    for k in range(0 if is_dense else mean.size):
         # Both weights were summed in one order, so a full column has exactly no zeros.
-        zeros = total - stored[j]
-        first[j] += zeros * (abs(about[j]) if even else -about[j])
-        second[j] += zeros * about[j] * about[j]
-
-
-@compiled(reorder=True)
-def _map(
-    values: Array,
-    starts: Array,
-    columns: Array,
-    origin: Array,
-    factor: Array,
-    centre: Array,
-    centre_products: Array,
-    norms_squared: Array,
-) -> None:
-    for i in range(centre_products.size):
-        centre_product, norm_squared = 0.0, 0.0
-        if columns.size:
-            for p in range(starts[i], starts[i + 1]):
-                value = values[p] * factor[columns[p]]
-                values[p] = value
-                centre_product += value * centre[columns[p]]
-                norm_squared += value * value
-        else:
-            row = values[starts[i] : starts[i + 1]]
-            for j in range(row.size):
-                value = (row[j] - origin[j]) * factor[j]
-                row[j] = value
-                norm_squared += value * value
-        centre_products[i], norms_squared[i] = centre_product, norm_squared
+        zeros = total - sums[2, k]
+        sums[0, k] += zeros * (abs(mean[k]) if sizes else -mean[k])
+        sums[1, k] += zeros * mean[k] * mean[k]

@@ -1,8 +1,7 @@
 """Keeping Ctrl-C prompt during one long library call."""
 
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import numpy as np
@@ -15,17 +14,10 @@ Result = TypeVar("Result")
 
 def interruptibly(call: Callable[[], Result]) -> Result:
     """Run a call that releases the GIL, in a thread that an interrupt leaves behind."""
-    future: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(call())
-        except Exception as failure:
-            future.set_exception(failure)
-
-    # Not a daemon: one that returns from C++ while Python exits aborts the process.
-    threading.Thread(target=run).start()
-    # An interrupted `join` would mark the thread as ended, to the same effect.
+    # Python waits for it at exit. A daemon that returned from C++ then would abort.
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(call)
+    pool.shutdown(wait=False)
     while not wait([future], 0.1).done:
         raise_if_cancelled()
     return future.result()

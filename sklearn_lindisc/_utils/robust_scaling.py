@@ -1,4 +1,4 @@
-"""Rows in a form that is the same, bit for bit, in any units and storage.
+"""Scaling by medians, to rows that are the same bit for bit in any units or storage.
 
 A non-convex search amplifies a difference in the last digit into a different model. So
 it works on rows that are measured from the median of each column, in units of a typical
@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from .arrays import Array, Rows, dense, shift
+from .column_statistics import column_medians
 from .scaling import Scaling
 from .threads import TILE, map_rows
 
@@ -40,13 +41,13 @@ class RobustRows:
 
 
 def robust_scale(X: Rows, reach: float = _FARTHEST) -> RobustRows:
-    """Bring shuffled rows to their settled form; raise if a column is too small.
+    """Scale rows that are in random order; raise if a column varies too little.
 
     A column with more than a few values beyond `reach` typical deviations is measured
-    in its largest deviation instead. Probabilities and codes for "missing" can be so.
+    in its largest deviation instead. That happens with codes for "missing".
     """
     n, d = X.shape
-    origin = _medians(X[:_SAMPLE])
+    origin = column_medians(X[:_SAMPLE])
     X = shift(X, origin)
     unit = _typical_deviations(X[:_SAMPLE])
     cut = _count_beyond(X[:_SAMPLE], unit * reach) > _FEW * min(n, _SAMPLE)
@@ -110,17 +111,6 @@ def _count_beyond(X: Rows, limits: Array) -> Array:
     if isinstance(X, np.ndarray):
         return np.count_nonzero(np.abs(X) > limits, axis=0)
     return np.bincount(X.indices, np.abs(X.data) > limits[X.indices], limits.size)
-
-
-def _medians(X: Rows) -> Array:
-    n, d = X.shape
-    medians = np.zeros(d)
-    if isinstance(X, np.ndarray):
-        full = np.arange(d)
-    else:
-        full = np.flatnonzero(2 * np.bincount(X.indices, minlength=d) >= n)
-    medians[full] = np.sort(dense(X[:, full]), axis=0)[(n - 1) // 2]
-    return medians
 
 
 def _typical_deviations(X: Rows) -> Array:

@@ -1,4 +1,4 @@
-"""Ranking rows in dictionary order.
+"""Ranking rows in dictionary order, by multikey quicksort (Bentley, Sedgewick 1997).
 
 Unlike a hash of the bits, this order survives a change of units, an offset, an added
 constant column and a change of storage.
@@ -29,7 +29,7 @@ def rank_rows(X: Rows) -> Array:
         columns, letters = X.indices.astype(np.int32, copy=False).view(), np.zeros(n)
         rows = np.flatnonzero(np.diff(starts))
         letters[rows] = np.copysign(d - columns[starts[rows]], values[starts[rows]])
-    # One compilation then serves memory maps too.
+    # numba compiles again for read-only arrays, so all are passed as read-only.
     values.flags.writeable = columns.flags.writeable = False
     # NumPy's vectorised sort settles nearly all rows of continuous data.
     order = letters.argsort()

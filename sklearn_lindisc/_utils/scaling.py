@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Rows, centre, shift
-from .threads import TILE, tiles
+from .arrays import Array, Rows, in_float64, shift
+from .column_statistics import ColumnMoments
 
 # The weight of a column that varies by less would overflow, so it counts as constant.
 _TINY = 1e-290
@@ -24,11 +24,6 @@ class Scaling:
     factor: Array  # zero for a constant column
     mean: Array  # of the mapped rows
 
-    @classmethod
-    def identity(cls, n_features: int) -> "Scaling":
-        """Return the map that changes nothing."""
-        return cls(np.zeros(n_features), np.ones(n_features), np.zeros(n_features))
-
     def apply(self, X: Rows) -> Rows:
         """Return a mapped copy of some rows, in float64."""
         return _stretch(shift(X, self.origin), self.factor)
@@ -45,45 +40,39 @@ class Scaling:
         return mapped, intercept + coef @ self.origin
 
 
+def centre(
+    X: Rows, weights: Array, *, overwrite: bool = False
+) -> tuple[Rows, Array, ColumnMoments]:
+    """Return float64 rows less an origin near their mean, that origin, and moments."""
+    rows = in_float64(X)
+    moments = ColumnMoments.of(rows, weights)
+    origin = moments.origin_for(rows)
+    is_ours = overwrite or (rows is not X and not np.may_share_memory(rows, X))
+    return shift(rows, origin, overwrite=is_ours), origin, moments
+
+
 def rescale(
     X: Rows, weights: Array, *, damp_rare: bool = False
 ) -> tuple[Rows, Scaling]:
-    """Return a copy of the rows with columns of unit weighted variance, and the map.
-
-    For `damp_rare`, see `factors`. Neither way depends on units, offsets or storage.
-    """
-    centred = centre(X, weights)
-    deviation = np.zeros(X.shape[1])
-    if damp_rare or centred.variance.min(initial=1.0) < _TINY:
-        deviation = _mean_deviation(centred.X, centred.mean, weights / weights.sum())
-    factor = factors(centred.variance, deviation, damp_rare)
-    scaling = Scaling(centred.origin, factor, centred.mean * factor)
-    return _stretch(centred.X, factor), scaling
+    """Return a copy of the rows with columns of unit weighted variance, and the map."""
+    X, origin, moments = centre(X, weights)
+    factor = scale_factors(moments, damp_rare)
+    scaling = Scaling(origin, factor, (weights / moments.total) @ X * factor)
+    return _stretch(X, factor), scaling
 
 
-def factors(variance: Array, deviation: Array, damp_rare: bool) -> Array:
-    """Return what to multiply columns by, given their variance and mean deviation.
+def scale_factors(moments: ColumnMoments, damp_rare: bool) -> Array:
+    """Return the factors that give the columns unit variance, or zero if constant.
 
     Unit variance makes the few entries of a rare word huge, p^(-1/2) for a word in a
     share p of the rows. `damp_rare` makes that p^(-1/4), about its inverse document
     frequency, and leaves ordinary columns much as they are.
     """
-    # The mean deviation is never the larger, unless the squares have underflowed.
-    scale = np.maximum(np.sqrt(variance), deviation)
+    # The mean deviation is the larger only where the squares have underflowed.
+    deviation = moments.deviations / moments.total
+    scale = np.maximum(np.sqrt(moments.variance), deviation)
     scale[scale < _TINY] = np.inf
     return (np.sqrt(deviation / scale) if damp_rare else 1.0) / scale
-
-
-def _mean_deviation(X: Rows, mean: Array, share: Array) -> Array:
-    if isinstance(X, np.ndarray):
-        parts = tiles(len(X), TILE // 8 // X.shape[1])
-        return sum(
-            (share[part] @ np.abs(X[part]) for part in parts), np.zeros(mean.size)
-        )
-    # Every row deviates by |mean|, except for what its stored entries add.
-    at = mean[X.indices]
-    extra = (np.abs(X.data - at) - np.abs(at)) * share.repeat(np.diff(X.indptr))
-    return np.abs(mean) + np.bincount(X.indices, extra, mean.size)
 
 
 def _stretch(X: Rows, factor: Array) -> Rows:

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, TypeVar
 
 import joblib
@@ -74,7 +75,7 @@ def thread_budget(n_jobs: int | None = None) -> Iterator[int]:
 
 
 def raise_if_cancelled() -> None:
-    """Leave a long loop if its result is not needed: Ctrl-C reaches one thread only."""
+    """Leave a long loop if another thread has failed, or has received Ctrl-C."""
     budget = _budget.get()
     if budget is not None and any(budget.failures):
         raise _Cancelled
@@ -148,3 +149,26 @@ def map_rows(
 
         map_threads(fill, tiles(X.shape[0], size))
     return out
+
+
+def sum_over_tiles(
+    function: Callable[[slice], tuple[Array, ...]], n: int, size: int, *, threaded: bool
+) -> tuple[Array, ...]:
+    """Add up the new arrays that `function` returns for tiles of range(n)."""
+
+    def add(totals: tuple[Array, ...], parts: tuple[Array, ...]) -> tuple[Array, ...]:
+        raise_if_cancelled()
+        for total, part in zip(totals, parts, strict=True):
+            total += part
+        return totals
+
+    def add_up(share: slice) -> tuple[Array, ...]:
+        start, own = share.start, tiles(share.stop - share.start, size)
+        return reduce(
+            add, (function(slice(start + t.start, start + t.stop)) for t in own)
+        )
+
+    if not threaded:
+        return function(slice(0, n)) if n <= size else add_up(slice(0, n))
+    with thread_budget() as n_threads:
+        return reduce(add, map_threads(add_up, tiles(n, -(-n // n_threads))))

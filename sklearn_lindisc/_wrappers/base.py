@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -35,11 +36,6 @@ def final_step(estimator: Any) -> str:
     return f"{name}__{final_step(last)}"
 
 
-def base_has(method: str) -> Callable[[Any], bool]:
-    """Return the test, for `available_if`, that the wrapped classifier has a method."""
-    return lambda wrapper: hasattr(wrapper.estimator, method)
-
-
 def two_class_scores(model: Any, X: Any) -> Array:
     """Return scores of a two-class model that are positive for its second class."""
     if hasattr(model, "decision_function"):
@@ -49,12 +45,11 @@ def two_class_scores(model: Any, X: Any) -> Array:
     return np.where(model.predict(X) == model.classes_[1], 1.0, -1.0)
 
 
-# Each kind of result for no rows, given the classes. A base may take any data, so it
-# cannot be tried on made-up rows.
+# Dask needs the type and shape of a result in advance. A base may take any data, so it
+# cannot be tried on a made-up row; these give each kind of result for no rows.
 _EMPTY: dict[str, Callable[[Array], Array]] = {
     "labels": lambda classes: classes[:0],
     "masked labels": lambda classes: np.ma.masked_array(classes[:0]),
-    "mask": lambda classes: np.empty(0, bool),
     "scores": lambda classes: np.empty((0, classes.size) if classes.size > 2 else 0),
     "per class": lambda classes: np.empty((0, classes.size)),
 }
@@ -67,11 +62,10 @@ def lazy_for_dask(kind: str) -> Callable[[Callable[..., Array]], Callable[..., A
     def decorate(method: Callable[..., Array]) -> Callable[..., Array]:
         @functools.wraps(method)
         def dispatch(self: "Wrapper", X: Any) -> Array:
+            self._require_fit()
             if not is_dask(X):
                 return method(self, X)
-            self._require_fit()
-            validate_data(self, placeholder_row(X), reset=False, skip_check_array=True)
-            return map_lazily(getattr(self, method.__name__), X, empty(self.classes_))
+            return self._map_lazily(getattr(self, method.__name__), X, empty)
 
         return dispatch
 
@@ -79,7 +73,7 @@ def lazy_for_dask(kind: str) -> Callable[[Callable[..., Array]], Callable[..., A
 
 
 class Wrapper(MetaEstimatorMixin, Classifier):
-    """A subclass gives `_fit`. X is not converted, so the base may take any data."""
+    """A subclass gives `_fit` and `_functions`. X reaches the base unconverted."""
 
     estimator: Any
     # Whether `_fit` hands X to the base without selecting rows.
@@ -88,6 +82,24 @@ class Wrapper(MetaEstimatorMixin, Classifier):
     def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         """Set the fitted attributes. `params` is for the base's `fit`."""
         raise NotImplementedError
+
+    def _functions(self, X: Any) -> Array:
+        """Return the (n, n_functions) values on rows in memory."""
+        raise NotImplementedError
+
+    def _decide(self, function: Callable[[Array], Array], X: Any) -> Array:
+        self._require_fit()
+        if not is_dask(X):
+            return self._decide_in_memory(function, X)
+        empty = function(np.empty((0, len(self._splits()))))
+        return self._map_lazily(partial(self._decide, function), X, lambda _: empty)
+
+    def _decide_in_memory(self, function: Callable[[Array], Array], X: Any) -> Array:
+        return function(self._functions(X))
+
+    def _map_lazily(self, method: Any, X: Any, empty: Callable[[Array], Array]) -> Any:
+        validate_data(self, placeholder_row(X), reset=False, skip_check_array=True)
+        return map_lazily(method, X, empty(self.classes_))
 
     def fit(
         self,
@@ -129,6 +141,7 @@ class Wrapper(MetaEstimatorMixin, Classifier):
 
     @with_callbacks
     def _train(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+        self._check_params()
         self.__dict__.pop("n_features_in_", None)
         # Another package's classifier would load a Dask collection without a word.
         if not (self._passes_rows_on and isinstance(self.estimator, Classifier)):
@@ -139,13 +152,7 @@ class Wrapper(MetaEstimatorMixin, Classifier):
         self._fit(X, y, params)
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return the router that sends metadata from ``fit`` to the base's ``fit``.
-
-        Returns
-        -------
-        routing : MetadataRouter
-            See scikit-learn's guide to metadata routing.
-        """
+        """Return the router that sends metadata on to the base's ``fit``."""
         mapping = MethodMapping().add(caller="fit", callee="fit")
         router = MetadataRouter(owner=self)
         return router.add(estimator=self.estimator, method_mapping=mapping)

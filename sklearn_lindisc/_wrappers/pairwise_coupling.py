@@ -1,4 +1,4 @@
-"""Class probabilities from pairwise ones: the second method of Wu, Lin and Weng.
+"""Class probabilities by pairwise coupling: method 2 of Wu, Lin and Weng (2004).
 
 With r[i, j] the probability of class i given i or j, find the p that sums to 1 and
 minimises the sum over pairs of (r[j, i] p[i] - r[i, j] p[j])**2.

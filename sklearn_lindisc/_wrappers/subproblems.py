@@ -10,6 +10,7 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from .._base.callbacks import Progress
 from .._base.label_validation import check_targets, resolve_class_weight
 from .._base.multiclass import Split
+from .._base.priors import check_priors
 from .._kernels.parameters import check_square
 from .._utils.arrays import Array
 from .base import final_step, routing_is_on
@@ -73,7 +74,9 @@ class Subproblems:
         return (self.targets.codes[self.rows(split)] == split.positive).astype(np.intp)
 
     def fit(self, split: Split, progress: Progress) -> Any:
-        """Return a clone of the base, fitted to one problem."""
+        """Return a clone of the base, fitted to one problem; None after a stop."""
+        if progress.stopped:
+            return None
         rows, X, params = self.rows(split), self.X, dict(self.params)
         model = clone(self.estimator)
         if self.weight_name in params:
@@ -84,25 +87,19 @@ class Subproblems:
             X = _safe_indexing(X, rows)
             X = take_columns(X, rows) if self.pairwise else X
             params = {name: self._take(value, rows) for name, value in params.items()}
-        with progress.delegating(model):
-            model.fit(X, self.labels(split), **params)
-        return model
+        return progress.fit_inner(model, X, self.labels(split), **params)
 
     def _take(self, value: Any, rows: Array) -> Any:
         per_row = np.ndim(value) > 0 and count_rows(value) == self.n_rows
         return _safe_indexing(value, rows) if per_row else value
 
     def _translate_priors(self, model: Any, split: Split) -> None:
-        n_classes = self.targets.classes.size
-        signs = split.signs(np.arange(n_classes))
+        classes = self.targets.classes
+        signs = split.signs(np.arange(classes.size))
         for name, value in self.priors.items():
             if isinstance(value, Mapping):
-                value = [value.get(label, 0) for label in self.targets.classes.tolist()]
-            if np.shape(value) != (n_classes,):
-                raise ValueError(
-                    f"{name} must have one entry for each of {n_classes} classes."
-                )
-            sides = np.array([signs < 0, signs > 0]) @ np.asarray(value, np.float64)
+                value = dict.fromkeys(classes.tolist(), 0) | dict(value)
+            sides = np.array([signs < 0, signs > 0]) @ check_priors(value, classes)
             model.set_params(**{name: sides / sides.sum()})
 
     def _translate_class_weights(

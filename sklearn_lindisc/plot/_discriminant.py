@@ -13,7 +13,7 @@ from sklearn.inspection import DecisionBoundaryDisplay
 
 from .._utils.arrays import Array
 from . import _style as style
-from ._geometry import survey
+from ._geometry import geometry_fields
 from ._grid import axis_names, check_plane
 from ._models import check_classifier, class_codes
 
@@ -125,7 +125,7 @@ legend_ : matplotlib Artist or None
         """
         check_classifier(estimator)
         points = check_plane(X)
-        fields = survey(estimator, X, grid_resolution)
+        fields = geometry_fields(estimator, X, grid_resolution)
         if y is not None:
             codes = class_codes(fields["classes"], y, len(points))
             fields |= {"points": points, "codes": codes}

@@ -9,10 +9,10 @@ from .._utils.arrays import Array, dense
 from ..piecewise import PiecewiseLinearDiscriminant
 from ..svm import SupportVectorMachine
 from ._grid import Grid, affine_fit, as_array, check_plane
-from ._models import Layer, class_codes, layers, parts, problems
+from ._models import Layer, class_codes, layers, parts, splits_of
 
 
-def survey(estimator: Any, X: Any, resolution: int) -> dict[str, Any]:
+def geometry_fields(estimator: Any, X: Any, resolution: int) -> dict[str, Any]:
     """Return the geometric fields of a `DiscriminantDisplay`."""
     grid, nested = Grid.around(X, resolution), layers(estimator)
     core, classes = nested[-1], np.asarray(estimator.classes_)
@@ -69,7 +69,7 @@ def _is_machine(layer: Layer) -> bool:
 
 def _margins(core: Layer, grid: Grid) -> list[Array]:
     """Outline, for each class, where it clears the margin of all its problems."""
-    machines, splits = parts(core), problems(core.model)
+    machines, splits = parts(core), splits_of(core.model)
     if isinstance(core.model, SupportVectorMachine):
         machines = [Layer(model, core.before) for model in core.model._sub_models()]
     if len(machines) != len(splits) or not all(map(_is_machine, machines)):

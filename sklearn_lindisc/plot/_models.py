@@ -61,7 +61,7 @@ def parts(core: Layer) -> list[Layer]:
     return [core]
 
 
-def problems(model: Any) -> list[Split]:
+def splits_of(model: Any) -> list[Split]:
     """List a model's two-class problems, in the order of its attributes."""
     pairs = isinstance(model, OneVsOne) or getattr(model, "multi_class_", "") == "ovo"
     return make_splits("ovo" if pairs else "ovr", len(model.classes_))

@@ -19,7 +19,7 @@ from ..decisions import MinimumRisk, RejectOption
 from ..fisher import FisherDiscriminant
 from . import _style as style
 from ._discriminant import DiscriminantDisplay
-from ._geometry import survey
+from ._geometry import geometry_fields
 from ._grid import affine_fit, as_array, limits
 from ._models import Layer, check_classifier, class_codes, layers
 
@@ -140,7 +140,7 @@ class ProjectionDisplay:
         Z = self.projected
         if Z.shape[1] == 2:
             self.regions = DiscriminantDisplay(
-                **survey(rule, Z, 400), points=Z, codes=self.codes
+                **geometry_fields(rule, Z, 400), points=Z, codes=self.codes
             )
             self.regions.xlabel, self.regions.ylabel = self.axis_names
             return

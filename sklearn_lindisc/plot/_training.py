@@ -15,7 +15,7 @@ from .._base.param_validation import check_number
 from .._utils.arrays import Array
 from . import _style as style
 from ._grid import Grid, as_array, axis_names, check_plane, limits
-from ._models import Layer, check_classifier, class_codes, layers, parts, problems
+from ._models import Layer, check_classifier, class_codes, layers, parts, splits_of
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -129,7 +129,7 @@ class TrainingDisplay:
         check_number("max_lines", max_lines, at_least=2, integer=True)
         names = [
             f"{classes[p]} vs {'rest' if n is None else classes[n]}"
-            for n, p in (problems(core.model) if len(runs) > 1 else [])
+            for n, p in (splits_of(core.model) if len(runs) > 1 else [])
         ]
         display = cls(curves=[run.curve for run in runs], names=names, classes=classes)
         if X is not None:

@@ -19,11 +19,12 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from support import LINE, SIDES, blobs, scores, seeds
 
 from sklearn_lindisc._closed_form import conjugate_gradients, scatter
-from sklearn_lindisc._closed_form import moments as moments_module
 from sklearn_lindisc._closed_form.moments import Moments
 from sklearn_lindisc._closed_form.pivoted_cholesky import factor_rows
 from sklearn_lindisc._closed_form.sparse_moments import SparseMoments
 from sklearn_lindisc._closed_form.subspace import inverse_lengths, rarity, subspace_of
+from sklearn_lindisc._utils import size_limit
+from sklearn_lindisc._utils.column_statistics import column_extremes
 from sklearn_lindisc.fisher import FisherDiscriminant
 from sklearn_lindisc.least_squares import LeastSquaresDiscriminant
 from sklearn_lindisc.quadratic import QuadraticDiscriminant
@@ -325,7 +326,7 @@ def test_a_fit_on_few_long_rows_does_not_keep_them(estimator):
 
 @each_default
 def test_a_problem_past_the_limit_is_refused(estimator, monkeypatch):
-    monkeypatch.setattr(moments_module, "MOST_VALUES", 50)
+    monkeypatch.setattr(size_limit, "MOST_VALUES", 50)
     with pytest.raises(ValueError, match="past the limit"):
         clone(estimator).fit(*blobs(d=10))
     with pytest.raises(ValueError, match="past the limit"):
@@ -371,9 +372,7 @@ def test_extremes_are_those_of_the_rows_with_weight(store):
     weights = (np.arange(len(X)) > 20_000) * (X[:, 0] < -8.0)
     for kept in (weights, np.ones(len(X), bool)):
         expected = X[kept].min(axis=0), X[kept].max(axis=0)
-        assert_array_equal(
-            moments_module.column_extremes(store(X), 1.0 * kept), expected
-        )
+        assert_array_equal(column_extremes(store(X), 1.0 * kept), expected)
 
 
 @pytest.mark.parametrize("n_classes", [2, 14])

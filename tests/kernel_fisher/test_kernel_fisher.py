@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
 from support import LINE, SIDES, blobs, seeds
 
-from sklearn_lindisc._kernel_fisher import kernel_pca as solver
+from sklearn_lindisc._kernel_fisher import kernel_pca, leave_one_out
 from sklearn_lindisc._kernels.functions import PrecomputedKernel
 from sklearn_lindisc.fisher import FisherDiscriminant
 from sklearn_lindisc.kernel_fisher import KernelFisherDiscriminant
@@ -51,8 +51,8 @@ def test_leave_one_out_equals_refitting(seed):
     share = np.random.default_rng(seed).dirichlet(np.full(20, 3))
     K, Y = rbf_kernel(X), np.eye(3)[y]
     masses, points = Y * share[:, None], np.arange(20)[:, None]
-    components = solver.exact_components(PrecomputedKernel(K), points, masses)
-    fits = solver._left_out_fits(components, masses, np.array([0.01]))[0]
+    components = kernel_pca.exact_components(PrecomputedKernel(K), points, masses)
+    fits = leave_one_out._left_out_fits(components, masses, np.array([0.01]))[0]
     for i in range(20):
         rest = np.arange(20) != i
         system = np.pad(

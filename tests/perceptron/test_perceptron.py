@@ -12,6 +12,7 @@ from sklearn.linear_model import Perceptron
 from support import blobs, seeds
 
 from sklearn_lindisc._perceptron import learner
+from sklearn_lindisc._utils import size_limit
 from sklearn_lindisc.perceptron import (
     BatchPerceptron,
     FixedIncrementPerceptron,
@@ -234,7 +235,7 @@ def test_the_path_is_bounded_and_not_left_stale(kind, monkeypatch):
     X, y = blobs(distance=0.5)
     rule = kind(store_path=True).fit(X, y)
     assert not hasattr(rule.set_params(store_path=False).fit(X, y), "path_")
-    monkeypatch.setattr(learner, "MAX_PATH_BYTES", 100)
+    monkeypatch.setattr(size_limit, "MOST_VALUES", 100)
     with pytest.raises(ValueError, match="store_path=False"):
         kind(store_path=True).fit(X, y)
 

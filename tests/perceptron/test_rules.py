@@ -14,6 +14,7 @@ from support import blobs, scores
 from sklearn_lindisc._base.callbacks import Progress
 from sklearn_lindisc._utils.column_statistics import ColumnMoments
 from sklearn_lindisc._utils.row_ranking import rank_rows
+from sklearn_lindisc._utils.scaling import scale_factors
 from sklearn_lindisc.ho_kashyap import HoKashyap
 from sklearn_lindisc.perceptron import (
     BatchPerceptron,
@@ -169,7 +170,7 @@ def test_running_moments(store):
     mean = np.average(X, axis=0, weights=weights)
     assert_allclose(moments.mean, mean)
     assert_allclose(moments.squares, weights @ (X - mean) ** 2, atol=1e-20)
-    assert moments.scaling().factor[0] == 0
+    assert scale_factors(moments, damp_rare=True)[0] == 0
 
 
 @given(arrays(float, array_shapes(min_dims=2, max_dims=2), elements=st.integers(-2, 2)))

@@ -169,10 +169,11 @@ def test_a_huge_column_does_not_drown_a_small_one(size):
 
 
 @exact_solvers
-def test_polynomial_kernel_far_from_the_origin(solver):
+@pytest.mark.parametrize("gamma", ["scale", *(3 / 14 + 3e-17 * np.arange(-6, 7))])
+def test_polynomial_kernel_far_from_the_origin(solver, gamma):
     y = [0, 0, 1, 0, 1, 1]
     expected = [-1.47597, -1, -0.51451, 0.48539, 1, 1.5245]
-    model = SVM(kernel="poly", solver=solver)
+    model = SVM(kernel="poly", gamma=gamma, solver=solver)
     assert_allclose(scores(model, LINE + 100, y), expected, atol=2e-5)
     with pytest.raises(ValueError, match="scale the features"):
         model.fit(LINE + 1e4, y)

@@ -1,0 +1,62 @@
+"""Learning from batches."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .callbacks import Progress
+from .classifier import Discriminant, all_or_nothing
+from .label_validation import encode
+from .training_set import TrainingSet
+
+
+class StreamingMixin(Discriminant):
+    """For a method that can learn from batches. A subclass gives `_partial_fit`."""
+
+    def _partial_fit(self, data: TrainingSet, progress: Progress, first: bool) -> None:
+        """Learn from a batch, in which classes may be absent and weights all zero."""
+        raise NotImplementedError
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from one more batch. A refused batch leaves the model as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows of this batch.
+        y : array-like of shape (n_samples,)
+            Their labels. A batch may lack some classes.
+        classes : array-like of shape (n_classes,), default=None
+            Every label that will occur. The first call needs it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            An integer weight equals repeating the row, and zero removing it.
+
+        Returns
+        -------
+        self : object
+            The updated estimator.
+        """
+        first = not self.__sklearn_is_fitted__()
+        if first and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if classes is None:
+            classes = self.classes_
+        elif not first and not np.array_equal(encode(classes)[0], self.classes_):
+            raise ValueError(
+                f"classes={classes!r} is not the same as on the last call to "
+                f"partial_fit, which was {self.classes_!r}."
+            )
+
+        def hook(data: TrainingSet, progress: Progress) -> None:
+            self._partial_fit(data, progress, first)
+
+        with all_or_nothing(self):
+            self._train(hook, X, y, sample_weight, classes, first)
+        return self

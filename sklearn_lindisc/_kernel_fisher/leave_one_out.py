@@ -1,0 +1,100 @@
+"""Choosing kernel Fisher's ridge, and calibrating it, by closed-form leave-one-out.
+
+Ridge keeps s / (s + alpha) of a principal component of variance s. So one decomposition
+gives the fit of every alpha, and the left-out residual of every row (Allen, 1974).
+"""
+
+import numpy as np
+
+from .._utils.arrays import Array
+from .._utils.threads import map_threads, tiles
+from .axes import class_functions, kernel_fisher_axes
+from .kernel_pca import KernelComponents, centred_indicators
+
+# In units of the largest variance. Below the first, rounding would show in the scores.
+_ALPHAS = np.geomspace(1e-7, 1, 22)
+
+
+def choose_alpha_and_temperature(
+    components: KernelComponents, class_weights: Array, most: float
+) -> tuple[float, float]:
+    """Return the alpha and the temperature that do best on left-out rows.
+
+    Alpha, at most `most` times the largest variance, goes by their squared error. The
+    temperature then has the least log loss.
+    """
+    top = components.variances.max(initial=0.0)
+    if top <= components.noise:
+        return 0.0, 1.0
+    alphas = top * _ALPHAS[: max(int(_ALPHAS.searchsorted(most, "right")), 1)]
+    priors, validation = (
+        class_weights.sum(axis=0),
+        class_weights[: len(components.scores)],
+    )
+    share, fits = (
+        validation.sum(axis=1),
+        _left_out_fits(components, class_weights, alphas),
+    )
+    targets = validation.T / share - priors[:, None]
+    errors = np.array([((fit - targets) ** 2 @ share).sum() for fit in fits])
+    # Take the strongest of the penalties that tie, so that rounding does not choose.
+    best = np.flatnonzero(errors <= errors.min() * (1 + 1e-5))[-1]
+    best += _extra_ridge_steps(fits[best:] + priors[:, None], validation)
+    axes = kernel_fisher_axes(components, priors, alphas[best])
+    functions = class_functions(axes, priors)
+    scores = functions[:, :-1] @ axes.mixing.T @ fits[best] + functions[:, -1:]
+    # As in Platt's method, no label is quite certain; else the best could be infinite.
+    doubtful = validation.T + np.outer(priors, share) / share.size
+    return float(alphas[best]), _temperature(scores, doubtful)
+
+
+def _extra_ridge_steps(fits: Array, class_weights: Array) -> int:
+    """Return how far to raise alpha, given the left-out fits from the best one on.
+
+    Squared error also rewards a sharper step at the boundary, which is bought with
+    ripples that flip the class just outside the data. If a far stronger ridge
+    classifies about as well, go most of the way to it.
+    """
+    n = len(class_weights)
+    right = class_weights[np.arange(n), fits.argmax(axis=1)].sum(axis=1)
+    wrong = np.maximum(1 - right / class_weights.sum(), 0.0) * n
+    allowed = wrong[0] + 0.5 * np.sqrt(wrong[0]) + 1e-3
+    steps = int(np.flatnonzero(wrong <= allowed)[-1])
+    return 3 * steps // 4 if steps > 3 else 0
+
+
+def _temperature(scores: Array, targets: Array) -> float:
+    """Return the divisor of (c, n) scores that gives the least log loss."""
+    scores = scores - scores.max(axis=0)
+    share, own = targets.sum(axis=0), np.vdot(targets, scores)
+
+    def loss(k: int) -> float:
+        sharpness = 2 ** (-k / 4)
+        # Lower exponents add nothing, and underflow is slow.
+        odds = np.exp(np.maximum(scores * sharpness, -50))
+        return float(share @ np.log(odds.sum(axis=0)) - own * sharpness)
+
+    low, high = -8, 119  # in quarters of an octave; the loss has a single minimum
+    while low < high:
+        k = (low + high) // 2
+        low, high = (low, k) if loss(k) < loss(k + 1) * (1 + 1e-6) else (k + 1, high)
+    return 2 ** (low / 4)
+
+
+def _left_out_fits(
+    components: KernelComponents, class_weights: Array, alphas: Array
+) -> Array:
+    """Return the (alphas, c, rows) ridge fits, each made without its own row."""
+    scores, cross_products = components.scores, components.cross_products
+    kept = np.array([components.variances * components.inverses(a) for a in alphas])
+    weights = (kept[:, None] * cross_products.T).reshape(-1, len(cross_products))
+    priors = class_weights.sum(axis=0)
+
+    def fits(tile: slice) -> Array:
+        U, share = scores[tile], class_weights[tile].sum(axis=1)
+        targets = centred_indicators(class_weights[tile], priors).T
+        residuals = targets - (weights @ U.T).reshape(len(alphas), -1, len(U))
+        free = np.maximum(1 - share - kept @ (U * U).T, 1e-12)
+        return (targets - residuals / free[:, None]) / np.sqrt(share)
+
+    return np.concatenate(map_threads(fits, tiles(len(scores), 512)), axis=2)
