@@ -19,7 +19,7 @@ from sklearn_lindisc.widrow_hoff import WidrowHoff
 from . import datasets
 from .harness import OURS, Case, duration, fitting, predicting, race, table
 
-SETS = (*datasets.BUNDLED, *datasets.TABLES, "fashion10k", "wide", "text", "tall")
+SETS = (*datasets.BUNDLED, *datasets.CLEAN, "fashion10k", "wide", "text", "tall")
 
 
 def _at_its_best(peer):
