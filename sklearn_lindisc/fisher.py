@@ -10,9 +10,13 @@ from ._base.param_validation import check_flag, check_number, check_option
 from ._base.priors import check_priors, log_of, resolve_priors
 from ._base.probability import ProbabilityMixin
 from ._base.transformer import LazyTransformerMixin
+from ._closed_form import format_1
+from ._closed_form.automatic_ridge import Regularisation, choose_ridge
 from ._closed_form.base import ClosedForm, LazyAttribute, report_convergence
 from ._closed_form.fisher import FisherAxes, fisher_axes, least_error_cut
 from ._closed_form.moments import ClassMeans
+from ._closed_form.rounding import without_rounding
+from ._closed_form.shrinkage import diagonal_target, ridge_of, shrinkage_of
 from ._utils.arrays import EPS, Array
 from ._utils.size_limit import check_size
 
@@ -24,8 +28,8 @@ class FisherDiscriminant(
 ):
     """Fisher's linear discriminant, as a classifier and as a projection.
 
-    The axes maximise the ratio of between-class to within-class scatter. With the
-    defaults this is scikit-learn's ``LinearDiscriminantAnalysis``.
+    The axes maximise the ratio of between-class to within-class scatter. With
+    plenty of rows, the default is scikit-learn's ``LinearDiscriminantAnalysis``.
 
     Parameters
     ----------
@@ -42,8 +46,9 @@ class FisherDiscriminant(
         are scaled to sum to 1. None means the weighted frequencies.
     shrinkage : float in [0, 1] or "auto", default=None
         How far to blend the within-class scatter toward its diagonal. ``"auto"``
-        estimates the best amount. None means 0, unless there are too few rows to
-        invert the scatter; then ``"auto"``. No choice depends on the features' units.
+        estimates the best amount, and corrects the probabilities for overfitting. None
+        does so by degrees below twelve distinct rows a feature. Both ignore directions
+        that hold only rounding error. 0 is the textbook rule. Units never matter.
     unbiased : bool, default=False
         Whether to divide the scatter by N - n_classes, and not by N.
     n_jobs : int, default=None
@@ -76,6 +81,8 @@ class FisherDiscriminant(
         The priors used.
     shrinkage_ : float
         The shrinkage used.
+    temperature_ : float
+        What the scores were divided by to suit new rows; 1 for a given `shrinkage`.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -103,6 +110,7 @@ class FisherDiscriminant(
     xbar_: Any = LazyAttribute()
     priors_: Any = LazyAttribute()
     shrinkage_: Any = LazyAttribute()
+    temperature_: Any = LazyAttribute()
     _between_root: Any = LazyAttribute()
 
     def __init__(
@@ -159,7 +167,10 @@ class FisherDiscriminant(
     def _solve(self, moments: ClassMeans, **settings: Any) -> dict[str, Any]:
         counts, rule = moments.counts, settings["threshold"]
         priors = resolve_priors(settings["priors"], counts)
-        axes = fisher_axes(moments, priors, settings["shrinkage"])
+        given = settings["shrinkage"]
+        automatic = given in (None, "auto")
+        cleaned, amounts = _regularise(moments, settings)
+        axes = fisher_axes(cleaned, priors, amounts)
         report_convergence(axes.converged, "Set shrinkage='auto', or raise it.")
         divisor = float(moments.divisors(settings["unbiased"]).sum()) or moments.total
         xbar = moments.mean + priors @ moments.centred_means
@@ -167,14 +178,20 @@ class FisherDiscriminant(
             "means_": moments.means,
             "xbar_": xbar,
             "priors_": priors,
-            "shrinkage_": axes.shrinkage,
+            "shrinkage_": shrinkage_of(amounts.ridge) if automatic else float(given),
+            "temperature_": axes.calibration.temperature,
             **_scalings(axes, divisor, settings["n_components"]),
         }
         if counts.size == 2:
-            return fitted | _two_classes(moments, axes, priors, divisor, settings)
+            return fitted | _two_classes(
+                moments, axes, amounts, priors, divisor, settings
+            )
+        divisor /= axes.calibration.temperature
         centres = axes.centres - priors @ axes.centres
         coef = (axes.directions @ (divisor * centres.T)).T
-        odds = log_of(priors if rule == "prior" else 1.0 * (counts > 0))
+        odds = log_of(1.0 * (counts > 0))
+        if rule == "prior":
+            odds = axes.calibration.constants(priors)
         return fitted | {
             "coef_": coef,
             "intercept_": odds - divisor / 2 * (centres**2).sum(axis=1) - coef @ xbar,
@@ -218,6 +235,21 @@ class FisherDiscriminant(
         return self._apply(lambda rows: linear_values(rows, axes, offsets), X)
 
 
+def _regularise(
+    moments: ClassMeans, settings: Any
+) -> tuple[ClassMeans, Regularisation]:
+    """Return the moments to solve, and how far to shrink their scatter."""
+    shrinkage = settings["shrinkage"]
+    if shrinkage not in (None, "auto"):
+        return moments, Regularisation(diagonal_target(moments), ridge_of(shrinkage))
+    if settings.get("format") == 1:
+        return moments, format_1.fisher_regularisation(moments, shrinkage == "auto")
+    moments = without_rounding(moments)
+    return moments, choose_ridge(
+        moments, diagonal_target(moments), always=shrinkage == "auto"
+    )
+
+
 def _squared(root: Array) -> Array:
     check_size(root.shape[1] ** 2, "A scatter matrix", "Use fewer features.")
     return root.T @ root
@@ -238,6 +270,7 @@ def _scalings(axes: FisherAxes, divisor: float, n_components: int) -> dict[str, 
 def _two_classes(
     moments: ClassMeans,
     axes: FisherAxes,
+    amounts: Regularisation,
     priors: Array,
     divisor: float,
     settings: dict[str, Any],
@@ -246,15 +279,17 @@ def _two_classes(
     step = axes.centres[1] - axes.centres[0]
     direction = axes.directions @ step
     criterion = float(step @ step)  # also the distance between the projected means
+    slope = divisor / axes.calibration.temperature
     # Cuts are measured from the projected mean of the first class.
     if not counts.all() or rule == "prior" or (rule == "bayes" and not priors.all()):
-        cut = criterion / 2 - np.diff(log_of(priors))[0] / divisor
+        odds = np.diff(axes.calibration.constants(priors))[0]
+        cut = criterion / 2 - odds / slope
     elif rule == "midpoint":
         cut = criterion / 2
     elif rule == "mean":
         cut = criterion * counts[1] / moments.total
     elif criterion:
-        variances = _variances(moments, direction, axes, settings["unbiased"])
+        variances = _variances(moments, direction, amounts, settings["unbiased"])
         # A class with no spread along the axis borrows the pooled one.
         pooled = criterion / divisor
         variances[variances <= EPS * pooled] = pooled
@@ -266,17 +301,18 @@ def _two_classes(
         "direction_": direction,
         "threshold_": threshold,
         "criterion_": criterion,
-        "coef_": divisor * direction[None],
-        "intercept_": np.array([-divisor * threshold]),
+        "coef_": slope * direction[None],
+        "intercept_": np.array([-slope * threshold]),
         "_between_root": np.diff(moments.centred_means, axis=0),
     }
 
 
 def _variances(
-    moments: ClassMeans, direction: Array, axes: FisherAxes, unbiased: bool
+    moments: ClassMeans, direction: Array, amounts: Regularisation, unbiased: bool
 ) -> Array:
     """Return each class's variance along a direction, shrunk as the scatter was."""
     divisors = moments.divisors(unbiased)
     own = moments.class_squares(direction) / np.where(divisors > 0, divisors, np.inf)
-    target = axes.target @ direction**2 / (divisors.sum() or moments.total)
-    return (1 - axes.shrinkage) * own + axes.shrinkage * target
+    target = amounts.target @ direction**2 / (divisors.sum() or moments.total)
+    shrinkage = shrinkage_of(amounts.ridge)
+    return (1 - shrinkage) * own + shrinkage * target

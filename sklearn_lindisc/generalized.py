@@ -21,9 +21,6 @@ from ._utils.size_limit import check_size
 from ._utils.threads import TILE, map_rows
 from .least_squares import LeastSquaresDiscriminant
 
-# Plain least squares adds about terms / (rows - terms) to the squared error.
-_ROWS_PER_TERM = 5
-
 
 def _inner_has(method: str) -> Any:
     return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
@@ -39,8 +36,7 @@ class GeneralizedDiscriminant(ProbabilityMixin):
     ----------
     estimator : classifier, default=None
         A linear classifier with ``decision_function``. It is cloned. None means
-        ``LeastSquaresDiscriminant()``, with ``alpha="auto"`` if there are fewer than
-        five rows for each monomial. ``predict_proba`` exists if the estimator has it.
+        ``LeastSquaresDiscriminant()``. ``predict_proba`` exists if it has one.
     degree : int, default=2
         The highest total power.
     n_jobs : int, default=None
@@ -131,11 +127,11 @@ class GeneralizedDiscriminant(ProbabilityMixin):
         self.lift_ = PolynomialFeatures(degree, include_bias=False, order="F")
         self.lift_.set_output(transform="default").fit(np.zeros((1, width)))
         lifted = map_rows(self._lift, data.X, self._tile_rows(data.X))
-        if self.estimator is None:
-            few = max(data.weights.sum(), n) < _ROWS_PER_TERM * lifted.shape[1]
-            inner = LeastSquaresDiscriminant("auto" if few else 0.0)
-        else:
-            inner = clone(self.estimator)
+        inner = (
+            LeastSquaresDiscriminant()
+            if self.estimator is None
+            else clone(self.estimator)
+        )
         weighted = {}
         if (data.weights != 1).any():
             if not has_fit_parameter(inner, "sample_weight"):

@@ -8,9 +8,13 @@ from ._base.callbacks import Progress
 from ._base.linear import LinearMixin
 from ._base.param_validation import check_number, check_option
 from ._base.training_set import TrainingSet
+from ._closed_form.automatic_ridge import Regularisation, choose_ridge
 from ._closed_form.base import ClosedForm, LazyAttribute, report_convergence
+from ._closed_form.leave_one_out import ridge_by_leave_one_out
 from ._closed_form.moments import ClassMeans
-from ._closed_form.ridge import RidgeSolution, ridge_by_leave_one_out, solve_ridge
+from ._closed_form.ridge import RidgeSolution, solve_ridge
+from ._closed_form.rounding import without_rounding
+from ._closed_form.shrinkage import rarity_if_wide, shrinkage_of
 from ._utils.arrays import Array
 from ._utils.size_limit import check_size
 
@@ -19,15 +23,16 @@ class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
     """Linear functions fitted to class targets by least squares.
 
     Each function has a positive target on its own class and a negative one on the
-    others. With ``targets="ones"`` this is scikit-learn's ``RidgeClassifier``.
+    others. With a number for `alpha`, this is scikit-learn's ``RidgeClassifier``.
 
     Parameters
     ----------
-    alpha : float or "auto", default=0.0
-        The ridge penalty on ``coef_``; the intercept is never penalised. At 0, of
-        equally good solutions the shortest on rescaled features is taken.
-        ``"auto"`` minimises the leave-one-out squared error, which takes a second
-        pass over the rows and so cannot be used with ``partial_fit`` or Dask.
+    alpha : float, "auto" or None, default=None
+        The ridge penalty on ``coef_``; the intercept is never penalised. None is no
+        penalty from twelve distinct rows a feature on, and with fewer an estimated one
+        that is blind to units. 0 is the textbook rule: of equally good solutions, the
+        shortest on rescaled features. ``"auto"`` minimises the leave-one-out squared
+        error, which takes a second pass and so rules out ``partial_fit`` and Dask.
     targets : {"ones", "fisher"}, default="ones"
         ``"ones"`` aims at +1 and -1. ``"fisher"`` aims at N / N_i with the same
         signs, which gives Fisher's direction with the ``"mean"`` threshold.
@@ -45,7 +50,10 @@ class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The constant of each function.
     alpha_ : float
-        The penalty used.
+        The penalty used, in the units of X; 0 if `alpha` is None.
+    shrinkage_ : float
+        If `alpha` is None, the penalty used: a diagonal of the within-class scatter,
+        times ``shrinkage_ / (1 - shrinkage_)``. Otherwise 0.
     alphas_ : ndarray of shape (n_alphas,)
         The penalties tried, if ``alpha="auto"``.
     loo_errors_ : ndarray of shape (n_alphas,)
@@ -67,12 +75,13 @@ class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
     coef_: Any = LazyAttribute()
     intercept_: Any = LazyAttribute()
     alpha_: Any = LazyAttribute()
+    shrinkage_: Any = LazyAttribute()
     alphas_: Any = LazyAttribute()
     loo_errors_: Any = LazyAttribute()
 
     def __init__(
         self,
-        alpha: float | str = 0.0,
+        alpha: float | str | None = None,
         *,
         targets: str = "ones",
         class_weight: dict[Any, float] | str | None = None,
@@ -84,7 +93,7 @@ class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
         self.n_jobs = n_jobs
 
     def _check_params(self) -> None:
-        check_number("alpha", self.alpha, at_least=0, also=("auto",))
+        check_number("alpha", self.alpha, at_least=0, also=(None, "auto"))
         check_option("targets", self.targets, ("ones", "fisher"))
 
     def _check_streamable(self) -> None:
@@ -102,25 +111,35 @@ class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
         if self.alpha != "auto":
             return super()._fit(data, progress)
         moments = self._moments_of(data)
-        # A weight above 1 stands for repeats, of which one is left out.
-        left_out = np.minimum(data.weights, data.class_weights[data.codes])
         targets = _targets(self.targets, moments.counts)
         fit, alphas, errors = ridge_by_leave_one_out(
-            moments, targets, data.X, data.codes, data.weights, left_out
+            without_rounding(moments), targets, data.X, data.codes, data.weights
         )
-        self._keep(moments, self._settings(), _attributes(fit))
+        alpha = float(alphas[errors.argmin()])
+        self._keep(moments, self._settings(), _attributes(fit, alpha))
         self.alphas_, self.loo_errors_ = alphas, errors
 
     def _solve(self, moments: ClassMeans, **settings: Any) -> dict[str, Any]:
-        alpha = float(settings["alpha"])
-        targets = _targets(settings["targets"], moments.counts)
-        fit = solve_ridge(moments, targets, alpha)
+        alpha = settings["alpha"]
+        if alpha is None:
+            moments = without_rounding(moments)
+            amounts = choose_ridge(moments, moments.total_squares, light=True)
+        elif alpha:
+            amounts = Regularisation(np.ones(moments.origin.size), float(alpha))
+        else:
+            squares = moments.total_squares * rarity_if_wide(moments)
+            amounts = Regularisation(squares, 0.0)
+        fit = solve_ridge(
+            moments, _targets(settings["targets"], moments.counts), amounts
+        )
         report_convergence(fit.converged, "Scale the features, or raise alpha.")
-        return _attributes(fit)
+        shrinkage = shrinkage_of(amounts.ridge) if alpha is None else 0.0
+        return _attributes(fit, float(alpha or 0), shrinkage)
 
 
-def _attributes(fit: RidgeSolution) -> dict[str, Any]:
-    return {"coef_": fit.coef, "intercept_": fit.intercept, "alpha_": fit.alpha}
+def _attributes(fit: RidgeSolution, alpha: float, shrinkage: float = 0.0) -> Any:
+    linear = {"coef_": fit.coef, "intercept_": fit.intercept}
+    return linear | {"alpha_": alpha, "shrinkage_": shrinkage}
 
 
 def _targets(kind: str, counts: Array) -> Array:

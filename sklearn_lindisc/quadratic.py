@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 from ._base.param_validation import check_flag, check_number
 from ._base.priors import check_priors, log_of, resolve_priors
 from ._base.probability import ProbabilityMixin
+from ._closed_form import format_1
 from ._closed_form.base import ClosedForm, LazyAttribute
+from ._closed_form.gaussians import Gaussians, band_height
 from ._closed_form.moments import ClassMeans
-from ._closed_form.quadratic import Gaussians, band_height, fit_gaussians
+from ._closed_form.quadratic import fit_gaussians
 from ._utils.arrays import Array, Rows
 from ._utils.size_limit import check_size
 from ._utils.threads import TILE
@@ -23,19 +25,19 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
     constant: ``x @ quadratic_coef_[i] @ x + linear_coef_[i] @ x + intercept_[i]``.
 
     By default this is the textbook rule, scikit-learn's
-    ``QuadraticDiscriminantAnalysis``, wherever that exists. If a class's covariance is
-    singular, all classes are regularised, each by amounts that suit its size.
+    ``QuadraticDiscriminantAnalysis``, if every class has plenty of distinct rows and no
+    feature is a rare category. Otherwise both amounts are ``"auto"``.
 
     Parameters
     ----------
-    pooling : float in [0, 1], default=None
+    pooling : float in [0, 1] or "auto", default=None
         How far to blend each covariance toward the pooled one; 1 gives a linear rule.
-        None means 0, unless that leaves a covariance singular.
-    shrinkage : float in [0, 1], default=None
+        ``"auto"`` chooses it by the likelihood of left-out rows, and also pools each
+        feature that seldom varies.
+    shrinkage : float in [0, 1] or "auto", default=None
         How far to blend the result toward the pooled covariance's diagonal, scaled to
-        the class's size. None means 0, unless that leaves a covariance singular;
-        the diagonal is then also widened for features that seldom vary.
-        Neither parameter depends on the features' units.
+        the class's size. ``"auto"`` chooses it in the same way. If only one amount is
+        None, it is 0 unless that leaves a covariance singular. Units never matter.
     priors : array-like of shape (n_classes,) or dict, default=None
         The class probabilities, in the order of ``classes_`` or keyed by label; they
         are scaled to sum to 1. None means the weighted frequencies.
@@ -54,6 +56,8 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
         The priors used.
     pooling_, shrinkage_ : ndarray of shape (n_classes,)
         The amounts used for each class.
+    feature_pooling_ : ndarray of shape (n_features,)
+        How far each feature was pooled before that.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -71,6 +75,7 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
     priors_: Any = LazyAttribute()
     pooling_: Any = LazyAttribute()
     shrinkage_: Any = LazyAttribute()
+    feature_pooling_: Any = LazyAttribute()
     _gaussians: Any = LazyAttribute()
     _constants: Any = LazyAttribute()
     _unseen: Any = LazyAttribute()
@@ -78,8 +83,8 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
     def __init__(
         self,
         *,
-        pooling: float | None = None,
-        shrinkage: float | None = None,
+        pooling: float | str | None = None,
+        shrinkage: float | str | None = None,
         priors: ArrayLike | dict[Any, float] | None = None,
         unbiased: bool = False,
         n_jobs: int | None = None,
@@ -91,8 +96,9 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
         self.n_jobs = n_jobs
 
     def _check_params(self) -> None:
-        check_number("pooling", self.pooling, at_least=0, at_most=1, also=(None,))
-        check_number("shrinkage", self.shrinkage, at_least=0, at_most=1, also=(None,))
+        for name in ("pooling", "shrinkage"):
+            amount = getattr(self, name)
+            check_number(name, amount, at_least=0, at_most=1, also=(None, "auto"))
         check_flag("unbiased", self.unbiased)
 
     def _needs_each_scatter(self) -> bool:
@@ -108,7 +114,11 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
 
     def _solve(self, moments: ClassMeans, **settings: Any) -> dict[str, Any]:
         priors = resolve_priors(settings.pop("priors"), moments.counts)
-        fit = fit_gaussians(moments, **settings)
+        if settings.pop("format", None) == 1:
+            fit = format_1.quadratic_gaussians(moments, **settings)
+            by_feature = np.zeros(moments.origin.size)
+        else:
+            fit, by_feature = fit_gaussians(moments, **settings)
         if fit is None:
             raise ValueError(
                 f"With pooling={settings['pooling']} and shrinkage="
@@ -120,6 +130,7 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
             "priors_": priors,
             "pooling_": fit.pooling,
             "shrinkage_": fit.shrinkage,
+            "feature_pooling_": by_feature,
             "_gaussians": vars(fit.gaussians),
             "_constants": log_of(priors) - fit.gaussians.log_determinants / 2,
             "_unseen": moments.counts == 0,

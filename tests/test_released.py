@@ -76,10 +76,19 @@ def test_models_refit_as_new_ones_do(case):
     assert_same(model.fit(X, y).decision_function(X), expected)
 
 
-@pytest.mark.parametrize("case", STREAMS.values(), ids=STREAMS)
-def test_streams_continue(case):
+@pytest.mark.parametrize("name", STREAMS)
+def test_streams_continue(name):
+    case = STREAMS[name]
     model, (X, y) = pickle.loads(case["model"]), case["batch"]
-    assert_same(model.partial_fit(X, y).decision_function(X), case["continued"], 1e-6)
+    actual, expected = model.partial_fit(X, y).decision_function(X), case["continued"]
+    if getattr(model, "shrinkage", 0) in (None, "auto"):
+        # Automatic amounts may change between releases, but no row may be lost.
+        assert np.isfinite(actual).all()
+        model = pickle.loads(case["model"]).set_params(shrinkage=0.3)
+        actual = model.partial_fit(X, y).decision_function(X)
+        rows = SHAPES[name.removesuffix(", streamed").rpartition(", ")[2]]
+        expected = clone(model).fit(*rows).decision_function(X)
+    assert_same(actual, expected, 1e-6)
 
 
 def dense_records():
@@ -106,6 +115,16 @@ def counts(n, d, empty_columns=None):
     return X, y
 
 
+SHAPES = {
+    "sparse": counts(75, 6, 0),
+    "few rows a feature": counts(55, 12),
+    "wide": counts(33, 24),
+    "wide and sparse": counts(33, 24, 0),
+    "tall": counts(4400, 3),
+    "long and sparse": counts(33, 24, 2100),
+}
+
+
 def describe(model, batch):
     case = {"model": pickle.dumps(model), "batch": batch}
     case["params"] = {
@@ -123,14 +142,6 @@ def describe(model, batch):
 
 
 def storage_cases():
-    shapes = {
-        "sparse": counts(75, 6, 0),
-        "few rows a feature": counts(55, 12),
-        "wide": counts(33, 24),
-        "wide and sparse": counts(33, 24, 0),
-        "tall": counts(4400, 3),
-        "long and sparse": counts(33, 24, 2100),
-    }
     others = [
         lindisc.SupportVectorMachine(kernel="linear"),
         lindisc.OneVsOne(lindisc.FisherDiscriminant()),
@@ -139,7 +150,7 @@ def storage_cases():
         lindisc.LeastSquaresDiscriminant(1.0),
     ]
     cases = {}
-    for shape, (X, y) in shapes.items():
+    for shape, (X, y) in SHAPES.items():
         X, y, batch = X[:-15], y[:-15], (X[-15:], y[-15:])
         for estimator in (*public_estimators(), *others):
             name = f"{estimator!r}, {shape}"

@@ -19,8 +19,8 @@ from .._base.training_set import TrainingSet
 from .._utils.arrays import Array, Rows
 from .._utils.threads import TILE, thread_budget
 from .dask_moments import measure_partitions
-from .moments import ClassMeans, Moments, check_roots
-from .sparse_moments import MAX_DENSE_FEATURES, SparseMoments
+from .moments import MAX_DENSE_FEATURES, ClassMeans, Moments, check_roots
+from .sparse_moments import SparseMoments
 
 
 class LazyAttribute:
@@ -158,9 +158,15 @@ class ClosedForm(StreamingMixin):
             if isinstance(getattr(type(self), name, None), LazyAttribute):
                 delattr(self, name)
         self._moments, self._backlog = moments, backlog
-        self._fitted_settings = settings
+        self._fitted_settings = settings | {"format": 2}
         self._each_scatter = self._needs_each_scatter()
         self._deferred = {}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_fitted_settings" in state:  # only format 1 has no number; see `format_1`
+            settings = {"format": 1} | state["_fitted_settings"]
+            state = state | {"_fitted_settings": settings}
+        super().__setstate__(state)
 
     def _backlog_rows(self) -> tuple[Rows, Array, Array, int]:
         X, codes, weights = (

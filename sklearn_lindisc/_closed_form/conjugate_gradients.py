@@ -9,11 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from operator import iadd
+from typing import TypeGuard
 
 import numpy as np
 
 from .._utils.arrays import Array, Rows, with_values
 from .._utils.threads import map_threads, raise_if_cancelled, thread_budget, tiles
+from .moments import ClassMeans
 from .pivoted_cholesky import factor_rows
 from .sparse_moments import SparseMoments
 from .subspace import Subspace, subspace_of
@@ -46,9 +48,9 @@ def _order(moments: SparseMoments, scale: Array) -> int:
     return min(moments.codes.size, int(np.count_nonzero(scale)))
 
 
-def is_worth_iterating(moments: SparseMoments, scale: Array) -> bool:
-    """Tell whether iterating is worth trying."""
-    return _order(moments, scale) > _SMALL
+def is_worth_iterating(moments: ClassMeans, scale: Array) -> TypeGuard[SparseMoments]:
+    """Tell whether the rows are sparse, and many enough to try iterating."""
+    return isinstance(moments, SparseMoments) and _order(moments, scale) > _SMALL
 
 
 def is_factorable(moments: SparseMoments, scale: Array) -> bool:
@@ -112,22 +114,6 @@ def _row_range(X: Rows, rows: slice) -> Rows:
     return type(X)(arrays, (starts.size - 1, X.shape[1]))
 
 
-def squared_frobenius_norm(moments: SparseMoments, scale: Array) -> float:
-    """Estimate the sum of the squares of the scaled within-class scatter's entries."""
-    kept, diagonal = np.flatnonzero(scale), moments.within_squares * scale**2
-    probes = np.zeros((scale.size, 16))
-    probes[kept] = np.random.default_rng(0).choice([-1.0, 1.0], (kept.size, 16))
-
-    def squares(columns: slice) -> float:
-        V = probes[:, columns]
-        deviations = moments.deviations(V * scale[:, None])
-        # Deviations sum to zero in each class, so this product needs no centring.
-        image = moments.X.T @ (deviations * np.sqrt(moments.weights)[:, None])
-        return float(np.square(image * scale[:, None] - diagonal[:, None] * V).sum())
-
-    return sum(map_threads(squares, tiles(16, 8))) / 16 + float(diagonal @ diagonal)
-
-
 def solve_for_classes(
     moments: SparseMoments, scale: Array, ridge: float
 ) -> ClassSolutions:
@@ -144,18 +130,21 @@ def solve_for_classes(
     dual = _suits_dual(moments, scale, ridge, Z)
     inverse = None if dual else _preconditioner(moments, scale, ridge)
     columns = np.empty((scale.size, classes.size))
+    # Without a ridge the lightest rows are fitted too, but hardly show in the residual.
+    lightest = 1.0 if ridge else moments.weights.min() / moments.weights.mean()
+    stop = max_iter, _TOLERANCE * min(1.0, 100 * lightest)
 
     def solve(group: slice) -> bool:
         # Z.T times these gives the centred means.
         own = moments.codes[:, None] == classes[group]
         U = Z.roots * (own / moments.counts[classes[group]] - 1 / moments.total)
         if dual:
-            U, done = _iterate(Z.row_products_times, ridge, U, None, max_iter)
+            U, done = _iterate(Z.row_products_times, ridge, U, None, *stop)
             columns[:, group] = Z.transposed_times(U)
         else:
             B = Z.transposed_times(U)
             columns[:, group], done = _iterate(
-                Z.scatter_times, ridge, B, inverse, max_iter
+                Z.scatter_times, ridge, B, inverse, *stop
             )
         return done
 
@@ -217,6 +206,7 @@ def _iterate(
     B: Array,
     inverse: Array | None,
     max_iter: int,
+    tolerance: float,
 ) -> tuple[Array, bool]:
     """Solve times(V) + ridge V = B, with `inverse` as the preconditioner."""
 
@@ -230,7 +220,7 @@ def _iterate(
 
     V, residual, direction = np.zeros(B.shape), B.copy(), descent_of(B).copy()
     squares = _dots(residual, direction)
-    enough = _TOLERANCE**2 * squares
+    enough = tolerance**2 * squares
     for _ in range(max_iter):
         going = squares > enough
         if not going.any():

@@ -71,12 +71,15 @@ def _join(summaries: Sequence[Summary]) -> Summary:
 
 def _only(moments: Moments, kept: Array) -> Moments:
     """Drop the other classes, which must be empty."""
+    members = moments.members
     return replace(
         moments,
         counts=moments.counts[kept],
         sizes=moments.sizes[kept],
         offsets=moments.offsets[kept],
         roots=[moments.roots[k] for k in kept] if moments.per_class else moments.roots,
+        hashes=moments.hashes and [moments.hashes[k] for k in kept],
+        members=members and [kept.searchsorted(members[0]), members[1]],
     )
 
 

@@ -1,26 +1,18 @@
 """Fisher's (1936) axes: the greatest ratio of between- to within-class scatter."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import log_ndtr
 
 from .._utils.arrays import Array
 from . import conjugate_gradients
+from .automatic_ridge import Regularisation
+from .calibration import Calibration, calibrate
 from .moments import ClassMeans
 from .pivoted_cholesky import factor_rows
-from .shrinkage import (
-    degrees_of_freedom,
-    diagonal_target,
-    lacks_rows,
-    least_error_shrinkage,
-    oracle_shrinkage,
-    separating_directions,
-    varies_within_classes,
-)
-from .sparse_moments import SparseMoments
-from .subspace import Subspace, inverse_lengths, rarity_if_wide, subspace_of
+from .shrinkage import separating_directions, shrinkage_of
+from .subspace import Subspace, inverse_lengths, subspace_of
 
 
 @dataclass(frozen=True)
@@ -30,33 +22,22 @@ class FisherAxes:
     directions: Array  # (d, k), by decreasing separation
     centres: Array  # (c, k): the class means along them, from the overall mean
     separations: Array  # (k,): the variance of the centres under the priors
-    shrinkage: float
-    target: Array  # the diagonal shrunk toward
+    calibration: Calibration
     converged: bool
 
 
 def fisher_axes(
-    moments: ClassMeans, priors: Array, shrinkage: float | str | None
+    moments: ClassMeans, priors: Array, amounts: Regularisation
 ) -> FisherAxes:
-    """Find the axes, with S_w replaced by (1 - shrinkage) S_w + shrinkage diag(S_w).
-
-    None means no shrinkage, unless S_w is singular for want of rows; then "auto".
-    """
-    target = diagonal_target(moments)
-    if shrinkage in (None, "auto"):
-        target = target * rarity_if_wide(moments)
-    scale, converged = inverse_lengths(moments, target), True
-    if isinstance(moments, SparseMoments) and (
-        (amount := _amount_to_iterate_with(moments, scale, shrinkage)) is not None
-    ):
-        ridge = amount / (1 - amount) if amount < 1 else np.inf
+    """Find the axes, with S_w replaced by (1 - shrinkage) S_w + shrinkage target."""
+    scale, converged = inverse_lengths(moments, amounts.target), True
+    subspace, shrinkage = amounts.subspace, shrinkage_of(amounts.ridge)
+    if subspace is None and conjugate_gradients.is_worth_iterating(moments, scale):
         subspace, converged = conjugate_gradients.solution_subspace(
-            moments, scale, ridge
+            moments, scale, amounts.ridge
         )
-        W = _whitener(subspace, moments.counts, amount)[0]
-    else:
-        subspace, W, amount = _whiten(moments, scale, shrinkage)
-
+    subspace = subspace or subspace_of(moments, scale)
+    W = _whitener(subspace, moments.counts, shrinkage)
     centres = subspace.centred_means @ W
     between = (centres - priors @ centres) * np.sqrt(priors)[:, None]
     _, lengths, rotation = np.linalg.svd(between, full_matrices=False)
@@ -68,54 +49,12 @@ def fisher_axes(
     first, last = np.flatnonzero(moments.counts)[[0, -1]]
     signs = np.where(centres[last] < centres[first], -1.0, 1.0)
     directions = subspace.to_features(W @ (rotation.T * signs))
-    return FisherAxes(
-        directions, centres * signs, lengths**2, amount, target, converged
-    )
+    calibration = calibrate(moments, directions, amounts)
+    return FisherAxes(directions, centres * signs, lengths**2, calibration, converged)
 
 
-def _whiten(
-    moments: ClassMeans, scale: Array, shrinkage: Any
-) -> tuple[Subspace, Array, float]:
-    """Return a subspace, the whitener in it, and the shrinkage used."""
-    subspace = subspace_of(moments, scale)
-    # Rows that span more directions than their deviations can are certainly too few.
-    too_few = subspace.basis and subspace.noise.size > _most_rank(moments)
-    if shrinkage is None and too_few and lacks_rows(moments, _most_rank(moments)):
-        shrinkage = "auto"
-    if shrinkage != "auto":
-        amount = float(shrinkage or 0)
-        W, rank = _whitener(subspace, moments.counts, amount)
-        if shrinkage is not None or rank == W.shape[1] or not lacks_rows(moments, rank):
-            return subspace, W, amount
-    amount = least_error_shrinkage(moments, subspace)
-    return subspace, _whitener(subspace, moments.counts, amount)[0], amount
-
-
-def _most_rank(moments: ClassMeans) -> int:
-    return int(moments.sizes.sum() - np.count_nonzero(moments.counts))
-
-
-def _amount_to_iterate_with(
-    moments: SparseMoments, scale: Array, shrinkage: Any
-) -> float | None:
-    """Return the shrinkage for sparse rows, or None if they are better factored."""
-    if not conjugate_gradients.is_worth_iterating(moments, scale):
-        return None
-    if shrinkage is None and not lacks_rows(moments, _most_rank(moments)):
-        return 0.0
-    if shrinkage not in (None, "auto"):
-        return float(shrinkage)
-    if conjugate_gradients.is_factorable(moments, scale):
-        return None
-    p = int(varies_within_classes(moments).sum())
-    distance_from_identity = (
-        conjugate_gradients.squared_frobenius_norm(moments, scale) - p
-    )
-    return oracle_shrinkage(distance_from_identity, p, degrees_of_freedom(moments))
-
-
-def _whitener(subspace: Subspace, counts: Array, shrinkage: float) -> tuple[Array, int]:
-    """Return W with W.T @ S_w @ W = I, and the rank of S_w.
+def _whitener(subspace: Subspace, counts: Array, shrinkage: float) -> Array:
+    """Return W with W.T @ S_w @ W = I, for the shrunk S_w.
 
     Directions in which nothing varies are left out. Those in which only the class
     means vary come last, as if the classes were very narrow there.
@@ -127,7 +66,7 @@ def _whitener(subspace: Subspace, counts: Array, shrinkage: float) -> tuple[Arra
     if null.size:
         separating, widths = separating_directions(subspace, null, counts)
         W = np.hstack([W - null @ (null.T @ W), separating / widths])
-    return W, cholesky.rank
+    return W
 
 
 def least_error_cut(distance: float, variances: Array, priors: Array) -> float:

@@ -10,8 +10,12 @@ from .._utils.arrays import Array, Rows
 from .._utils.column_statistics import column_extremes, dense_extremes
 from .._utils.size_limit import check_size
 from .._utils.threads import map_threads
+from .distinct_rows import PLENTY, count_independent, distinct_hashes, merge_hashes
 from .pivoted_cholesky import factor_rows
 from .scatter import noise_level, pooled_scatter
+
+# Past this many features, factoring a scatter takes longer than iterating on the rows.
+MAX_DENSE_FEATURES = 2048
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,11 @@ class ClassMeans:
         A weight counts as repeats, but weights that average below 1 are scaled up.
         """
         return self.counts * max(1.0, self.sizes.sum() / self.total)
+
+    @cached_property
+    def sample_sizes(self) -> Array:
+        """The number of independent rows in each class, so with copies counted once."""
+        raise NotImplementedError
 
     def divisors(self, unbiased: bool) -> Array:
         """Return what turns each class's scatter into its covariance."""
@@ -75,8 +84,23 @@ class ClassMeans:
         """For each column, the length up to which a variation is rounding error."""
         return noise_level(self.total_squares, self.counts, self.mean[None])
 
-    def ranges(self) -> Array | None:
-        """Return each column's greatest value less its least, if those are known."""
+    def column_extremes(self) -> Array | None:
+        """Return the least and the greatest value of each column, if they are known."""
+        raise NotImplementedError
+
+    def deviations(self, directions: Array) -> Array:
+        """Return a root of the within-class scatter, times some columns."""
+        raise NotImplementedError
+
+    def within_times(self, V: Array) -> Array:
+        """Return the within-class scatter times some columns."""
+        raise NotImplementedError
+
+    def long_rows(self, scale: Array) -> list[Array] | None:
+        """Return each row's class, weight and scaled squared distance from its mean.
+
+        Return None unless the rows of `deviations` are the training rows.
+        """
         raise NotImplementedError
 
     def class_squares(self, direction: Array) -> Array:
@@ -94,10 +118,12 @@ class Moments(ClassMeans):
     """
 
     # The least and greatest of each column. Beside a pooled scatter they are needed,
-    # and known, only while the rows are no more than the columns.
+    # and known, only while the distinct rows are few for each column.
     extremes: Array | None
     roots: list[Array]
     per_class: bool
+    hashes: list[Array] | None = None  # see `distinct_rows`; format 1 has none
+    members: list[Array] | None = None  # the class and weight of long rows
 
     @classmethod
     def of(
@@ -140,9 +166,15 @@ class Moments(ClassMeans):
         origin = anchors[counts.argmax()].copy() if n_classes else np.zeros(d)
         offsets += anchors - origin
         offsets[counts == 0] = 0
-        wanted = sizes.any() and (per_class or sizes.sum() <= d)
+        hashes = distinct_hashes(X, codes, weights, sizes, per_class)
+        wanted = sizes.any() and (per_class or sum(map(len, hashes)) < PLENTY * d)
         extremes = column_extremes(X, weights) if wanted else None
-        return cls(counts, sizes, origin, offsets, extremes, roots, per_class)
+        moments = cls(
+            counts, sizes, origin, offsets, extremes, roots, per_class, hashes
+        )
+        if per_class or not n <= d > MAX_DENSE_FEATURES:
+            return moments
+        return replace(moments, members=[codes[weights > 0], weights[weights > 0]])
 
     def merge(self, other: "Moments") -> "Moments":
         """Return the moments of the rows of both, which list the same classes."""
@@ -155,24 +187,38 @@ class Moments(ClassMeans):
         links = steps * np.sqrt(self.counts * share)[:, None]
         linked = self.counts * share > 0
         groups = _groups(counts.size, self.per_class)
-        parts = [
+        parts: list[tuple[Array, ...]] = [
             (mine, theirs, links[group][linked[group]])
             for mine, theirs, group in zip(self.roots, other.roots, groups, strict=True)
         ]
-        d = self.origin.size
+        d, members = self.origin.size, None
+        if self.members and other.members and (self.sizes + other.sizes).sum() <= d:
+            # The rows stay rows, as in one fit, if each moves with its class's mean.
+            moves = (self, -share), (other, 1 - share)
+            parts = [tuple(m._moved_rows(steps * k[:, None]) for m, k in moves)]
+            members = list(map(np.append, self.members, other.members))
         check_roots(sum(min(sum(map(len, part)), d) for part in parts), d)
-        extremes = None
+        extremes = hashes = None
+        if self.hashes is not None and other.hashes is not None:
+            hashes = merge_hashes(self.hashes, other.hashes, d)
         if self.extremes is not None and other.extremes is not None:
             extremes = dense_extremes(np.concatenate([self.extremes, other.extremes]))
         merged = replace(
             self,
             extremes=extremes,
+            hashes=hashes,
+            members=members,
             counts=counts,
             sizes=self.sizes + other.sizes,
             offsets=self.offsets + share[:, None] * steps,
             roots=[np.concatenate(part) for part in parts],
         )
         return merged._shortened()
+
+    def _moved_rows(self, moves: Array) -> Array:
+        assert self.members is not None
+        codes, weights = self.members
+        return self.roots[0] + moves[codes] * np.sqrt(weights)[:, None]
 
     def _shortened(self) -> "Moments":
         """Replace each root of more than twice the needed height by a triangle."""
@@ -193,17 +239,19 @@ class Moments(ClassMeans):
             longer[places] = values
             return longer
 
-        roots = self.roots
-        if self.per_class:
-            found = dict(zip(places.tolist(), roots, strict=True))
-            empty = np.empty((0, self.origin.size))
-            roots = [found.get(k, empty) for k in range(n_classes)]
+        def listed(values: Any, empty: Array) -> Any:
+            found = dict(zip(places.tolist(), values or [], strict=False))
+            return [found.get(k, empty) for k in range(n_classes)]
+
+        no_rows = np.empty((0, self.origin.size))
         return replace(
             self,
             counts=placed(self.counts),
             sizes=placed(self.sizes),
             offsets=placed(self.offsets),
-            roots=roots,
+            roots=listed(self.roots, no_rows) if self.per_class else self.roots,
+            hashes=listed(self.hashes, np.empty(0, np.uint64)),
+            members=self.members and [places[self.members[0]], self.members[1]],
         )
 
     def plain(self) -> dict[str, Any]:
@@ -214,8 +262,27 @@ class Moments(ClassMeans):
     def within_squares(self) -> Array:
         return sum(map(_root_squares, self.roots), np.zeros(self.origin.size))
 
-    def ranges(self) -> Array | None:
-        return None if self.extremes is None else np.ptp(self.extremes, axis=0)
+    @cached_property
+    def sample_sizes(self) -> Array:
+        if self.hashes is None:
+            return self.n_observations
+        d = self.origin.size
+        return count_independent(self.hashes, self.n_observations, d, self.per_class)
+
+    def deviations(self, directions: Array) -> Array:
+        return np.concatenate([root @ directions for root in self.roots])
+
+    def within_times(self, V: Array) -> Array:
+        return sum((root.T @ (root @ V) for root in self.roots), np.zeros(V.shape))
+
+    def long_rows(self, scale: Array) -> list[Array] | None:
+        if self.members is None:
+            return None
+        squares = np.einsum("ij,ij,j->i", self.roots[0], self.roots[0], scale**2)
+        return [*self.members, squares / self.members[1]]
+
+    def column_extremes(self) -> Array | None:
+        return self.extremes
 
     def class_squares(self, direction: Array) -> Array:
         return np.array([np.square(root @ direction).sum() for root in self.roots])

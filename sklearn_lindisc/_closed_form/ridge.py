@@ -1,67 +1,50 @@
-"""Ridge regression on class targets, with closed-form leave-one-out (Allen, 1974)."""
+"""Ridge regression with an intercept, for targets that depend only on the class."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
-from .._utils.arrays import Array, Rows, shift
-from .._utils.column_statistics import needs_centring
-from .._utils.threads import TILE, map_threads, tiles
+from .._utils.arrays import Array
 from . import conjugate_gradients
+from .automatic_ridge import Regularisation
 from .moments import ClassMeans
 from .sparse_moments import SparseMoments
-from .subspace import (
-    Subspace,
-    check_underflow,
-    inverse_lengths,
-    rarity_if_wide,
-    subspace_of,
-    varying,
-)
-
-# A leverage this close to 1 is 1, but for rounding in the smallest singular values.
-_ALONE = 1e-7
+from .subspace import Subspace, inverse_lengths, subspace_of
 
 
 @dataclass(frozen=True)
 class RidgeSolution:
     coef: Array  # (n_functions, d)
     intercept: Array
-    alpha: float
     converged: bool
 
 
-def solve_ridge(moments: ClassMeans, targets: Array, alpha: float) -> RidgeSolution:
-    """Minimise the weighted sum of |targets[class] - coef x - b|^2, + alpha |coef|^2.
+def solve_ridge(
+    moments: ClassMeans, targets: Array, amounts: Regularisation
+) -> RidgeSolution:
+    """Minimise the weighted squares of targets[class] - coef x - b, plus the penalty.
 
-    Of equally good solutions at alpha = 0, take the shortest on rescaled features.
+    Of equally good solutions without one, take the shortest, measured by the diagonal.
     """
-    if alpha:
-        scale = np.ones(moments.origin.size)
-    else:
-        squares = moments.total_squares * rarity_if_wide(moments)
-        scale = inverse_lengths(moments, squares)
-    if isinstance(moments, SparseMoments) and (
-        alpha or conjugate_gradients.is_worth_iterating(moments, scale)
+    ridge, scale = amounts.ridge, inverse_lengths(moments, amounts.target)
+    if (
+        amounts.subspace is None
+        and isinstance(moments, SparseMoments)
+        and (ridge or conjugate_gradients.is_worth_iterating(moments, scale))
     ):
-        solutions = conjugate_gradients.solve_for_classes(moments, scale, alpha)
-        if solutions.converged or not conjugate_gradients.is_factorable(moments, scale):
-            steps = targets[solutions.classes] - targets[solutions.omitted]
-            weights = solutions.columns @ (
-                moments.counts[solutions.classes, None] * steps
-            )
-            coef = weights if alpha else weights * scale[:, None]
-            return _with_intercept(coef.T, moments, targets, alpha, solutions.converged)
-    subspace = subspace_of(moments, scale * varying(moments))
-    return _solve_in(subspace, moments, targets, alpha)
+        found = conjugate_gradients.solve_for_classes(moments, scale, ridge)
+        if found.converged or not conjugate_gradients.is_factorable(moments, scale):
+            steps = targets[found.classes] - targets[found.omitted]
+            coef = found.columns @ (moments.counts[found.classes, None] * steps)
+            coef *= scale[:, None]
+            return _with_intercept(coef.T, moments, targets, found.converged)
+    subspace = amounts.subspace or subspace_of(moments, scale)
+    return _solve_in(subspace, moments, targets, ridge)
 
 
 def _with_intercept(
-    coef: Array, moments: ClassMeans, targets: Array, alpha: float, converged: bool
+    coef: Array, moments: ClassMeans, targets: Array, converged: bool
 ) -> RidgeSolution:
     mean_target = moments.counts @ targets / moments.total
-    return RidgeSolution(coef, mean_target - coef @ moments.mean, alpha, converged)
+    return RidgeSolution(coef, mean_target - coef @ moments.mean, converged)
 
 
 def _solve_in(
@@ -72,92 +55,4 @@ def _solve_in(
         moments.counts[:, None] * (targets - mean_target)
     )
     coef = subspace.to_features(subspace.total(moments.counts, alpha).solve(weights)).T
-    return _with_intercept(coef, moments, targets, alpha, True)
-
-
-def ridge_by_leave_one_out(
-    moments: ClassMeans,
-    targets: Array,
-    X: Rows,
-    codes: Array,
-    weights: Array,
-    left_out: Array,
-) -> tuple[RidgeSolution, Array, Array]:
-    """Return the best fit, a grid of alphas, and the mean squared error of each.
-
-    Each row's error is that of the fit in which its weight is less by `left_out`.
-    """
-    check_underflow(moments)
-    subspace = subspace_of(moments, varying(moments).astype(np.float64))
-    centred = targets - moments.counts @ targets / moments.total
-    if subspace.noise.size:
-        lengths, rotation = subspace.total(moments.counts).principal_axes()
-        alphas = _alpha_grid(lengths[-1] ** 2, lengths[0] ** 2)
-    else:
-        lengths, rotation, alphas = np.empty(0), np.empty((0, 0)), np.zeros(1)
-    # Column 0 is the unpenalised fit, and the others are each penalty's change to it.
-    # In that form, a row of leverage 1 gives an exact zero and not rounding error.
-    values = lengths[:, None] ** 2
-    inverses = np.hstack([1 / values, alphas / (values + alphas) / values])
-    cross_products = (subspace.centred_means @ rotation.T).T @ (
-        moments.counts[:, None] * centred
-    )
-    shape = (centred.shape[1], 1 + alphas.size)
-    solutions = (cross_products[:, :, None] * inverses[:, None]).reshape(
-        -1, shape[0] * shape[1]
-    )
-    kept = np.flatnonzero(weights)
-    if subspace.basis and subspace.heights == [kept.size] and len(codes) <= X.shape[1]:
-        # With so few rows the root is the centred rows, whose coordinates are known.
-        known = (
-            subspace.within / np.sqrt(weights[kept, None])
-            + subspace.centred_means[codes[kept]]
-        )
-
-        def coordinates(tile: slice) -> Array:
-            return known[tile] @ rotation.T
-    else:
-        project = _projection(
-            moments, subspace.to_features(rotation.T), isinstance(X, np.ndarray)
-        )
-
-        def coordinates(tile: slice) -> Array:
-            return project(X[kept[tile]])
-
-    def errors(tile: slice) -> Array:
-        U, rows = coordinates(tile), kept[tile]
-        fitted = (U @ solutions).reshape(-1, *shape)
-        leverages = left_out[rows, None] * (np.square(U, out=U) @ inverses)
-        missed = centred[codes[rows]] - fitted[:, :, 0]
-        free = 1 - left_out[rows] / moments.total - leverages[:, 0]
-        alone = free < _ALONE
-        missed[alone], free[alone] = 0, 0
-        fitted += missed[:, :, None]
-        squares = np.einsum("ika,ika->ia", fitted, fitted)[:, 1:]
-        return weights[rows] @ (squares / (free[:, None] + leverages[:, 1:]) ** 2)
-
-    size = max(TILE // (solutions.shape[1] + lengths.size), 256)
-    total = np.sum(map_threads(errors, tiles(kept.size, size)), axis=0)
-    best = _solve_in(subspace, moments, targets, float(alphas[total.argmin()]))
-    return best, alphas, total / (moments.total * shape[0])
-
-
-def _projection(
-    moments: ClassMeans, axes: Array, is_dense: bool
-) -> Callable[[Rows], Array]:
-    """Return the map from rows to (rows - mean) @ axes."""
-    origin = moments.origin
-    if not is_dense:
-        variance = moments.total_squares / moments.total
-        origin = origin * needs_centring(moments.mean, variance)
-    rest = moments.origin - origin + moments.counts @ moments.offsets / moments.total
-    centre = rest @ axes
-    return lambda rows: shift(rows, origin) @ axes - centre
-
-
-def _alpha_grid(least: float, greatest: float) -> Array:
-    """Span the scatter's eigenvalues, from where a penalty does nothing to too much."""
-    decades = np.log10(greatest / least) + 4
-    # The small addition keeps rounding from deciding the count when both are equal.
-    count = min(int(3 * decades + 1e-6) + 1, 61)
-    return np.geomspace(least / 1000, greatest * 10, count)
+    return _with_intercept(coef, moments, targets, True)

@@ -1,12 +1,10 @@
 """Shrinking the within-class scatter toward its diagonal, and by how much."""
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from .._utils.arrays import Array
-from .._utils.interruptible import eigh
 from .moments import ClassMeans
-from .subspace import Subspace
+from .subspace import Subspace, varying
 
 # A direction that varies only between classes is treated as if it varied this much less
 # within them. It then overrules the others, yet leaves them ten digits.
@@ -39,65 +37,6 @@ def oracle_shrinkage(distance_from_identity: float, p: int, dof: float) -> float
     )
 
 
-def least_error_shrinkage(moments: ClassMeans, subspace: Subspace) -> float:
-    """Return the shrinkage under which the linear rule is expected to err least.
-
-    The oracle amount gives the best covariance, but where a few strong factors dominate
-    it is too small for the best rule. So larger ones are compared, by the error between
-    each pair of Gaussian classes, corrected for overfitting as in Zollanvari and
-    Dougherty (2015).
-    """
-    p, dof = int(varies_within_classes(moments).sum()), degrees_of_freedom(moments)
-    values, vectors = eigh(subspace.within.T @ subspace.within)
-    values = np.maximum(values, 0)
-    least = oracle_shrinkage(values @ values - p, p, dof)
-    seen = moments.counts > 0
-    if least == 1 or seen.sum() < 2:
-        return least
-    n_observations = moments.n_observations[seen]
-    # In these units, `values` are the eigenvalues of the covariance.
-    means = (
-        subspace.centred_means[seen]
-        @ vectors
-        * np.sqrt(moments.total * dof / n_observations.sum())
-    )
-    a, b = np.triu_indices(n_observations.size, 1)
-
-    def pairwise(metric: Array) -> Array:
-        products = (means * metric) @ means.T
-        return products[a, a] + products[b, b] - 2 * products[a, b]
-
-    def log_error(ridge: float) -> float:
-        inverse = 1 / (values + ridge)
-        spare = 1 - values @ inverse / dof
-        if spare <= 0:
-            return np.inf
-        optimism = (values @ inverse / spare) * (
-            1 / n_observations[a] + 1 / n_observations[b]
-        )
-        variances = np.maximum(pairwise(values * inverse**2), 1e-100) / spare**2
-        margins = (pairwise(inverse) - optimism) / (2 * np.sqrt(variances))
-        errors = log_ndtr(-margins) + np.log(n_observations[a] + n_observations[b])
-        return float(np.logaddexp.reduce(errors))
-
-    start = least / (1 - least)
-    ridges = np.geomspace(start, max(start, 10 * values[-1]), 16)
-    best = min(ridges.tolist(), key=log_error)
-    return best / (1 + best)
-
-
-def degrees_of_freedom(moments: ClassMeans) -> float:
-    """Return the degrees of freedom of the within-class scatter."""
-    return float(moments.n_observations.sum() - np.count_nonzero(moments.counts))
-
-
-def lacks_rows(moments: ClassMeans, rank: int) -> bool:
-    """Tell whether a within-class scatter of this rank is singular for want of rows."""
-    p = int(varies_within_classes(moments).sum())
-    # A very low rank means that the rows are few, however often they are repeated.
-    return degrees_of_freedom(moments) < p or 2 * rank < p
-
-
 def separating_directions(
     subspace: Subspace, null: Array, counts: Array
 ) -> tuple[Array, Array]:
@@ -112,3 +51,50 @@ def separating_directions(
     _, lengths, rotation = np.linalg.svd(between, full_matrices=False)
     real = lengths > np.linalg.norm(null * subspace.noise[:, None])
     return null @ rotation[real].T, _RELATIVE_WIDTH * lengths[real]
+
+
+def ridge_of(shrinkage: float) -> float:
+    """Return the ridge that is this blend toward the target, but for a factor."""
+    return shrinkage / (1 - shrinkage) if shrinkage < 1 else np.inf
+
+
+def shrinkage_of(ridge: float) -> float:
+    """Invert `ridge_of`."""
+    return ridge / (1 + ridge) if np.isfinite(ridge) else 1.0
+
+
+def rarity(moments: ClassMeans, ordinary: float = 0.0) -> Array:
+    """Return a factor for each variance, larger for features that seldom vary.
+
+    At unit variance, the few values of a rare word are huge, and would drown the other
+    features. The factor is the squared range over the variance, plus an `ordinary`
+    amount below which features are treated alike. It is blind to units.
+    """
+    factors, varies = np.ones(moments.origin.size), varying(moments)
+    if varies.any() and (extremes := moments.column_extremes()) is not None:
+        deviations = np.sqrt(moments.total_squares[varies]) / np.sqrt(moments.total)
+        ratios = (np.ptp(extremes, axis=0)[varies] / deviations) ** 2 + ordinary
+        # Scaled so that variances divided by them keep their sum.
+        factors[varies] = ratios * np.mean(1 / ratios)
+    return factors
+
+
+def rarity_if_wide(moments: ClassMeans) -> Array | float:
+    """Return `rarity` if the rows are no more than the features that vary, else 1."""
+    return (
+        rarity(moments)
+        if moments.n_observations.sum() <= varying(moments).sum()
+        else 1.0
+    )
+
+
+def degrees_of_freedom(moments: ClassMeans) -> float:
+    """Return the degrees of freedom of the within-class scatter."""
+    return float(moments.n_observations.sum() - np.count_nonzero(moments.counts))
+
+
+def lacks_rows(moments: ClassMeans, rank: int) -> bool:
+    """Tell whether a within-class scatter of this rank is singular for want of rows."""
+    p = int(varies_within_classes(moments).sum())
+    # A very low rank means that the rows are few, however often they are repeated.
+    return degrees_of_freedom(moments) < p or 2 * rank < p

@@ -5,13 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from .._utils.arrays import Array, Rows, dense, shift
+from .._utils.arrays import Array, Rows, dense, shift, with_values
 from .._utils.column_statistics import column_extremes, column_squares, needs_centring
+from .distinct_rows import count_independent, distinct_hashes
 from .moments import ClassMeans, Moments, check_means
 from .scatter import class_sums
-
-# Past this many features, factoring a scatter takes longer than iterating on the rows.
-MAX_DENSE_FEATURES = 2048
 
 
 @dataclass(frozen=True)
@@ -50,11 +48,27 @@ class SparseMoments(ClassMeans):
         # constant in each class for every practical purpose.
         return np.where(squares > 1e-12 * self.squares, squares, 0.0)
 
-    def ranges(self) -> Array:
-        return np.ptp(column_extremes(self.X, self.weights), axis=0)
+    @cached_property
+    def sample_sizes(self) -> Array:
+        hashes = distinct_hashes(self.X, self.codes, self.weights, self.sizes, False)
+        return count_independent(hashes, self.n_observations, self.origin.size, False)
+
+    def within_times(self, V: Array) -> Array:
+        # Deviations sum to zero in each class, so the second product needs no centring.
+        return self.X.T @ (self.deviations(V) * np.sqrt(self.weights)[:, None])
+
+    def long_rows(self, scale: Array) -> list[Array]:
+        X, means = self.X, self.offsets * scale
+        own = means[self.codes.repeat(np.diff(X.indptr)), X.indices]
+        values = X.data * scale[X.indices]
+        squares = with_values(X, values * (values - 2 * own)).sum(axis=1)
+        squares += np.vecdot(means, means)[self.codes]
+        return [self.codes, self.weights, squares.clip(min=0)]
+
+    def column_extremes(self) -> Array:
+        return column_extremes(self.X, self.weights) + self.origin
 
     def deviations(self, directions: Array) -> Array:
-        """Return the root of the within-class scatter, times some columns."""
         projected = self.X @ directions - (self.offsets @ directions)[self.codes]
         return projected * np.sqrt(self.weights)[:, None]
 

@@ -81,31 +81,6 @@ def inverse_lengths(moments: ClassMeans, squares: Array) -> Array:
     return np.divide(1, np.sqrt(squares), out=zeros, where=varying(moments))
 
 
-def rarity(moments: ClassMeans) -> Array:
-    """Return a factor for each variance, larger for features that seldom vary.
-
-    Where a scatter is singular the scaling decides the model, and unit variance would
-    let rare words drown the rest. The factor is the squared range over the variance,
-    which is blind to units and much the same for all ordinary features.
-    """
-    factors, varies = np.ones(moments.origin.size), varying(moments)
-    if varies.any() and (ranges := moments.ranges()) is not None:
-        deviations = np.sqrt(moments.total_squares[varies]) / np.sqrt(moments.total)
-        ratios = (ranges[varies] / deviations) ** 2
-        # Scaled so that variances divided by them keep their sum.
-        factors[varies] = ratios * np.mean(1 / ratios)
-    return factors
-
-
-def rarity_if_wide(moments: ClassMeans) -> Array | float:
-    """Return `rarity` if the rows are no more than the features that vary, else 1."""
-    return (
-        rarity(moments)
-        if moments.n_observations.sum() <= varying(moments).sum()
-        else 1.0
-    )
-
-
 def subspace_of(moments: ClassMeans, scale: Array, per_class: bool = False) -> Subspace:
     """Return coordinates that lose nothing of the scaled rows."""
     kept = np.flatnonzero(scale)

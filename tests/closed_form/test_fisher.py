@@ -157,8 +157,8 @@ def test_shrinkage_is_toward_the_diagonal_in_any_units(d, shrinkage):
     S, amount = model.within_scatter_, model.shrinkage_
     assert 0 < amount < 1 if shrinkage == "auto" else amount == shrinkage
     target = S.diagonal()
-    if shrinkage == "auto" and d > len(y):
-        rarity = np.ptp(X, axis=0) ** 2 / X.var(axis=0)
+    if shrinkage == "auto":
+        rarity = np.ptp(X, axis=0) ** 2 / X.var(axis=0) + 200
         target = target * rarity * np.mean(1 / rarity)
     blended = (1 - amount) * S + amount * np.diag(target)
     assert_allclose(blended @ model.direction_, model.means_[1] - model.means_[0])
@@ -201,9 +201,9 @@ def test_a_column_that_marks_one_class_leaves_the_others_their_rule():
 def test_transform_names_its_columns():
     X, y = load_iris(return_X_y=True, as_frame=True)
     model = FisherDiscriminant(1).set_output(transform="pandas")
-    subspace = model.fit_transform(X, y)
-    assert list(subspace.columns) == ["fisherdiscriminant0"]
-    assert_allclose(subspace, FisherDiscriminant().fit_transform(X, y)[:, :1])
+    frame = model.fit_transform(X, y)
+    assert list(frame.columns) == ["fisherdiscriminant0"]
+    assert_allclose(frame, FisherDiscriminant().fit_transform(X, y)[:, :1])
     assert_array_equal(model.predict(X), FisherDiscriminant().fit(X, y).predict(X))
     with pytest.raises(ValueError, match="n_components=3"):
         FisherDiscriminant(3).fit(X, y)

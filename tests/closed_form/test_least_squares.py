@@ -60,7 +60,7 @@ def test_of_many_solutions_the_shortest_standardised_one(d):
     units = X.std(axis=0) if d < len(y) else np.ptp(X, axis=0)
     standard = (X - X.mean(axis=0)) / units
     shortest = np.linalg.lstsq(standard, 2.0 * y - 1)[0]
-    model = LeastSquaresDiscriminant().fit(X, y)
+    model = LeastSquaresDiscriminant(0).fit(X, y)
     assert_allclose(model.coef_[0] * units, shortest, atol=1e-10)
 
 
@@ -88,7 +88,7 @@ def test_leave_one_out_equals_real_refits(store, d, n_classes):
         refit = LeastSquaresDiscriminant(alpha, class_weight=factors)
         squares = []
         for i in range(18):
-            less = weights - np.minimum(weights, 1) * (np.arange(18) == i)
+            less = weights * (np.arange(18) != i)
             score = refit.fit(X, y, less).decision_function(X[[i]])
             squares.append(np.mean((score - targets[i]) ** 2))
         expected = np.average(squares, weights=weights * (1 + y))

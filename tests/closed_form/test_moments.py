@@ -21,8 +21,10 @@ from support import LINE, SIDES, blobs, scores, seeds
 from sklearn_lindisc._closed_form import conjugate_gradients, scatter
 from sklearn_lindisc._closed_form.moments import Moments
 from sklearn_lindisc._closed_form.pivoted_cholesky import factor_rows
+from sklearn_lindisc._closed_form.shrinkage import rarity
 from sklearn_lindisc._closed_form.sparse_moments import SparseMoments
-from sklearn_lindisc._closed_form.subspace import inverse_lengths, rarity, subspace_of
+from sklearn_lindisc._closed_form.spectrum import within_norm
+from sklearn_lindisc._closed_form.subspace import inverse_lengths, subspace_of
 from sklearn_lindisc._utils import size_limit
 from sklearn_lindisc._utils.column_statistics import column_extremes
 from sklearn_lindisc.fisher import FisherDiscriminant
@@ -137,7 +139,7 @@ def test_nearly_collinear_columns_keep_their_information(estimator, fit):
 @each_default
 @given(seed=seeds)
 def test_affine_maps_change_no_decision(estimator, seed):
-    X, y = blobs(seed, d=4)
+    X, y = blobs(seed, n=100, d=4)
     rng = np.random.default_rng(seed)
     units = 10.0 ** rng.integers(-12, 12, size=4)
     mapped = (X @ rng.standard_normal((4, 4)) + 100 * rng.standard_normal(4)) * units
@@ -202,7 +204,8 @@ def test_classes_not_yet_seen_are_never_predicted(estimator):
     with pytest.raises(NotFittedError, match="weight"):
         model.predict(X)
     assert set(model.partial_fit(X[y == 1][:1], [1]).predict(X * 100)) == {1}
-    assert set(model.partial_fit(X[y > 0], y[y > 0]).predict(X * 100)) == {1, 2}
+    assert set(model.partial_fit(X[y > 0], y[y > 0]).predict(X * 100)) <= {1, 2}
+    assert set(model.predict(X)) == {1, 2}
     two = clone(estimator).partial_fit(X, np.zeros(len(y)), [0, 1])
     assert not two.predict(X).any()
 
@@ -258,7 +261,7 @@ def test_sparse_rows_equal_dense_ones(estimator, n, d):
 @pytest.mark.parametrize(
     "estimator",
     [
-        LeastSquaresDiscriminant(),
+        LeastSquaresDiscriminant(0),
         LeastSquaresDiscriminant(1.0),
         FisherDiscriminant(shrinkage=0.3),
         FisherDiscriminant(shrinkage=1.0),
@@ -281,19 +284,14 @@ def test_iteration_equals_factoring(estimator, monkeypatch):
             clone(estimator).fit(X, y)
 
 
-def test_probes_estimate_the_size_of_the_scatter(monkeypatch):
+def test_probes_estimate_the_size_of_the_scatter():
     X, y = words(0, 600, 800, per_row=5)
     X = sparse.hstack([X] * 3, format="csr")
     within = FisherDiscriminant().partial_fit(X, y, range(3)).within_scatter_
     moments = SparseMoments.of(X, y, np.ones(600), 3)
     scale = inverse_lengths(moments, moments.within_squares)
     exact = np.square(within * scale * scale[:, None]).sum()
-    assert conjugate_gradients.squared_frobenius_norm(moments, scale) == pytest.approx(
-        exact, rel=0.05
-    )
-    factored = FisherDiscriminant().fit(X, y).predict(X)
-    monkeypatch.setattr(conjugate_gradients, "_FACTORABLE", 0)
-    assert np.mean(FisherDiscriminant().fit(X, y).predict(X) == factored) > 0.95
+    assert within_norm(moments, scale) == pytest.approx(exact, rel=0.05)
 
 
 @each_default

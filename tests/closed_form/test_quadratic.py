@@ -14,7 +14,9 @@ def covariances(X, y, poolings, shrinkages, ddof, automatic):
     """Apply the documented formula directly."""
     own = np.array([np.cov(X[y == k].T, ddof=ddof) for k in np.unique(y)])
     pooled = np.average(own, axis=0, weights=np.bincount(y) - ddof)
-    D = pooled.diagonal() * (np.ptp(X, axis=0) ** 2 / X.var(axis=0) if automatic else 1)
+    nearest = np.minimum(X.mean(axis=0) - X.min(axis=0), X.max(axis=0) - X.mean(axis=0))
+    rarity = np.maximum(X.var(axis=0) / nearest**2, 1) + 3
+    D = pooled.diagonal() * (rarity if automatic else 1)
     for C, pooling, shrinkage in zip(own, poolings, shrinkages, strict=True):
         B = (1 - pooling) * C + pooling * pooled
         size = np.mean(B.diagonal() / D)
@@ -36,7 +38,7 @@ def test_agreement_with_scikit_learn(data, skewed):
     X, y = data
     ranks = np.unique(y) + 1
     priors = ranks / ranks.sum() if skewed else None
-    ours = QuadraticDiscriminant(priors=priors).fit(X, y)
+    ours = QuadraticDiscriminant(pooling=0, shrinkage=0, priors=priors).fit(X, y)
     theirs = QuadraticDiscriminantAnalysis(priors=priors).fit(X, y)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-10)
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-8)
@@ -68,11 +70,9 @@ def test_coefficients_and_distances_follow_the_formula(d, params):
     distances, values = model.mahalanobis(queries), model.decision_function(queries)
     amounts = model.pooling_, model.shrinkage_, int(model.unbiased)
     for k, C in enumerate(covariances(X, y, *amounts, model.shrinkage is None)):
-        W, centred_means = model.quadratic_coef_[k], queries - X[y == k].mean(axis=0)
+        W, gaps = model.quadratic_coef_[k], queries - X[y == k].mean(axis=0)
         assert_allclose(-2 * W @ C, np.eye(d), atol=1e-8)
-        assert_allclose(
-            distances[:, k], -2 * np.vecdot(centred_means @ W, centred_means)
-        )
+        assert_allclose(distances[:, k], -2 * np.vecdot(gaps @ W, gaps))
         constant = np.log(np.mean(y == k)) - np.linalg.slogdet(C)[1] / 2
         assert_allclose(values[:, k], constant - distances[:, k] / 2)
         expanded = np.vecdot(queries @ W + model.linear_coef_[k], queries)
@@ -88,9 +88,9 @@ def test_full_pooling_is_fisher(d, shrinkage):
     )
 
 
-def test_breast_cancer_gets_the_textbook_rule():
+def test_breast_cancer_has_a_textbook_rule_in_its_own_units():
     X, y = load_breast_cancer(return_X_y=True)
-    model = QuadraticDiscriminant().fit(X, y)
+    model = QuadraticDiscriminant(pooling=0, shrinkage=0).fit(X, y)
     standard = X / X.std(axis=0)
     reference = QuadraticDiscriminantAnalysis(tol=0).fit(standard, y)
     assert_allclose(
@@ -103,7 +103,7 @@ def test_digits_are_regularised_well_in_any_units():
     assert cross_val_score(QuadraticDiscriminant(), X, y, cv=5).mean() >= 0.96
     model = QuadraticDiscriminant().fit(X, y)
     assert model.pooling_.all()
-    assert model.shrinkage_.all()
+    assert model.feature_pooling_.any()
     rescaled = X * np.geomspace(1e-8, 1e8, 64)
     expected = model.predict_log_proba(X)
     actual = model.fit(rescaled, y).predict_log_proba(rescaled)

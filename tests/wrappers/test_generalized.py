@@ -82,7 +82,8 @@ def test_heavy_tails_leave_the_other_rows_their_digits(seed):
     span = np.linalg.qr(lifted / np.linalg.norm(lifted, axis=0))[0]
     order = rng.permutation(120)
     for rows, labels in [(X, y), (sparse.csr_array(X[order]), y[order])]:
-        actual = GeneralizedDiscriminant().fit(rows, labels).decision_function(X)
+        model = GeneralizedDiscriminant(LeastSquaresDiscriminant(0))
+        actual = model.fit(rows, labels).decision_function(X)
         assert_allclose(actual, span @ (span.T @ (2 * y - 1)), atol=1e-5)
 
 
@@ -90,7 +91,7 @@ def test_as_many_terms_as_rows_are_penalised_by_default():
     X, y = load_breast_cancer(return_X_y=True)
     model = GeneralizedDiscriminant().fit(X[:469], y[:469])
     assert model.score(X[469:], y[469:]) > 0.9
-    assert GeneralizedDiscriminant().fit(X[:, :5], y).estimator_.alpha == 0
+    assert GeneralizedDiscriminant().fit(X[:, :5], y).estimator_.shrinkage_ == 0
 
 
 def test_features_too_small_to_square():

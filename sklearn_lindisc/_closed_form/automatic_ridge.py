@@ -1,0 +1,112 @@
+"""How much to regularise Fisher's discriminant and least squares.
+
+Both add a ridge times a diagonal target to the scatter. The ridge is the most probable
+one, given its generalised cross-validation score (Golub, Heath and Wahba, 1979) and a
+broad prior, which steadies the choice where the rows are very few.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .._utils.arrays import Array
+from .distinct_rows import PLENTY
+from .moments import MAX_DENSE_FEATURES, ClassMeans
+from .shrinkage import diagonal_target, oracle_shrinkage, rarity, ridge_of
+from .spectrum import Spectrum, estimated_spectra, exact_spectrum
+from .subspace import Subspace, inverse_lengths, subspace_of, varying
+
+_RIDGES = np.geomspace(1e-6, 1e3, 73)
+# The standard deviation of the prior, in the natural logarithm of the ridge.
+_PRIOR_WIDTH = 1.5
+# The squared range of an ordinary feature is well below this many times its variance.
+_ORDINARY_RANGE = 200.0
+# Beyond this many rows and `MAX_DENSE_FEATURES`, a decomposition takes over a second.
+_MAX_DECOMPOSED_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Regularisation:
+    """Add `ridge * diag(target)` to the scatter."""
+
+    target: Array
+    ridge: float
+    # The effective number of parameters, if the scores are to be corrected for them.
+    n_parameters: float = 0.0
+    # The scaled features' coordinates, if choosing the ridge has already found them.
+    subspace: Subspace | None = None
+
+
+def choose_ridge(
+    moments: ClassMeans,
+    textbook_target: Array,
+    *,
+    always: bool = False,
+    light: bool = False,
+) -> Regularisation:
+    """Return no ridge if the distinct rows are plenty, unless `always` is set.
+
+    `light` is for least squares, whose scores a strong ridge would flatten.
+    """
+    n, p = float(moments.sample_sizes.sum()), int(varying(moments).sum())
+    c = int(np.count_nonzero(moments.counts))
+    if c < 2 or not p or not (always or _need(n, p)):
+        return Regularisation(textbook_target, 0.0)
+    choose = partial(_most_probable, n=n, p=p, c=c, light=light)
+    target = diagonal_target(moments)
+    if n < PLENTY * p:
+        target = target * rarity(moments, _ORDINARY_RANGE)
+    scale = inverse_lengths(moments, target)
+    if p > MAX_DENSE_FEATURES and n > _MAX_DECOMPOSED_ROWS:
+        before = np.inf
+        for spectrum in estimated_spectra(moments, scale):
+            ridge = choose(spectrum, np.inf) * (always or _need(n, p))
+            n_parameters = float(spectrum.effective_parameters(ridge))
+            if abs(n_parameters - before) < 0.05 * n_parameters:
+                break
+            before = n_parameters
+        return Regularisation(target, ridge, n_parameters)
+    subspace = subspace_of(moments, scale)
+    total = subspace.total(moments.counts)
+    # Dependent columns add nothing to estimate, so what counts is the rank.
+    rank, need = total.rank, 1.0 if always else _need(n, total.rank)
+    if not (need and rank):
+        return Regularisation(textbook_target, 0.0)
+    spectrum = exact_spectrum(subspace, total, moments.counts)
+    # The prior gives the textbook rule a cost of its own, which falls with more rows.
+    # Without it, no ridge would be small enough for a signal in the finest directions.
+    cost_of_zero = 24 * rank / n - (0 if always else 10) if n > 1.5 * rank else np.inf
+    ridge = need * choose(spectrum, cost_of_zero)
+    # The length of the weights is not overfitted, and neither is their first direction.
+    overfitted = need * max(1 - 2 / rank, 0)
+    n_parameters = overfitted * float(spectrum.effective_parameters(ridge))
+    return Regularisation(target, ridge, n_parameters, subspace)
+
+
+def _need(n: float, p: int) -> float:
+    """Return 1 for few rows, falling to 0 for plenty."""
+    # As Stein showed, shrinking cannot be relied on to help in one or two dimensions.
+    return float(np.clip((PLENTY - n / p) / 3, 0, 1)) if p > 2 else 0.0
+
+
+def _most_probable(
+    spectrum: Spectrum, cost_of_zero: float, n: float, p: int, c: int, light: bool
+) -> float:
+    """Return the ridge of least cost: minus the log of its prior and its likelihood."""
+    # The oracle amount is best for the covariance itself; the rule wants a little less.
+    oracle = oracle_shrinkage(spectrum.within_norm - p, p, n - c)
+    centre = 0.6 * ridge_of(min(oracle, 0.99))
+    if light:  # halfway to a ridge that weighs as much as ten rows
+        centre = np.sqrt(centre * 10 / n)
+    ridges, prior = _RIDGES, np.log(_RIDGES / centre) ** 2 / (2 * _PRIOR_WIDTH**2)
+    if np.isfinite(cost_of_zero):
+        ridges, prior = np.append(0.0, ridges), np.append(cost_of_zero, prior)
+    # Parameters count 2% extra, or a few rows that repeat others would make a fit that
+    # interpolates all the rest look perfect.
+    spare = np.maximum(1 - 1.02 * spectrum.effective_parameters(ridges) / (n - 1), 1e-9)
+    errors = spectrum.unexplained(ridges) / spare**2
+    # A fit that all but interpolates leaves few rows to judge it by, so each estimate
+    # is averaged with three rows' worth of the error of fitting nothing.
+    errors = (n * spare * errors + 3) / (n * spare + 3)
+    return float(ridges[(n / 2 * np.log(errors) + prior).argmin()])

@@ -1,0 +1,83 @@
+"""Pooling the variance of rare categories, and of other features that seldom vary.
+
+A Gaussian finds a rare value vastly less likely in one class than in another, on the
+strength of a small difference in variance. That variance only repeats what the mean
+says, so such a feature gets one variance in all classes, and acts through its means.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from .._utils.arrays import Array
+from .automatic_ridge import choose_ridge
+from .covariances import Covariances
+from .moments import ClassMeans
+from .shrinkage import diagonal_target, shrinkage_of
+from .subspace import Subspace
+
+
+@dataclass(frozen=True)
+class Tails:
+    """What the features that seldom vary call for."""
+
+    pooling: Array  # how far to pool each feature
+    widening: Array  # a factor on each entry of the diagonal that is shrunk toward
+    lowest: tuple[float, float]  # the least pooling and shrinkage of whole classes
+
+
+def measure_tails(moments: ClassMeans, kept: Array) -> Tails:
+    """Judge the `kept` features by how near their means lie to their extremes."""
+    pooling, widening = np.zeros(kept.size), np.ones(kept.size)
+    if (extremes := moments.column_extremes()) is None or not kept.any():
+        return Tails(pooling, widening, (0.0, 0.0))
+    deviations = np.sqrt(moments.total_squares[kept]) / np.sqrt(moments.total)
+    below, above = np.abs(extremes - moments.mean)[:, kept] / deviations
+    # A mean that lies b < 1 deviations from an extreme implies a kurtosis of at least
+    # b**2 + 1 / b**2 - 1. For a category, 1 / b**2 is the odds against it.
+    odds = np.minimum(below, above).clip(1e-9, 1) ** -2
+    # This starts at a category with 28% of the rows, and reaches 0.9 at 15%.
+    excess = np.maximum(odds + 1 / odds - 3, 0)
+    pooling[kept] = 1 - 1 / (1 + (excess / 2) ** 2) ** 2
+    widening[kept] = (odds + 3) * np.mean(1 / (odds + 3))
+    # Where measurements are often zero, as pixels and counts are, the rest of them are
+    # not Gaussian either, and the likelihood overrates each class's own covariance. On
+    # public images and counts, shrinking mends a few such features and pooling many.
+    measured = pooling[kept][below * above > 1.001]  # the product is 1 for two values
+    least = min((measured.sum() / 50) ** 2, 0.75)
+    share = measured.sum() / max(measured.size, 1)
+    return Tails(pooling, widening, (least, min(share, 0.3) * (1 - least)))
+
+
+def pool_features(classes: Covariances, amounts: Array) -> tuple[Subspace, Array]:
+    """Return scatters in which each feature is blended toward the pooled scatter.
+
+    Also return the root of the part that they then have in common.
+
+    The features are taken from the most pooled on, each less its regression on those
+    before it. With categories, this is the location model of Olkin and Tate (1961).
+    """
+    subspace, moments = classes.subspace, classes.moments
+    amounts = amounts[subspace.scale > 0]
+    order = np.argsort(-amounts.round(6), kind="stable")
+    chosen = order[: np.count_nonzero(amounts)]
+    # The regressions are shrunk as Fisher's discriminant would shrink them.
+    amount = max(
+        shrinkage_of(choose_ridge(moments, diagonal_target(moments)).ridge), 1e-9
+    )
+    products = (1 - amount) * classes.pooled[chosen]
+    products[np.arange(chosen.size), chosen] += amount
+    lower = np.linalg.cholesky(products[:, chosen])
+    # Each row of `loadings` is what one unit residual adds to the features.
+    loadings = solve_triangular(lower, products, lower=True)
+    removed = (1 - np.sqrt(1 - amounts[chosen]))[:, None] * loadings
+    removed = solve_triangular(lower, removed, lower=True, trans="T")
+    common = np.sqrt(amounts[chosen])[:, None] * loadings
+    roots = [
+        np.concatenate([root - root[:, chosen] @ removed, common * np.sqrt(share)])
+        for root, share in zip(subspace.roots, classes.shares, strict=True)
+    ]
+    return replace(
+        subspace, within=np.concatenate(roots), heights=list(map(len, roots))
+    ), common

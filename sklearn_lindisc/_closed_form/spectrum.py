@@ -1,0 +1,127 @@
+"""The spectrum of the scatter, from which every ridge's fit is known without solving.
+
+It is exact for a small subspace. For many rows of many features it is estimated by
+stochastic Lanczos quadrature (Ubaru, Chen and Saad, 2017), alike for any storage.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._utils.arrays import Array
+from .._utils.threads import map_threads, raise_if_cancelled, tiles
+from .moments import ClassMeans
+from .pivoted_cholesky import CholeskyFactor
+from .subspace import Subspace
+
+# Each random probe estimates a trace of t to within about sqrt(2 t).
+_PROBES = 4
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Eigenvalues of the scaled scatter about the overall mean, with two weightings."""
+
+    values: Array
+    counts: Array  # how many eigenvalues each stands for
+    signal: Array  # the squared products of its axes with unit-length class targets
+    within_norm: float  # the sum of the squared entries of the within-class scatter
+
+    def effective_parameters(self, ridges: Any) -> Array:
+        """Return the trace of the hat matrix of each ridge."""
+        return (self.values / np.add.outer(ridges, self.values)) @ self.counts
+
+    def unexplained(self, ridges: Array) -> Array:
+        """Return the share of the targets' squares that each ridge's fit leaves."""
+        inverses = 1 / np.add.outer(ridges, self.values)
+        explained = (inverses * (2 - self.values * inverses)) @ self.signal
+        return np.maximum(1 - explained, 0.0)
+
+
+def exact_spectrum(
+    subspace: Subspace, total: CholeskyFactor, counts: Array
+) -> Spectrum:
+    """Decompose the scatter of a subspace, whose factor is `total`."""
+    lengths, axes = total.principal_axes()
+    products = (subspace.centred_means * counts[:, None]) @ axes.T
+    signal = np.square(products).sum(axis=0) / (counts @ (1 - counts / counts.sum()))
+    gram = subspace.within.T @ subspace.within
+    return Spectrum(
+        lengths**2, np.ones(lengths.size), signal, float(np.vdot(gram, gram))
+    )
+
+
+def estimated_spectra(moments: ClassMeans, scale: Array) -> Iterator[Spectrum]:
+    """Yield ever finer estimates. The coarse ones underrate small ridges."""
+    counts, means = moments.counts, moments.centred_means * scale
+    targets = _class_targets(moments)
+    starts = np.hstack(
+        [_random_signs(scale, _PROBES), means.T @ (counts[:, None] * targets)]
+    )
+    sizes = np.square(starts).sum(axis=0)
+    sizes[:_PROBES] /= _PROBES
+    sizes[_PROBES:] /= (counts @ targets**2).sum()
+    is_probe = np.arange(sizes.size) < _PROBES
+    norm = within_norm(moments, scale)
+
+    def times(V: Array) -> Array:
+        within = _scaled_within_times(moments, scale, V)
+        return within + means.T @ (counts[:, None] * (means @ V))
+
+    for values, shares in _lanczos(times, starts):
+        weights = shares * sizes[:, None]
+        traces, signal = weights * is_probe[:, None], weights * ~is_probe[:, None]
+        yield Spectrum(values.clip(0).ravel(), traces.ravel(), signal.ravel(), norm)
+
+
+def within_norm(moments: ClassMeans, scale: Array) -> float:
+    """Estimate the sum of the squares of the scaled within-class scatter's entries."""
+    probes, diagonal = _random_signs(scale, 16), moments.within_squares * scale**2
+    # The diagonal is known exactly, so only the other entries are sampled.
+    others = _scaled_within_times(moments, scale, probes) - diagonal[:, None] * probes
+    return float(np.vdot(others, others) / 16 + diagonal @ diagonal)
+
+
+def _scaled_within_times(moments: ClassMeans, scale: Array, V: Array) -> Array:
+    halves = [V[:, part] * scale[:, None] for part in tiles(V.shape[1], 8)]
+    return np.hstack(map_threads(moments.within_times, halves)) * scale[:, None]
+
+
+def _random_signs(scale: Array, count: int) -> Array:
+    signs, kept = np.zeros((scale.size, count)), np.flatnonzero(scale)
+    signs[kept] = np.random.default_rng(0).choice([-1.0, 1.0], (kept.size, count))
+    return signs
+
+
+def _class_targets(moments: ClassMeans) -> Array:
+    """Return the centred class indicators, or a few random mixtures of many."""
+    counts, c = moments.counts, moments.counts.size
+    targets = np.eye(c, 1 if c == 2 else min(c, _PROBES))
+    if c > _PROBES:
+        # The signs go to the classes in an order that ignores their names.
+        order = np.lexsort((np.square(moments.centred_means).sum(axis=1), counts))
+        targets[order[::-1]] = _random_signs(np.ones(c), _PROBES)
+    return targets - counts @ targets / moments.total
+
+
+def _lanczos(
+    times: Callable[[Array], Array], V: Array
+) -> Iterator[tuple[Array, Array]]:
+    """Yield each column's Gauss nodes and weights, after 12, 24, 48 and 96 steps."""
+    previous, diagonals, links = np.zeros(V.shape), [], []
+    for step in range(1, 97):
+        raise_if_cancelled()
+        lengths = np.linalg.norm(V, axis=0)
+        V = V / np.where(lengths > 0, lengths, np.inf)
+        image = times(V) - lengths * previous
+        diagonals.append(np.einsum("ij,ij->j", image, V))
+        links.append(lengths)
+        previous, V = V, image - diagonals[-1] * V
+        if step in (12, 24, 48, 96):
+            tridiagonal, k = np.zeros((V.shape[1], step, step)), np.arange(step)
+            tridiagonal[:, k, k] = np.transpose(diagonals)
+            tridiagonal[:, k[1:], k[:-1]] = np.transpose(links[1:])
+            values, vectors = np.linalg.eigh(tridiagonal)
+            yield values, vectors[:, 0] ** 2
