@@ -19,14 +19,15 @@ from sklearn.utils import Tags
 
 from ._base.callbacks import Progress
 from ._base.classifier import AmbiguityMixin, Discriminant, all_or_nothing
-from ._base.label_validation import check_targets
+from ._base.label_validation import check_targets, encode
 from ._base.multiclass import make_splits
 from ._base.param_validation import check_number
 from ._base.tasks import run_tasks
 from ._base.training_set import TrainingSet
 from ._kernels.parameters import check_square, resolve_gamma
 from ._svm.dual_solver import DualSolution
-from ._svm.grid_search import DistanceTable, Fold, folds_by_content, results_table
+from ._svm.folds import Fold, folds_by_content
+from ._svm.grid_search import DistanceTable, results_table
 from ._svm.problem import SVMProblem, raise_on_failure
 from ._utils.arrays import Array, Rows
 from ._utils.scaling import centre
@@ -44,7 +45,6 @@ class _Search:
     template: SupportVectorMachine
     X: Rows
     y: Array
-    sample_weight: Array | None
     Cs: list[float]
     scorer: Callable[..., float] | None
     distances: DistanceTable | None
@@ -63,14 +63,13 @@ class _Search:
         if progress.stopped:
             return results, failures
         start = time.perf_counter()
-        train, test = fold
         try:
-            data, problem, solutions = self._solve(gamma, train)
+            data, problem, solutions = self._solve(gamma, fold)
         except ValueError as failure:
             return results, [str(failure)]
         results[:, 1] = (time.perf_counter() - start) / len(self.Cs)
         splits = make_splits(self.template.multi_class, data.classes.size)
-        X_test = self._rows(test, train)
+        X_test = self._rows(fold.test, fold.train)
         for k, C in enumerate(self.Cs):
             start = time.perf_counter()
             model = copy.copy(self.template)
@@ -82,7 +81,7 @@ class _Search:
             except ValueError as failure:
                 failures.append(str(failure))
                 continue
-            results[k, 0] = self._score(model, X_test, test)
+            results[k, 0] = self._score(model, X_test, fold)
             results[k, 2] = time.perf_counter() - start
         return results, failures
 
@@ -94,11 +93,10 @@ class _Search:
         )
 
     def _solve(
-        self, gamma: Any, train: Array
+        self, gamma: Any, fold: Fold
     ) -> tuple[TrainingSet, SVMProblem, dict[float, list[DualSolution]]]:
         """Solve each two-class problem for rising C, each start being the last end."""
-        svm = self.template
-        weights = None if self.sample_weight is None else self.sample_weight[train]
+        svm, train, weights = self.template, fold.train, fold.train_weights
         targets = check_targets(self.y[train], train.size, weights, svm.class_weight)
         data = TrainingSet(X=self._rows(train, train), **vars(targets))
         problem = SVMProblem.of(data, svm.kernel, gamma, svm.degree, svm.coef0)
@@ -122,9 +120,8 @@ class _Search:
                 found.append(dual.solve(C))
         return data, problem, solutions
 
-    def _score(self, model: SupportVectorMachine, X: Rows, test: Array) -> float:
-        y = self.y[test]
-        weights = None if self.sample_weight is None else self.sample_weight[test]
+    def _score(self, model: SupportVectorMachine, X: Rows, fold: Fold) -> float:
+        y, weights = self.y[fold.test], fold.test_weights
         if self.scorer is None:
             return float(np.average(model.predict(X) == y, weights=weights))
         if weights is None:
@@ -148,7 +145,8 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
         ``gamma="scale"``. Ignored by kernels that have no gamma.
     cv : int, splitter or iterable of (train, test), default=None
         As in ``GridSearchCV``, except that None makes five stratified folds that do
-        not depend on row order and keep equal rows together.
+        not depend on row order. Equal rows count as separate observations, unless
+        the features are so varied that rows cannot be equal by chance.
     scoring : str or callable, default=None
         One scorer, as in ``GridSearchCV``; None means accuracy. It receives the
         sample weights, if there are any.
@@ -277,7 +275,7 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
             raise ValueError(
                 "groups need a splitter that uses them, such as cv=GroupKFold()."
             )
-        hook = functools.partial(self._search, groups=groups)
+        hook = functools.partial(self._search, y=y, groups=groups)
         with all_or_nothing(self):
             self._train(hook, X, y, sample_weight)
         return self
@@ -285,23 +283,27 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
     def _n_tasks(self, data: TrainingSet) -> int:
         return 2  # the search and the refit
 
-    def _search(self, data: TrainingSet, progress: Progress, groups: Any) -> None:
+    def _search(
+        self, data: TrainingSet, progress: Progress, y: Any, groups: Any
+    ) -> None:
         if self.kernel == "precomputed":
             check_square(data.X)
-        y = data.classes[data.codes]
-        weights = data.sample_weights
-        folds = self._folds(data, groups)
+        rows, folds = self._folds(data, groups)
         Cs = _grid(self.Cs, 0.01, 1000.0)
-        gammas, scale, distances = self._gammas_and_distances(data)
+        gammas, scale, distances = self._gammas_and_distances(rows)
         with thread_budget() as n_threads:
             memory = self.cache_size * 2**20 - (
                 0 if distances is None else distances.table.nbytes
             )
+        template = self._template()
+        if not isinstance(self.class_weight, str | None):
+            # With a key for every class, a fold that lacks one has no stray key.
+            factors = zip(data.classes.tolist(), data.class_weights, strict=True)
+            template.class_weight = dict(factors)
         search = _Search(
-            self._template(),
-            data.X,
-            y,
-            None if (weights[weights > 0] == 1).all() else weights,
+            template,
+            rows.X,
+            rows.classes[rows.codes],
             Cs,
             None if self.scoring is None else check_scoring(self, self.scoring),
             distances,
@@ -313,34 +315,43 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
                 _Search.score_path,
                 tasks,
                 task,
-                threaded=len(y) > 200 * data.classes.size,
+                threaded=rows.codes.size > 200 * data.classes.size,
                 name="fold",
                 n_steps=0,
                 portable=True,
             )
         self._choose(Cs, gammas, scale, paths, progress.stopped)
-        best = clone(search.template).set_params(**self.best_params_)
+        best = clone(self._template()).set_params(**self.best_params_)
         with progress.task("fit") as task:
             self.best_estimator_ = task.fit_inner(
-                best, data.X, y, sample_weight=weights
+                best, data.X, np.take(*encode(y)), sample_weight=data.sample_weights
             )
         if hasattr(self, "feature_names_in_"):
             best.feature_names_in_ = self.feature_names_in_
         self.C_, self.gamma_ = best.C, best.gamma_
 
-    def _folds(self, data: TrainingSet, groups: Any) -> list[Fold]:
+    def _folds(self, data: TrainingSet, groups: Any) -> tuple[TrainingSet, list[Fold]]:
+        """Return the rows to search on, and folds that index them."""
         if self.cv is None:
-            return folds_by_content(data)
+            return folds_by_content(
+                data,
+                precomputed=self.kernel == "precomputed",
+                # Most other scores are undefined on a fold that lacks a class.
+                every_class=self.scoring not in (None, "accuracy"),
+            )
+        weights = data.sample_weights
+        weighted = (weights[weights > 0] != 1).any()
         rows, weighty = np.arange(data.codes.size), data.weights > 0
         splitter = check_cv(self.cv, data.codes, classifier=True)
         folds = []
         for parts in splitter.split(data.X, data.codes, groups):
             train, test = (rows[part][weighty[part]] for part in parts)
             if test.size:
-                folds.append((train, test))
+                test_weights = weights[test] if weighted else None
+                folds.append(Fold(train, weights[train], test, test_weights))
         if not folds:
             raise ValueError("cv gave no fold with a test row of nonzero weight.")
-        return folds
+        return data, folds
 
     def _gammas_and_distances(
         self, data: TrainingSet

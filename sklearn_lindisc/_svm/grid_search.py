@@ -1,4 +1,4 @@
-"""The pieces of a search over C and gamma: folds, shared distances, the results."""
+"""The pieces of a search over C and gamma: shared distances, and the results."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,31 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from .._base.training_set import TrainingSet, merge_rows
 from .._kernels.functions import DistanceKernel, Kernel
 from .._utils.arrays import Array, Rows
 from .._utils.row_ranking import rank_rows
-
-Fold = tuple[Array, Array]
-
-
-def folds_by_content(data: TrainingSet, n_folds: int = 5) -> list[Fold]:
-    """Return stratified folds that ignore row order, and keep equal rows together.
-
-    There are fewer if a class is smaller. A class of one distinct row always trains.
-    """
-    merged = merge_rows(data, seed=0)
-    codes = merged.data.codes
-    counts = np.bincount(codes)
-    if counts.max() == 1:
-        return [(merged.source, merged.source)]
-    n_folds = min(n_folds, counts[counts > 1].min())
-    place = np.empty_like(codes)
-    place[codes.argsort(kind="stable")] = np.concatenate([np.arange(n) for n in counts])
-    fold = np.where(counts[codes] > 1, place % n_folds, -1)[merged.target]
-    return [
-        (merged.source[fold != k], merged.source[fold == k]) for k in range(n_folds)
-    ]
 
 
 @dataclass(frozen=True)

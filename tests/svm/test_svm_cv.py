@@ -11,6 +11,9 @@ from sklearn.preprocessing import StandardScaler
 from support import blobs
 
 from sklearn_lindisc import SupportVectorMachine, SupportVectorMachineCV
+from sklearn_lindisc._base.label_validation import check_targets
+from sklearn_lindisc._base.training_set import TrainingSet
+from sklearn_lindisc._svm.folds import folds_by_content
 
 CS, GAMMAS = [10.0, 0.1, 1.0], [0.01, "scale"]
 
@@ -79,3 +82,163 @@ def test_a_failed_cell_scores_nan():
     assert model.C_ == 1
     with pytest.raises(ValueError, match="hard margin"):
         SupportVectorMachineCV([np.inf], kernel="linear").fit(X, y)
+
+
+def flipped(y, share, rng):
+    return np.where(rng.random(len(y)) < share, 1 - y, y)
+
+
+def yes_or_no(n, rng):
+    X = rng.integers(2, size=(n, 1))
+    return X, flipped(X[:, 0], 0.15, rng)
+
+
+def ratings(n, rng):
+    X = rng.integers(1, 6, (n, 2))
+    return X, flipped(1 * (abs(X - 3).sum(axis=1) <= 1), 0.1, rng)
+
+
+def category(n, rng):
+    levels = rng.integers(70, size=n)
+    return np.eye(70)[levels], levels % 2
+
+
+def parity(n, rng):
+    X = rng.integers(2, size=(n, 6))
+    return X, X.sum(axis=1) % 2
+
+
+def coin_tosses(n, rng):
+    return rng.integers(8, size=(n, 2)), rng.integers(2, size=n)
+
+
+def small_search(**params):
+    return SupportVectorMachineCV([1, 100], 3, **params)
+
+
+def default_folds(X, y, weights=None, every_class=False):
+    data = TrainingSet(X=X, **vars(check_targets(y, len(y), weights)))
+    return folds_by_content(data, precomputed=False, every_class=every_class)
+
+
+@pytest.mark.parametrize(
+    ("draw", "best"),
+    [(yes_or_no, 0.85), (ratings, 0.9), (category, 1), (parity, 1), (coin_tosses, 0.5)],
+)
+@pytest.mark.parametrize("weight", [None, 1 / 600])
+def test_equal_discrete_rows_are_separate_observations(draw, best, weight):
+    rng = np.random.default_rng(0)
+    search = small_search().fit(*draw(600, rng), sample_weight=weight)
+    assert search.score(*draw(4000, rng)) == pytest.approx(best, abs=0.02)
+    assert search.best_score_ == pytest.approx(best, abs=0.05)
+
+
+def test_a_table_of_huge_counts():
+    X, y, counts = [[0], [0], [1], [1]], [0, 1, 0, 1], np.array([85, 15, 15, 85])
+    search = small_search().fit(X, y, sample_weight=counts * 1e7)
+    assert search.best_score_ == pytest.approx(0.85, abs=1e-3)
+
+
+@pytest.mark.parametrize("repeat", ["bootstrap", "twice", "huge", "fractional"])
+def test_a_measured_row_is_not_tested_on_its_twin(repeat):
+    X, y = blobs(n=4300, d=8, distance=0.7)
+    rng = np.random.default_rng(0)
+    weights = {
+        "bootstrap": np.bincount(rng.integers(300, size=300), minlength=300),
+        "twice": 2,
+        "huge": rng.integers(1000, 2000, 300),
+        "fractional": rng.uniform(1, 9, 300),
+    }[repeat]
+    search = small_search().fit(X[:300], y[:300], sample_weight=weights)
+    assert search.best_score_ == pytest.approx(search.score(X[300:], y[300:]), abs=0.06)
+
+
+def is_divided(folds, row):
+    return any(row in fold.train and row in fold.test for fold in folds)
+
+
+@pytest.mark.parametrize(
+    ("n", "copies", "divided"),
+    [(50, 4, False), (50, 5, True), (500, 10, False), (500, 11, True)],
+)
+def test_only_a_common_measured_row_is_divided(n, copies, divided):
+    X, y = blobs(n=n)
+    rows, folds = default_folds(X, y, np.r_[copies, np.ones(n - 1)])
+    assert is_divided(folds, rows.weights.argmax()) == divided
+
+
+@pytest.mark.parametrize(("n_shared", "divided"), [(4, False), (6, True)])
+def test_rows_that_agree_in_part_may_agree_in_full(n_shared, divided):
+    X, y = blobs(n=100, d=2)
+    X[:n_shared, 0], X[:n_shared, 1] = X[-n_shared:, 0], X[50 : 50 + n_shared, 1]
+    _, folds = default_folds(X, y, 2)
+    assert any(is_divided(folds, row) for row in range(100)) == divided
+
+
+def test_folds_are_stratified_and_test_each_observation_once():
+    rows, folds = default_folds(*ratings(203, np.random.default_rng(0)))
+    tested = np.array([np.bincount(f.test, minlength=len(rows.X)) for f in folds])
+    assert_array_equal(tested.sum(axis=0), rows.weights)
+    assert (np.ptp(tested @ np.eye(2)[rows.codes], axis=0) <= 1).all()
+    for fold, counts in zip(folds, tested, strict=True):
+        trained = np.bincount(fold.train, fold.train_weights, len(rows.X))
+        assert_array_equal(trained + counts, rows.weights)
+
+
+@pytest.mark.parametrize("size", [1, 2, 4, 5])
+def test_a_tiny_class_leaves_five_folds(size):
+    X, y = blobs()
+    y[:size] = 2
+    rows, folds = default_folds(X, y)
+    assert small_search().fit(X, y).n_splits_ == len(folds) == 5
+    assert all(2 in rows.codes[fold.train] for fold in folds)
+    assert sum(fold.test.size for fold in folds) == 60 - (size == 1)
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc", "balanced_accuracy"])
+def test_a_tiny_class_is_in_every_fold_for_scores_that_need_it(scoring):
+    X, y = blobs(n=62)[0], np.arange(62) < 2
+    search = small_search(scoring=scoring).fit(X + 9 * y[:, None], y)
+    assert (search.n_splits_, search.best_score_) == (5, 1)
+
+
+def test_a_scorer_gets_no_weights_for_copies():
+    X, y = ratings(200, np.random.default_rng(0))
+    search = small_search(scoring=lambda model, X, y: model.score(X, y)).fit(X, y)
+    assert search.best_score_ == small_search().fit(X, y).best_score_
+
+
+def lattice(n, rng):
+    """Return a grid whose rows are mirror images of one another, labels included."""
+    X = np.indices((7, 7)).reshape(2, -1).T - 3
+    return X, 1 * (abs(X).sum(axis=1) < 4)
+
+
+def measured(n, rng):
+    return blobs(n=n, n_classes=3, distance=1)
+
+
+@pytest.mark.parametrize("draw", [measured, ratings, category, lattice])
+@pytest.mark.parametrize("kernel", ["rbf", "linear", rbf_kernel, "precomputed"])
+def test_order_and_weights_for_repeats_change_no_score(draw, kernel):
+    rng = np.random.default_rng(0)
+    X, y = draw(120, rng)
+    counts = np.ones(len(y), int) if draw is lattice else rng.integers(3, size=len(y))
+    rows = rng.permutation(np.arange(len(y)).repeat(counts))
+    store = (lambda X: rbf_kernel(X / 3)) if kernel == "precomputed" else np.asarray
+    search = small_search(kernel=kernel, class_weight="balanced")
+    first = search.fit(store(X), y, sample_weight=counts).cv_results_
+    second = search.fit(store(X[rows]), y[rows]).cv_results_
+    for k in range(5):
+        assert_allclose(first[f"split{k}_test_score"], second[f"split{k}_test_score"])
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "precomputed"])
+def test_class_names_change_no_fold(kernel):
+    X, y = ratings(150, np.random.default_rng(0))
+    X, search = (
+        rbf_kernel(X) if kernel == "precomputed" else X,
+        small_search(kernel=kernel),
+    )
+    first = search.fit(X, y).cv_results_["std_test_score"]
+    assert_allclose(search.fit(X, -y).cv_results_["std_test_score"], first)
