@@ -156,7 +156,7 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
         The degree of "poly".
     coef0 : float, default=0.0
         The constant term of "poly" and "sigmoid".
-    class_weight : dict or "balanced", default=None
+    class_weight : dict, series or "balanced", default=None
         A factor on C for each label.
     multi_class : {"ovo", "ovr"}, default="ovo"
         How more than two classes are split into two-class problems.

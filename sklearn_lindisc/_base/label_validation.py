@@ -10,6 +10,10 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 
 from .._utils.arrays import Array
 
+# Data sets with more classes than this, of faces, species or products, have several
+# rows for each. Fewer identifiers than this are fitted in seconds.
+_MOST_LONE_CLASSES = 5000
+
 
 @dataclass(frozen=True)
 class Targets:
@@ -32,11 +36,14 @@ def check_targets(
     sample_weight: Any = None,
     class_weight: Any = None,
     classes: Any = None,
+    *,
+    stands_for: int | None = None,
 ) -> Targets:
     """Encode labels and combine the weights.
 
     A class whose rows all weigh nothing is absent, and two must remain. If `classes`
-    lists them in advance, as for a batch of a stream, any may be absent.
+    lists them in advance, as for a batch of a stream, any may be absent. `stands_for`
+    is the real number of rows, if each row here sums up many.
     """
     found, codes = encode(y)
     if codes.size != n_rows:
@@ -56,6 +63,7 @@ def check_targets(
             )
     else:
         classes = found
+        refuse_identifiers(classes.size, n_rows if stands_for is None else stands_for)
     totals = np.bincount(codes, weights, classes.size)
     factors = resolve_class_weight(class_weight, classes, totals)
     if class_weight is not None:
@@ -72,6 +80,15 @@ def check_targets(
             f"hold only one class: {classes.tolist()}."
         )
     return Targets(classes, codes, weights, factors)
+
+
+def refuse_identifiers(n_classes: int, n_rows: int) -> None:
+    """Raise if the labels are so many, and so seldom repeated, that they name rows."""
+    if n_classes > max(_MOST_LONE_CLASSES, n_rows / 2):
+        raise ValueError(
+            f"y looks like identifiers, not classes: it has {n_classes} different "
+            f"values in {n_rows} rows. Check that y is the right column."
+        )
 
 
 def encode(y: Any) -> tuple[Array, Array]:
@@ -167,6 +184,19 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> Array:
     return weights
 
 
+def by_label(setting: Any) -> Any:
+    """Return a pandas series as a dict from its index, and anything else as it is."""
+    if not (hasattr(setting, "index") and getattr(setting, "ndim", None) == 1):
+        return setting
+    mapping = dict(setting.items())
+    if len(mapping) < len(setting):
+        raise ValueError(
+            "A series of priors or class weights is read by its labels, so each may "
+            f"occur only once; got {setting.index.tolist()}."
+        )
+    return mapping
+
+
 def resolve_class_weight(class_weight: Any, classes: Array, totals: Array) -> Array:
     """Return a factor for each class, given the summed sample weight of each."""
     if class_weight is None:
@@ -175,9 +205,11 @@ def resolve_class_weight(class_weight: Any, classes: Array, totals: Array) -> Ar
         present = totals > 0
         mean = totals.sum() / max(present.sum(), 1)
         return np.divide(mean, totals, out=np.ones(classes.size), where=present)
+    class_weight = by_label(class_weight)
     if not isinstance(class_weight, Mapping):
         raise ValueError(
-            f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}."
+            "class_weight must be None, 'balanced', a dict or a series; got "
+            f"{class_weight!r}."
         )
     labels = classes.tolist()
     # A fold may lack a class, so an unknown key is taken for a typing error only if

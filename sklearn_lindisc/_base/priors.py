@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from .._utils.arrays import Array
+from .label_validation import by_label
 
 
 def check_priors(priors: Any, classes: Array) -> Any:
     """Return one non-negative number for each class, or None for the frequencies."""
     if priors is None:
         return None
-    labels = classes.tolist()
+    labels, priors = classes.tolist(), by_label(priors)
     wanted = (
         f"priors must be None, or give each of the classes {labels} a finite number "
-        f"that is not negative, in that order or as a dict; got {priors!r}."
+        f"that is not negative, in that order or by label in a dict or a series; got "
+        f"{priors!r}."
     )
     try:
         # Spare keys are allowed, since a fold may lack a class.

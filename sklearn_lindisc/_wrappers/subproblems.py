@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
 from .._base.callbacks import Progress
-from .._base.label_validation import check_targets, resolve_class_weight
+from .._base.label_validation import by_label, check_targets, resolve_class_weight
 from .._base.multiclass import Split
 from .._base.priors import check_priors
 from .._kernels.parameters import check_square
@@ -135,7 +135,7 @@ class Subproblems:
 def _named(name: str, settings: dict[str, Any]) -> dict[str, Any]:
     """Return the parameters of some name that are set, at any depth."""
     return {
-        key: value
+        key: by_label(value)
         for key, value in settings.items()
         if key.rpartition("__")[2] == name and value is not None
     }

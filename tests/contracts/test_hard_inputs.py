@@ -1,5 +1,7 @@
 """Inputs on which classifiers tend to go wrong, run over every public estimator."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,8 +10,22 @@ from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
-from support import LINE, SIDES, blobs, every_estimator, scores, seeds
+from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from support import (
+    LINE,
+    SIDES,
+    blobs,
+    every_estimator,
+    public_estimators,
+    scores,
+    seeds,
+)
+
+from sklearn_lindisc import OneVsOne, OneVsRest, QuadraticDiscriminant
+from sklearn_lindisc._base.label_validation import check_targets
 
 
 def assert_same(actual, expected, tolerance=1e-7):
@@ -274,3 +290,52 @@ def test_every_bad_parameter_is_named(estimator):
         model = clone(estimator).set_params(**{name: "nonsense"})
         with pytest.raises((ValueError, TypeError), match=name):
             model.fit(LINE, SIDES)
+
+
+@every_estimator()
+def test_identifiers_are_refused(estimator):
+    X = np.random.default_rng(0).standard_normal((20_000, 10))
+    with pytest.raises(ValueError, match="y looks like identifiers"):
+        clone(estimator).fit(X, np.arange(20_000))
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "n_rows", "refused"),
+    [(5000, 5000, False), (5001, 10_001, True), (5001, 10_002, False)],
+)
+def test_many_real_classes_are_not_identifiers(n_classes, n_rows, refused):
+    refusal = pytest.raises(ValueError, match="identifiers")
+    with refusal if refused else nullcontext():
+        check_targets(np.arange(n_rows) % n_classes, n_rows)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "name"),
+    [
+        pytest.param(e, name, id=f"{type(e).__name__}-{name}")
+        for e in [
+            *public_estimators(),
+            OneVsRest(QuadraticDiscriminant()),
+            OneVsOne(make_pipeline(LinearDiscriminantAnalysis())),
+            OneVsRest(RidgeClassifier()),
+        ]
+        for name in e.get_params()
+        if name.endswith(("priors", "class_weight"))
+    ],
+)
+def test_a_series_is_read_by_its_labels(estimator, name):
+    X, y = blobs(n_classes=3, distance=1)
+    given = {2: 0.7, 0: 0.2, 1: 0.1}
+    series, mapping = (
+        clone(estimator).set_params(**{name: value})
+        for value in (pd.Series(given), given)
+    )
+    assert_same(scores(series, X, y), scores(mapping, X, y))
+    if hasattr(estimator, "partial_fit"):
+        for model in series, mapping:
+            model.partial_fit(X, y, range(3))
+        assert_same(series.decision_function(X), mapping.decision_function(X))
+    for index in [0, 1, 1], ["a", "b", "c"]:
+        series.set_params(**{name: pd.Series([0.7, 0.2, 0.1], index)})
+        with pytest.raises(ValueError, match=r"priors|class_weight"):
+            series.fit(X, y)
