@@ -8,9 +8,17 @@ from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from ._base.callbacks import reporting
+from ._base.classifier import Classifier
 from ._base.param_validation import check_number
+from ._base.ties import Ties
 from ._utils.arrays import Array
-from ._wrappers.base import Wrapper, lazy_for_dask, two_class_scores
+from ._wrappers.base import (
+    Wrapper,
+    lazy_for_dask,
+    settle_derived,
+    ties_of,
+    two_class_scores,
+)
 
 
 class _Decision(Wrapper):
@@ -26,6 +34,12 @@ class _Decision(Wrapper):
 
     def _prepare_rule(self) -> None:
         """Fix the decision rule, now that the classes are known."""
+
+    def _ties(self) -> Ties:
+        return ties_of(self.estimator_)
+
+    def _settled_scores(self, values: Array) -> Array:
+        return self._scores(values)  # `_functions` has settled the ties
 
 
 def _lead(values: Array) -> Array:
@@ -49,7 +63,7 @@ class RejectOption(_Decision):
         else ``predict_proba``; two probabilities become their difference.
     margin : float, default=0.0
         In the units of those scores; for one-vs-one that is votes. The default
-        rejects only exact ties. It can be changed without fitting again.
+        rejects only ties. It can be changed without fitting again.
 
     Attributes
     ----------
@@ -125,7 +139,10 @@ class RejectOption(_Decision):
             True for the rejected rows.
         """
         self._check_params()
-        return self._decide(lambda values: _lead(values) <= self.margin, X)
+        self._require_fit()
+        # A lead that is within rounding of the margin counts as equal to it.
+        limit = self.margin + self._ties().width
+        return self._decide(lambda values: _lead(values) <= limit, X)
 
     @lazy_for_dask("masked labels")
     def predict_or_reject(self, X: ArrayLike) -> Array:
@@ -229,4 +246,9 @@ class MinimumRisk(_Decision):
         probabilities = self.estimator_.predict_proba(X)
         # With 0/1 costs these are the probabilities themselves, to the last bit.
         savings = probabilities @ (self.costs_.max(axis=1, keepdims=True) - self.costs_)
+        savings = settle_derived(savings, self._ties())
+        base = self.estimator_
+        if isinstance(base, Classifier) and base._fitted is not None:
+            # A class that had no weight is never predicted, however cheap.
+            savings = base._widen(savings[:, base._fitted], -1.0)
         return np.diff(savings) if self.classes_.size == 2 else savings

@@ -15,16 +15,23 @@ from sklearn.utils.validation import validate_data
 from ._base.callbacks import Progress, reporting
 from ._base.classifier import AmbiguityMixin, Discriminant
 from ._base.feature_validation import check_rows
-from ._base.linear import LinearMixin, linear_values
+from ._base.linear import LinearMixin, linear_values, offset_rounding
 from ._base.multiclass import Split, winners
 from ._base.param_validation import check_n_jobs, check_option
 from ._base.probability import softmax
 from ._base.tasks import on_cluster, run_tasks, run_through_joblib
+from ._base.ties import RESOLUTION, reference_row
 from ._utils.arrays import Array, dense
 from ._utils.threads import TILE, map_rows, thread_budget
-from ._wrappers.base import Wrapper, lazy_for_dask, two_class_scores
+from ._wrappers.base import (
+    Wrapper,
+    lazy_for_dask,
+    settle_derived,
+    ties_of,
+    two_class_scores,
+)
 from ._wrappers.pairwise_coupling import couple
-from ._wrappers.subproblems import Subproblems, by_rows, take_columns
+from ._wrappers.subproblems import Subproblems, by_rows, count_rows, take_columns
 from .svm import SupportVectorMachine
 
 
@@ -48,7 +55,7 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
             self._fit_jointly(X, y, params)
             return
         problems = Subproblems(self.estimator, X, y, params)
-        self.classes_ = problems.targets.classes
+        self._set_classes(problems.targets)
         splits = self._splits()
         with reporting(self, len(splits), X, y) as progress:
             models = self._fit_each(problems, splits, progress)
@@ -59,6 +66,9 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
                 coef = np.vstack([dense(model.coef_) for model in models])
                 intercept = np.hstack([model.intercept_ for model in models])
                 self._stacked = np.asfortranarray(coef), intercept
+            self._resolution = np.array([ties_of(m).width for m in self.estimators_])
+            if self._stacked is not None:
+                self._resolution = self._resolution.clip(offset_rounding(intercept))
 
     def _fit_jointly(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         """Let the SVM split the classes itself, so that its problems share a kernel."""
@@ -69,7 +79,8 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
             with progress.task("fit") as task:
                 task.fit_inner(joint, X, y, **params)
             self._joint, self.classes_ = joint, joint.classes_
-            self.estimators_ = joint._sub_models()
+            self._fitted = joint._fitted
+            self.estimators_ = [] if self._is_constant else joint._sub_models()
 
     def _fit_each(
         self, problems: Subproblems, splits: list[Split], progress: Progress
@@ -111,7 +122,26 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
         return np.column_stack(list(map(ask, self.estimators_, parts)))
 
     def _functions(self, X: Any) -> Array:
+        if self._is_constant:
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return np.empty((count_rows(X), 0))
         return self._each(two_class_scores, X)
+
+    def _tie_width(self) -> Array | float:
+        return self._resolution if self._joint is None else self._joint._tie_width()
+
+    def _reference_values(self) -> Array | None:
+        if self._joint is not None:
+            return self._joint._reference_values()
+        if self._stacked is not None:
+            return linear_values(reference_row(self.n_features_in_), *self._stacked)
+        found: list[Any] = [ties_of(model).reference() for model in self.estimators_]
+        if all(values is not None for values in found):
+            return np.column_stack(found)
+        # Another package's model may take any data, so it cannot be given a made-up
+        # row. The first class then wins a tie, unless the base itself decides.
+        combines = len(found) > 1 and np.any(self._resolution)
+        return np.zeros((1, len(found))) if combines else None
 
     def _decide_in_memory(self, function: Callable[[Array], Array], X: Any) -> Array:
         if self._joint is not None:
@@ -139,19 +169,25 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
         probabilities : ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``.
         """
-        if self.classes_.size == 2:
+        return self._widen(self._probabilities(X), 0.0)
+
+    def _probabilities(self, X: Any) -> Array:
+        if self._is_constant:
+            return np.ones((len(self._functions(X)), 1))
+        if self.fitted_classes_.size == 2:
             return self._each(lambda model, rows: model.predict_proba(rows), X)
         positive = self._each(lambda model, rows: model.predict_proba(rows)[:, 1], X)
         return self._combine(positive.astype(np.float64), X)
 
     @lazy_for_dask("labels")
     def predict(self, X: ArrayLike) -> Array:
-        if self.classes_.size > 2:
+        if self.fitted_classes_.size != 2:
             return self.classes_.take(winners(self.decision_function(X)))
         if self._joint is not None:
             return super().predict(X)
         # The base decides, since it may have a threshold of its own.
-        return self.classes_.take(self._each(lambda m, rows: m.predict(rows), X)[:, 0])
+        codes = self._each(lambda model, rows: model.predict(rows), X)[:, 0]
+        return self.fitted_classes_.take(codes)
 
 
 class OneVsRest(_MulticlassWrapper):
@@ -176,6 +212,7 @@ class OneVsRest(_MulticlassWrapper):
         The labels.
     estimators_ : list of n_classes classifiers
         In the order of ``classes_``, with label 1 for the class and 0 for the rest.
+        A class that has no weight has none.
         For two classes there is one, with label 1 for ``classes_[1]``.
     n_features_in_ : int
         The number of features.
@@ -202,13 +239,15 @@ class OneVsRest(_MulticlassWrapper):
     def _combine(self, p: Array, X: Any) -> Array:
         top = p.max(axis=1)
         lost = top < 1e-30
-        tied = (p == top[:, None]).sum(axis=1) > 1
-        scores = self.decision_function(X) if (lost | tied).any() else p
+        close = p >= top[:, None] * (1 - max(np.max(self._tie_width()), RESOLUTION))
+        tied = close.sum(axis=1) > 1
+        scores = self._decide(self._settled_scores, X) if (lost | tied).any() else p
         # Where a sigmoid underflows, it is the exponential of its argument.
         p[lost] = softmax(scores[lost])
         p /= p.sum(axis=1, keepdims=True)
-        # Where several round to the same value, the scores still know which leads.
-        p[tied.nonzero()[0], scores[tied].argmax(axis=1)] *= 1 + 1e-15
+        # Where several are equal but for rounding, the scores know which leads.
+        leaders = np.where(close[tied], scores[tied], -np.inf).argmax(axis=1)
+        p[tied.nonzero()[0], leaders] = p[tied].max(axis=1) * (1 + 1e-15)
         return p.clip(max=1.0)
 
 
@@ -273,12 +312,12 @@ class OneVsOne(_MulticlassWrapper):
 
     @lazy_for_dask("scores")
     def decision_function(self, X: ArrayLike) -> Array:
-        if self._coupled and self.classes_.size > 2:
-            return np.log(self.predict_proba(X))
+        if self._coupled and self.fitted_classes_.size > 2:
+            return self._widen_scores(np.log(self._probabilities(X)))
         return super().decision_function(X)
 
     def _has_probabilities(self) -> bool:
         return self.rule == "coupling"
 
     def _combine(self, p: Array, X: Any) -> Array:
-        return couple(p, self.classes_.size)
+        return settle_derived(couple(p, self.fitted_classes_.size), self._ties())

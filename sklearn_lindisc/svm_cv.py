@@ -411,6 +411,12 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
     def _functions(self, X: Rows) -> Array:
         return self.best_estimator_._functions(X)
 
+    def _tie_width(self) -> Array | float:
+        return self.best_estimator_._tie_width()
+
+    def _reference_values(self) -> Array | None:
+        return self.best_estimator_._reference_values()
+
     def _tile_rows(self, X: Rows) -> int:
         return self.best_estimator_._tile_rows(X)
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
@@ -17,9 +17,18 @@ from .._utils.threads import TILE, map_rows, thread_budget
 from .callbacks import CallbackSupportMixin, Progress, reporting, with_callbacks
 from .dask_collections import is_dask, map_lazily, reduce_rows, refuse_dask
 from .feature_validation import check_finite, check_rows
-from .label_validation import check_sample_weight, check_targets
-from .multiclass import SCHEMES, Split, class_scores, make_splits, unclaimed, winners
+from .label_validation import Targets, check_sample_weight, check_targets, positions
+from .multiclass import (
+    SCHEMES,
+    Split,
+    class_scores,
+    make_splits,
+    per_class,
+    unclaimed,
+    winners,
+)
 from .param_validation import check_n_jobs, check_option
+from .ties import RESOLUTION, Ties, reference_row, zero_if_tied
 from .training_set import TrainingSet
 
 
@@ -39,10 +48,55 @@ def all_or_nothing(estimator: Any) -> Iterator[None]:
 
 
 class Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
-    """What the methods and the wrappers have in common."""
+    """What the methods and the wrappers have in common.
+
+    A class that has no weight is in `classes_`, since ensembles expect a score for
+    every label of y. The model itself knows only `fitted_classes_`, and its results
+    are widened to `classes_` on their way out.
+    """
 
     classes_: Array
     n_features_in_: int
+    # The positions in `classes_` of the classes that have weight; None if all have.
+    _fitted: Array | None = None
+    # The least difference that is more than rounding, for all functions or for each.
+    # A method whose scores need not be of order 1 sets its own.
+    _resolution: Array | float = RESOLUTION
+
+    @property
+    def fitted_classes_(self) -> Array:
+        """The classes that had weight, which all the other attributes describe."""
+        return self.classes_ if self._fitted is None else self.classes_[self._fitted]
+
+    def _set_classes(self, targets: Targets) -> None:
+        self.classes_, self._fitted = targets.labels, None
+        if targets.classes.size < targets.labels.size:
+            self._fitted = positions(targets.labels, targets.classes)
+
+    @property
+    def _is_constant(self) -> bool:
+        """Whether only one class had weight, so that there are no functions."""
+        return self._fitted is not None and self._fitted.size == 1
+
+    def _widen(self, columns: Array, absent: Array | float) -> Array:
+        """Give the classes that had no weight a column too."""
+        if self._fitted is None:
+            return columns
+        wide = np.full((len(columns), self.classes_.size), absent)
+        wide[:, self._fitted] = columns
+        return wide
+
+    def _widen_scores(self, scores: Array) -> Array:
+        """Turn the fitted classes' scores into a `decision_function` for all."""
+        if self._fitted is None:
+            return scores
+        # An ensemble averages scores, and one of minus infinity would be a veto.
+        scores = per_class(scores)
+        lowest = scores.min(axis=1, keepdims=True)
+        wide = self._widen(
+            scores, np.minimum(lowest - 1, np.nextafter(lowest, -np.inf))
+        )
+        return wide[:, 1] - wide[:, 0] if self.classes_.size == 2 else wide
 
     def __sklearn_is_fitted__(self) -> bool:
         return "classes_" in vars(self)
@@ -55,11 +109,19 @@ class Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
                 "with appropriate arguments before using this estimator."
             )
 
+    def _require_functions(self) -> None:
+        self._require_fit()
+        if self._is_constant:
+            raise ValueError(
+                "Only one class had weight in the fit, so the model has no axes or "
+                f"boundaries: it always predicts {self.fitted_classes_.tolist()[0]!r}."
+            )
+
     def _check_params(self) -> None:
         """Raise if a constructor parameter is invalid."""
 
     def _splits(self) -> list[Split]:
-        return make_splits(self._scheme, self.classes_.size)
+        return make_splits(self._scheme, self.fitted_classes_.size)
 
     def _decide(self, function: Callable[[Array], Array], X: Any) -> Array:
         """Apply a row-wise function to the (n, n_functions) values of the model on X.
@@ -74,7 +136,35 @@ class Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         return getattr(self, "multi_class_", "ovr")
 
     def _scores(self, values: Array) -> Array:
-        return class_scores(values, self._scheme, self.classes_.size)
+        return class_scores(values, self._scheme, self.fitted_classes_.size)
+
+    def _tie_width(self) -> Array | float:
+        """Return the rounding error of all the functions' values, or of each's."""
+        return self._resolution
+
+    def _reference_values(self) -> Array | None:
+        """Return the (1, n_functions) values that break ties, if there are any."""
+        return None
+
+    def _ties(self) -> Ties:
+        """Return the rule for ties among the scores of the fitted classes."""
+        width = self._tie_width()
+
+        def reference() -> Array | None:
+            values = self._reference_values()
+            return None if values is None else self._scores(zero_if_tied(values, width))
+
+        paired = self._scheme == "ovo" and self.fitted_classes_.size > 2
+        return Ties(float(np.max(width)) if paired else width, reference)
+
+    def _settled_scores(self, values: Array) -> Array:
+        """Return the scores of the fitted classes, with no tie left to rounding."""
+        if self._is_constant:
+            return self._scores(values)
+        # Votes and claims go by the sign of each function.
+        if values.shape[1] > 1 and isinstance(self, AmbiguityMixin):
+            values = zero_if_tied(values, self._tie_width())
+        return self._ties().settle(self._scores(values))
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Score each class.
@@ -90,7 +180,9 @@ class Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
             For two classes, positive means ``classes_[1]``. For more, the largest
             score wins.
         """
-        return self._decide(self._scores, X)
+        return self._decide(
+            lambda values: self._widen_scores(self._settled_scores(values)), X
+        )
 
     def predict(self, X: ArrayLike) -> Array:
         """Predict the class of each row.
@@ -106,7 +198,10 @@ class Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
             Entries of ``classes_``.
         """
         return self._decide(
-            lambda values: self.classes_.take(winners(self._scores(values))), X
+            lambda values: self.fitted_classes_.take(
+                winners(self._settled_scores(values))
+            ),
+            X,
         )
 
     def score(
@@ -159,7 +254,7 @@ class Discriminant(Classifier):
     _functions_carry_nan = False
 
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
-        """Set the fitted attributes. `classes_` is already set."""
+        """Set the fitted attributes. `fitted_classes_` is set, and has two or more."""
         raise NotImplementedError
 
     def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> None:
@@ -170,6 +265,9 @@ class Discriminant(Classifier):
         """Return the (n, n_functions) values on a tile of validated rows."""
         raise NotImplementedError
 
+    def _reference_values(self) -> Array | None:
+        return self._functions(reference_row(self.n_features_in_))
+
     def _n_tasks(self, data: TrainingSet) -> int | None:
         """Return how many subtasks `_fit` reports at most."""
         if hasattr(self, "multi_class"):
@@ -178,7 +276,7 @@ class Discriminant(Classifier):
 
     def _tile_rows(self, X: Rows) -> int:
         """Return how many rows `_functions` should get at a time."""
-        c = self.classes_.size
+        c = self.fitted_classes_.size
         stored = X.size // X.shape[0]
         return max(4 * TILE // (stored + (c * c if self._scheme == "ovo" else c)), 16)
 
@@ -232,9 +330,22 @@ class Discriminant(Classifier):
                 y, rows.shape[0], sample_weight, class_weight, classes
             )
             data = TrainingSet(X=rows, **vars(targets))
-            self.classes_ = data.classes
+            if reset:
+                self._set_classes(data)
             with reporting(self, self._n_tasks(data), X, y) as progress:
-                hook(data, progress)
+                if self._is_constant:
+                    check_finite(rows)
+                    self._forget_model()
+                else:
+                    hook(data, progress)
+
+    def _forget_model(self) -> None:
+        """Drop what an earlier fit has left, when this one has nothing to learn."""
+        kept = {"classes_", "_fitted", "multi_class_", *vars(clone(self))}
+        for name in vars(self).keys() - kept:
+            # scikit-learn keeps the columns and the running callbacks here too.
+            if not name.endswith("_in_") and "callback" not in name:
+                delattr(self, name)
 
     def _apply(self, function: Callable[[Rows], Array], X: Any) -> Array:
         """Validate X, and map a row-wise function over it in tiles, on threads.
@@ -253,6 +364,8 @@ class Discriminant(Classifier):
         return self._map(checked, X)
 
     def _decide(self, function: Callable[[Array], Array], X: Any) -> Array:
+        if self._is_constant:
+            return self._apply(lambda tile: function(np.empty((tile.shape[0], 0))), X)
         if not self._functions_carry_nan:
             return self._apply(lambda tile: function(self._functions(tile)), X)
         self._require_fit()
@@ -269,6 +382,8 @@ class Discriminant(Classifier):
         return self._map(checked, check_rows(self, X, reset=False, finite=False))
 
     def _map(self, function: Callable[[Rows], Array], X: Rows) -> Array:
+        if self._is_constant:
+            return function(X)
         return map_rows(function, X, self._tile_rows(X), getattr(self, "n_jobs", None))
 
     def __sklearn_tags__(self) -> Tags:
@@ -296,6 +411,9 @@ class AmbiguityMixin(Classifier):
         mask : ndarray of bool of shape (n_samples,)
             True in the ambiguous regions.
         """
-        return self._decide(
-            lambda values: unclaimed(values, self._scheme, self.classes_.size), X
-        )
+        return self._decide(self._unclaimed, X)
+
+    def _unclaimed(self, values: Array) -> Array:
+        if not self._is_constant:
+            values = zero_if_tied(values, self._tie_width())
+        return unclaimed(values, self._scheme, self.fitted_classes_.size)

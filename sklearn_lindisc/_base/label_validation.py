@@ -19,7 +19,8 @@ _MOST_LONE_CLASSES = 5000
 class Targets:
     """The class and weight of each row."""
 
-    classes: Array  # the caller's labels, sorted
+    labels: Array  # the caller's labels, sorted
+    classes: Array  # those that are present
     codes: Array  # positions in `classes`; 0 for a weightless row of an absent class
     weights: Array  # sample weight times class weight
     class_weights: Array  # one per class
@@ -41,9 +42,10 @@ def check_targets(
 ) -> Targets:
     """Encode labels and combine the weights.
 
-    A class whose rows all weigh nothing is absent, and two must remain. If `classes`
-    lists them in advance, as for a batch of a stream, any may be absent. `stands_for`
-    is the real number of rows, if each row here sums up many.
+    There must be two labels. A class whose rows all weigh nothing is absent, so only
+    one may be present. If `classes` lists them in advance, as for a batch of a stream,
+    all count as present. `stands_for` is the real number of rows, if each row here
+    sums up many.
     """
     found, codes = encode(y)
     if codes.size != n_rows:
@@ -68,18 +70,18 @@ def check_targets(
     factors = resolve_class_weight(class_weight, classes, totals)
     if class_weight is not None:
         weights = weights * factors[codes]
-    present = totals * factors > 0
+    labels, present = classes, totals * factors > 0
     if not streaming and not present.all():
         if not present.any():
             raise ValueError("Every weight is zero, so there is nothing to fit.")
         codes = np.where(present, present.cumsum() - 1, 0)[codes]
         classes, factors = classes[present], factors[present]
-    if classes.size < 2:
+    if labels.size < 2:
         raise ValueError(
-            "A classifier needs two classes or more, but the rows of nonzero weight "
-            f"hold only one class: {classes.tolist()}."
+            "A classifier needs two classes or more, but there is only one class: "
+            f"{labels.tolist()}."
         )
-    return Targets(classes, codes, weights, factors)
+    return Targets(labels, classes, codes, weights, factors)
 
 
 def refuse_identifiers(n_classes: int, n_rows: int) -> None:

@@ -11,6 +11,7 @@ from .._utils.threads import tiles
 from .classifier import Discriminant
 from .label_validation import positions
 from .multiclass import Split, make_splits
+from .ties import ROUNDING
 
 
 def linear_values(X: Rows, coef: Array, intercept: Array) -> Array:
@@ -29,6 +30,13 @@ def linear_values(X: Rows, coef: Array, intercept: Array) -> Array:
         values = dense(X) @ weights
     values += intercept
     return values
+
+
+def offset_rounding(intercept: Array) -> Array:
+    """Return the rounding error of linear functions on rows far from the origin."""
+    # Near a boundary, the other terms add up to as much as the intercept. The cap
+    # keeps a width below 0.002, even for the infinite intercept of a class of no prior.
+    return ROUNDING * np.minimum(np.abs(intercept), 1e12)
 
 
 def linear_attributes(functions: Array) -> dict[str, Array]:
@@ -54,6 +62,9 @@ class LinearMixin(Discriminant):
     def _functions(self, X: Rows) -> Array:
         return linear_values(X, self.coef_, self.intercept_)
 
+    def _tie_width(self) -> Array | float:
+        return self._resolution + offset_rounding(self.intercept_)
+
     @available_if(_is_linear)
     def boundary(self, class_a: Any, class_b: Any) -> tuple[Array, float]:
         """Return the hyperplane between two classes.
@@ -70,13 +81,13 @@ class LinearMixin(Discriminant):
         b : float
             The offset: ``w @ x + b`` is zero on the boundary.
         """
-        self._require_fit()
-        a, b = positions(self.classes_, [class_a, class_b]).tolist()
+        self._require_functions()
+        a, b = positions(self.fitted_classes_, [class_a, class_b]).tolist()
         if a == b:
             raise ValueError(f"A boundary needs two classes; got {class_a!r} twice.")
         mix = np.zeros(self.intercept_.size)
-        if self._scheme == "ovo" or self.classes_.size == 2:
-            pairs = make_splits("ovo", self.classes_.size)
+        if self._scheme == "ovo" or self.fitted_classes_.size == 2:
+            pairs = make_splits("ovo", self.fitted_classes_.size)
             mix[pairs.index(Split(min(a, b), max(a, b)))] = np.sign(a - b)
         else:
             mix[[a, b]] = 1, -1
@@ -132,7 +143,7 @@ class LinearMixin(Discriminant):
         )
 
     def _unit_hyperplanes(self, class_a: Any, class_b: Any) -> tuple[Array, Array]:
-        self._require_fit()
+        self._require_functions()
         if class_a is None and class_b is None:
             normals, offsets = self.coef_, self.intercept_
         else:

@@ -51,7 +51,7 @@ def make_splits(scheme: str, n_classes: int) -> list[Split]:
             f"y has {n_classes} classes, and one-vs-one takes {_MOST_PAIRED_CLASSES} "
             "at most. Use one-vs-rest, or FisherDiscriminant."
         )
-    if scheme == "ovo" or n_classes == 2:
+    if scheme == "ovo" or n_classes <= 2:
         return [Split(*pair) for pair in combinations(range(n_classes), 2)]
     return [Split(None, code) for code in range(n_classes)]
 
@@ -67,6 +67,8 @@ def class_scores(values: Array, scheme: str, n_classes: int) -> Array:
     For one-vs-one a score is the votes won, plus the summed confidence squeezed into
     (-1/4, 1/4) so that it only breaks ties. A value of zero is half a vote each.
     """
+    if n_classes == 1:
+        return np.zeros((len(values), 1))
     if n_classes == 2:
         return values[:, 0]
     if scheme == "ovr":
@@ -77,6 +79,11 @@ def class_scores(values: Array, scheme: str, n_classes: int) -> Array:
     return (votes + confidence / (4 * (np.abs(confidence) + 1))).T
 
 
+def per_class(scores: Array) -> Array:
+    """Give a two-class `decision_function` a column for each class."""
+    return scores[:, None] * [-0.5, 0.5] if scores.ndim == 1 else scores
+
+
 def winners(scores: Array) -> Array:
     """Return the code of the predicted class for each row of a `decision_function`."""
     return (scores > 0).view(np.int8) if scores.ndim == 1 else scores.argmax(axis=1)
@@ -84,6 +91,8 @@ def winners(scores: Array) -> Array:
 
 def unclaimed(values: Array, scheme: str, n_classes: int) -> Array:
     """Mark the rows that no class, or more than one, claims outright."""
+    if n_classes == 1:
+        return np.zeros(len(values), bool)
     if scheme == "ovr" and n_classes > 2:
         return (values > 0).sum(axis=1) != 1
     lead = _incidence(n_classes) @ np.sign(values.T)

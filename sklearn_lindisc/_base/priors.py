@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from .._utils.arrays import Array
-from .label_validation import by_label
+from .label_validation import by_label, positions
 
 
-def check_priors(priors: Any, classes: Array) -> Any:
-    """Return one non-negative number for each class, or None for the frequencies."""
+def check_priors(priors: Any, classes: Array, all_classes: Array) -> Any:
+    """Return one non-negative number for each class, or None for the frequencies.
+
+    A list may also cover `all_classes`, which include those that have no weight.
+    """
     if priors is None:
         return None
     labels, priors = classes.tolist(), by_label(priors)
@@ -25,6 +28,8 @@ def check_priors(priors: Any, classes: Array) -> Any:
         values = np.array(listed, np.float64)
     except (KeyError, TypeError, ValueError):
         raise ValueError(wanted) from None
+    if values.shape == all_classes.shape:
+        values = values[positions(all_classes, classes)]
     if values.shape != classes.shape or values.min() < 0:
         raise ValueError(wanted)
     if not 0 < values.sum() < np.inf:

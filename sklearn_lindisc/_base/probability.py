@@ -6,6 +6,7 @@ from scipy.special import log_expit
 
 from .._utils.arrays import Array
 from .classifier import Discriminant
+from .multiclass import per_class
 
 _BOTH_SIDES = np.array([-1.0, 1.0])
 
@@ -34,6 +35,12 @@ def log_softmax(values: Array) -> Array:
 class ProbabilityMixin(Discriminant):
     """Adds `predict_proba` and `predict_log_proba`: the softmax of the functions."""
 
+    def _log_odds(self, values: Array) -> Array:
+        scores = self._settled_scores(values)
+        if self._fitted is not None:
+            return self._widen(per_class(scores), -np.inf)
+        return scores[:, None] if scores.ndim == 1 else scores
+
     def predict_proba(self, X: ArrayLike) -> Array:
         """Estimate the probability of each class.
 
@@ -47,7 +54,7 @@ class ProbabilityMixin(Discriminant):
         probabilities : ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``, and each row sums to 1.
         """
-        return self._decide(softmax, X)
+        return self._decide(lambda values: softmax(self._log_odds(values)), X)
 
     def predict_log_proba(self, X: ArrayLike) -> Array:
         """Estimate the log-probability of each class, exactly even far from the data.
@@ -62,4 +69,4 @@ class ProbabilityMixin(Discriminant):
         log_probabilities : ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``.
         """
-        return self._decide(log_softmax, X)
+        return self._decide(lambda values: log_softmax(self._log_odds(values)), X)

@@ -46,13 +46,15 @@ class StreamingMixin(Discriminant):
         first = not self.__sklearn_is_fitted__()
         if first and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        if classes is None:
-            classes = self.classes_
-        elif not first and not np.array_equal(encode(classes)[0], self.classes_):
-            raise ValueError(
-                f"classes={classes!r} is not the same as on the last call to "
-                f"partial_fit, which was {self.classes_!r}."
-            )
+        if not first:
+            if not (
+                classes is None or np.array_equal(encode(classes)[0], self.classes_)
+            ):
+                raise ValueError(
+                    f"classes={classes!r} is not the same as on the last call to "
+                    f"partial_fit, which was {self.classes_!r}."
+                )
+            classes = self.fitted_classes_
 
         def hook(data: TrainingSet, progress: Progress) -> None:
             self._partial_fit(data, progress, first)

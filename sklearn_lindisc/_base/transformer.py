@@ -23,6 +23,7 @@ class LazyTransformerMixin(  # type: ignore[call-arg]
 
         @functools.wraps(in_memory)
         def transform(self: Any, X: Any) -> Any:
+            self._require_functions()
             return map_lazily(self.transform, X) if is_dask(X) else in_memory(self, X)
 
         cls.transform = transform

@@ -21,6 +21,8 @@ from sklearn.utils.validation import validate_data
 from .._base.callbacks import with_callbacks
 from .._base.classifier import Classifier, all_or_nothing
 from .._base.dask_collections import is_dask, map_lazily, placeholder_row, refuse_dask
+from .._base.multiclass import per_class
+from .._base.ties import RESOLUTION, Ties
 from .._utils.arrays import Array
 
 
@@ -43,6 +45,33 @@ def two_class_scores(model: Any, X: Any) -> Array:
     if hasattr(model, "predict_proba"):
         return np.diff(model.predict_proba(X)).ravel()
     return np.where(model.predict(X) == model.classes_[1], 1.0, -1.0)
+
+
+def ties_of(model: Any) -> Ties:
+    """Return the rule for ties in the `decision_function` of any fitted classifier."""
+    if isinstance(model, Pipeline):
+        return ties_of(model.steps[-1][1])
+    if not isinstance(model, Classifier) or model._is_constant:
+        # Probabilities that stand in for scores may be tiny and still be exact.
+        return Ties(RESOLUTION * hasattr(model, "decision_function"), lambda: None)
+    ties = model._ties()
+
+    def reference() -> Array | None:
+        scores = ties.reference()
+        return None if scores is None else model._widen_scores(scores)
+
+    return Ties(float(np.max(ties.width)), reference)
+
+
+def settle_derived(columns: Array, ties: Ties) -> Array:
+    """Settle ties among probabilities, or sums of them, as those of their log-odds."""
+
+    def reference() -> Array | None:
+        scores = ties.reference()
+        return None if scores is None else per_class(scores)
+
+    # An error in the log-odds is a relative error in the probabilities.
+    return Ties(0.0, reference, float(np.max(ties.width))).settle(columns)
 
 
 # Dask needs the type and shape of a result in advance. A base may take any data, so it

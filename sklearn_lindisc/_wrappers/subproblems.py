@@ -97,9 +97,8 @@ class Subproblems:
         classes = self.targets.classes
         signs = split.signs(np.arange(classes.size))
         for name, value in self.priors.items():
-            if isinstance(value, Mapping):
-                value = dict.fromkeys(classes.tolist(), 0) | dict(value)
-            sides = np.array([signs < 0, signs > 0]) @ check_priors(value, classes)
+            priors = check_priors(value, classes, self.targets.labels)
+            sides = np.array([signs < 0, signs > 0]) @ priors
             model.set_params(**{name: sides / sides.sum()})
 
     def _translate_class_weights(

@@ -9,7 +9,7 @@ from .._utils.arrays import Array, dense
 from ..piecewise import PiecewiseLinearDiscriminant
 from ..svm import SupportVectorMachine
 from ._grid import Grid, affine_fit, as_array, check_plane
-from ._models import Layer, class_codes, layers, parts, splits_of
+from ._models import Layer, class_codes, fitted_classes, layers, parts, splits_of
 
 
 def geometry_fields(estimator: Any, X: Any, resolution: int) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def _margins(core: Layer, grid: Grid) -> list[Array]:
         machines = [Layer(model, core.before) for model in core.model._sub_models()]
     if len(machines) != len(splits) or not all(map(_is_machine, machines)):
         return []
-    codes = np.arange(len(core.model.classes_))
+    codes = np.arange(len(fitted_classes(core.model)))
     least = np.full((codes.size, grid.xx0.size), np.inf)
     for machine, split in zip(machines, splits, strict=True):
         values, signs = machine.ask("decision_function", grid.rows), split.signs(codes)

@@ -61,10 +61,15 @@ def parts(core: Layer) -> list[Layer]:
     return [core]
 
 
+def fitted_classes(model: Any) -> Array:
+    """Return the classes that a model's attributes describe."""
+    return getattr(model, "fitted_classes_", model.classes_)
+
+
 def splits_of(model: Any) -> list[Split]:
     """List a model's two-class problems, in the order of its attributes."""
     pairs = isinstance(model, OneVsOne) or getattr(model, "multi_class_", "") == "ovo"
-    return make_splits("ovo" if pairs else "ovr", len(model.classes_))
+    return make_splits("ovo" if pairs else "ovr", len(fitted_classes(model)))
 
 
 def class_codes(classes: Array, y: Any, n_rows: int | None = None) -> Array:

@@ -21,7 +21,7 @@ from . import _style as style
 from ._discriminant import DiscriminantDisplay
 from ._geometry import geometry_fields
 from ._grid import affine_fit, as_array, limits
-from ._models import Layer, check_classifier, class_codes, layers
+from ._models import Layer, check_classifier, class_codes, fitted_classes, layers
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -126,7 +126,7 @@ class ProjectionDisplay:
         codes = class_codes(classes, y, len(Z))
         shares = fisher.model.explained_variance_ratio_[:2]
         names = [f"Fisher axis {k} ({share:.1%})" for k, share in enumerate(shares, 1)]
-        if classes.size == 2:
+        if fitted_classes(nested[-1].model).size == 2:
             names = ["Fisher axis"]
         display = cls(projected=Z, codes=codes, classes=classes, axis_names=names)
         rule = _OnAxes.of(fisher.model, rows, Z) if fisher is nested[-1] else None

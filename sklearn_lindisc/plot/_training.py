@@ -15,7 +15,15 @@ from .._base.param_validation import check_number
 from .._utils.arrays import Array
 from . import _style as style
 from ._grid import Grid, as_array, axis_names, check_plane, limits
-from ._models import Layer, check_classifier, class_codes, layers, parts, splits_of
+from ._models import (
+    Layer,
+    check_classifier,
+    class_codes,
+    fitted_classes,
+    layers,
+    parts,
+    splits_of,
+)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -127,8 +135,9 @@ class TrainingDisplay:
             "problem", problem, at_least=0, at_most=len(runs) - 1, integer=True
         )
         check_number("max_lines", max_lines, at_least=2, integer=True)
+        fitted = fitted_classes(core.model)
         names = [
-            f"{classes[p]} vs {'rest' if n is None else classes[n]}"
+            f"{fitted[p]} vs {'rest' if n is None else fitted[n]}"
             for n, p in (splits_of(core.model) if len(runs) > 1 else [])
         ]
         display = cls(curves=[run.curve for run in runs], names=names, classes=classes)

@@ -218,8 +218,28 @@ def test_a_shared_source_is_read_once(estimator, frames):
 def test_a_weightless_class_is_absent(estimator):
     weights = WEIGHTS * (Y != 1)
     model = clone(estimator).fit(chunked(X), chunked(Y), weights)
-    assert model.classes_.tolist() == [0, 2]
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert model.fitted_classes_.tolist() == [0, 2]
     assert_same_model(model, clone(estimator).fit(X, Y, weights))
+    model.fit(chunked(X), chunked(Y), 1.0 * (Y == 1))
+    assert (model.predict(chunked(X)).compute() == 1).all()
+    assert model.decision_function(chunked(X)).compute().shape == (Y.size, 3)
+
+
+@closed_forms
+def test_a_series_is_read_by_its_labels(estimator):
+    name = "priors" if hasattr(estimator, "priors") else "class_weight"
+    given = {2: 0.7, 0: 0.2, 1: 0.1}
+    model = clone(estimator).set_params(**{name: pd.Series(given)})
+    expected = clone(estimator).set_params(**{name: given}).fit(X, Y)
+    assert_same_model(model.fit(chunked(X), chunked(Y)), expected)
+
+
+def test_identifiers_are_refused_but_not_many_classes():
+    rows, model = da.random.default_rng(0).random((12_000, 2)), FisherDiscriminant()
+    with pytest.raises(ValueError, match="identifiers"):
+        model.fit(rows, np.arange(12_000))
+    assert model.fit(rows, np.arange(12_000) // 2).classes_.size == 6000
 
 
 @pytest.mark.parametrize("class_weight", [{0: 5, 2: 0.5}, {1: 0}])

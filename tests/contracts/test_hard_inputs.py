@@ -108,17 +108,6 @@ def test_weights_equal_repeats_in_any_order(estimator, seed):
     )
 
 
-@every_estimator()
-def test_a_weightless_class_is_absent(estimator):
-    X, y = blobs(n_classes=3)
-    X[y == 0] *= 1e6
-    model = clone(estimator).fit(X, y, sample_weight=y > 0)
-    assert_array_equal(model.classes_, [1, 2])
-    assert_same(
-        model.decision_function(X[y > 0]), scores(estimator, X[y > 0], y[y > 0])
-    )
-
-
 @every_estimator("class_weight")
 def test_balanced_classes_count_sample_weights(estimator):
     X, y = blobs()

@@ -425,3 +425,12 @@ def _labels(y):
 def test_errors_name_the_cause(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_weightless_class_is_drawn_without_a_region():
+    machine = SVM().fit(X3, y3, y3 > 0)
+    assert DiscriminantDisplay.from_estimator(machine, X3, y3).response.min() == 1
+    ProjectionDisplay.from_estimator(Fisher().fit(X3, y3, y3 > 0), X3, y3)
+    labels = np.r_[-1, y3[1:]]
+    rule = ld.FixedIncrementPerceptron().fit(X3, labels, labels >= 0)
+    assert TrainingDisplay.from_estimator(rule).names[0] == "0 vs rest"

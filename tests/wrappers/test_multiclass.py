@@ -133,8 +133,8 @@ def test_a_class_weight_out_of_reach_is_refused():
 def test_a_weightless_class_is_absent_for_any_base(wrapper):
     model = wrapper(SVC()).fit(X, y, sample_weight=y != 1)
     expected = scores(wrapper(SVC()), X[y != 1], y[y != 1], X)
-    assert_array_equal(model.classes_, [0, 2, 3])
-    assert_allclose(model.decision_function(X), expected)
+    assert_array_equal(model.fitted_classes_, [0, 2, 3])
+    assert_allclose(model.decision_function(X)[:, [0, 2, 3]], expected)
 
 
 @both
