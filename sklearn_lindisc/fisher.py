@@ -136,7 +136,7 @@ class FisherDiscriminant(
         return self.threshold == "bayes"
 
     def _settings(self) -> dict[str, Any]:
-        c = self.classes_.size
+        c = self.fitted_classes_.size
         if c > 2 and self.threshold in ("mean", "bayes"):
             raise ValueError(
                 f"threshold={self.threshold!r} is a rule for two classes, and y has "
@@ -151,7 +151,7 @@ class FisherDiscriminant(
         return {
             "n_components": int(self.n_components or most),
             "threshold": self.threshold,
-            "priors": check_priors(self.priors, self.classes_),
+            "priors": check_priors(self.priors, self.fitted_classes_, self.classes_),
             "shrinkage": self.shrinkage,
             "unbiased": self.unbiased,
         }

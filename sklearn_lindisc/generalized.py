@@ -14,11 +14,13 @@ from sklearn.utils.validation import has_fit_parameter
 from ._base.callbacks import Progress
 from ._base.param_validation import check_number
 from ._base.probability import ProbabilityMixin
+from ._base.ties import Ties
 from ._base.training_set import TrainingSet
 from ._utils.arrays import EPS, Array, Rows, dense
 from ._utils.column_statistics import ColumnMoments, column_extremes, column_medians
 from ._utils.size_limit import check_size
 from ._utils.threads import TILE, map_rows
+from ._wrappers.base import ties_of
 from .least_squares import LeastSquaresDiscriminant
 
 # Plain least squares adds about terms / (rows - terms) to the squared error.
@@ -144,9 +146,7 @@ class GeneralizedDiscriminant(ProbabilityMixin):
         with progress.task("fit") as task:
             y = data.classes[data.codes]
             self.estimator_ = task.fit_inner(inner, lifted, y, **weighted)
-        # Its class_weight may have removed a class.
-        self.classes_ = data.classes[np.isin(data.classes, inner.classes_)]
-        if self._functions(data.X[:1]).shape[1] not in (1, self.classes_.size):
+        if self._functions(data.X[:1]).shape[1] not in (1, data.classes.size):
             raise ValueError(
                 "estimator's decision_function must score each class once."
             )
@@ -171,19 +171,28 @@ class GeneralizedDiscriminant(ProbabilityMixin):
     def _functions(self, X: Rows) -> Array:
         return self.estimator_.decision_function(self._lift(X)).reshape(X.shape[0], -1)
 
+    def _ties(self) -> Ties:
+        return ties_of(self.estimator_)
+
     def _tile_rows(self, X: Rows) -> int:
         # Each tile goes through two estimators' validation, which must not dominate.
         return max(8 * TILE // self.lift_.n_output_features_, 16)
 
     @available_if(_inner_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> Array:
-        return self._apply(lambda x: self.estimator_.predict_proba(self._lift(x)), X)
+        return self._ask("predict_proba", X, certain=1.0, impossible=0.0)
 
     @available_if(_inner_has("predict_log_proba"))
     def predict_log_proba(self, X: ArrayLike) -> Array:
-        return self._apply(
-            lambda x: self.estimator_.predict_log_proba(self._lift(x)), X
-        )
+        return self._ask("predict_log_proba", X, certain=0.0, impossible=-np.inf)
+
+    def _ask(self, method: str, X: Any, certain: float, impossible: float) -> Array:
+        def ask(rows: Rows) -> Array:
+            if self._is_constant:
+                return np.full((rows.shape[0], 1), certain)
+            return getattr(self.estimator_, method)(self._lift(rows))
+
+        return self._apply(lambda rows: self._widen(ask(rows), impossible), X)
 
     @property
     def terms_(self) -> dict[str, Any]:

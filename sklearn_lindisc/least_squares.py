@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ._base.callbacks import Progress
-from ._base.linear import LinearMixin
+from ._base.linear import LinearMixin, offset_rounding
 from ._base.param_validation import check_number, check_option
 from ._base.training_set import TrainingSet
 from ._closed_form.base import ClosedForm, LazyAttribute, report_convergence
@@ -69,6 +69,7 @@ class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
     alpha_: Any = LazyAttribute()
     alphas_: Any = LazyAttribute()
     loo_errors_: Any = LazyAttribute()
+    _score_size: Any = LazyAttribute()
 
     def __init__(
         self,
@@ -108,7 +109,7 @@ class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
         fit, alphas, errors = ridge_by_leave_one_out(
             moments, targets, data.X, data.codes, data.weights, left_out
         )
-        self._keep(moments, self._settings(), _attributes(fit))
+        self._keep(moments, self._settings(), _attributes(fit, moments))
         self.alphas_, self.loo_errors_ = alphas, errors
 
     def _solve(self, moments: ClassMeans, **settings: Any) -> dict[str, Any]:
@@ -116,11 +117,22 @@ class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
         targets = _targets(settings["targets"], moments.counts)
         fit = solve_ridge(moments, targets, alpha)
         report_convergence(fit.converged, "Scale the features, or raise alpha.")
-        return _attributes(fit)
+        return _attributes(fit, moments)
+
+    def _tie_width(self) -> Array | float:
+        size = getattr(self, "_score_size", 1.0)  # older pickles have none
+        return size * self._resolution + offset_rounding(self.intercept_)
 
 
-def _attributes(fit: RidgeSolution) -> dict[str, Any]:
-    return {"coef_": fit.coef, "intercept_": fit.intercept, "alpha_": fit.alpha}
+def _attributes(fit: RidgeSolution, moments: ClassMeans) -> dict[str, Any]:
+    # A penalty far above the scatter keeps all the scores far below their targets.
+    scatter = float(moments.total_squares.sum())
+    return {
+        "coef_": fit.coef,
+        "intercept_": fit.intercept,
+        "alpha_": fit.alpha,
+        "_score_size": scatter / (scatter + fit.alpha) if fit.alpha else 1.0,
+    }
 
 
 def _targets(kind: str, counts: Array) -> Array:

@@ -330,7 +330,7 @@ class LinearMachine(CorrectingRule, StreamingMixin):
 
     def _problem(self, rows: TrainingRows, split: Split) -> CorrectionProblem:
         """Return the one problem, which has a weight vector for every class."""
-        owners = np.arange(self.classes_.size)
+        owners = np.arange(self.fitted_classes_.size)
         if self.shuffle:
             # Ties go to the class that comes first in the data, not to a name.
             firsts = np.full(owners.size, rows.codes.size)
@@ -349,4 +349,4 @@ class LinearMachine(CorrectingRule, StreamingMixin):
         return functions[None]
 
     def _functions_of(self, vectors: Array) -> Array:
-        return np.diff(vectors, axis=-2) if self.classes_.size == 2 else vectors
+        return np.diff(vectors, axis=-2) if self.fitted_classes_.size == 2 else vectors

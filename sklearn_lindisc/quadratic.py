@@ -102,7 +102,7 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
         return {
             "pooling": self.pooling,
             "shrinkage": self.shrinkage,
-            "priors": check_priors(self.priors, self.classes_),
+            "priors": check_priors(self.priors, self.fitted_classes_, self.classes_),
             "unbiased": self.unbiased,
         }
 

@@ -203,7 +203,8 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         self, data: TrainingSet, problem: SVMProblem, solutions: list[DualSolution]
     ) -> None:
         """Become the fitted model that has these solutions."""
-        self.classes_, self.n_features_in_ = data.classes, data.X.shape[1]
+        self._set_classes(data)
+        self.n_features_in_ = data.X.shape[1]
         self.multi_class_ = self.multi_class
         splits = self._splits()
         table = problem.tabulate(splits, [solution.v for solution in solutions])
@@ -300,6 +301,7 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         self.dual_objective_ = np.array([s.objective for s in solutions])
         self.duality_gap_ = np.array([s.gap for s in solutions])
         self.n_iter_ = np.array([s.n_iter for s in solutions])
+        self._resolution = np.array([problem.resolution(s) for s in solutions])
         self.__dict__.pop("coef_", None)
         if self.kernel == "linear":
             self.coef_ = np.array([s.coef for s in solutions], order="F")
@@ -309,7 +311,7 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
     def _expand(self) -> Expansion | None:
         if hasattr(self, "coef_"):
             return None
-        pairwise = self._scheme == "ovo" and self.classes_.size > 2
+        pairwise = self._scheme == "ovo" and self.fitted_classes_.size > 2
         terms = self.support_, self.support_vectors_, self.dual_coef_, self.intercept_
         return self._expansion_over(*terms, self.n_support_ if pairwise else None)
 
@@ -334,11 +336,12 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
             state = self.__getstate__()
             state |= {
                 name: state[name][[k]]
-                for name in (*_PER_PROBLEM, "coef_")
+                for name in (*_PER_PROBLEM, "coef_", "_resolution")
                 if name in state
             }
             state |= {
                 "classes_": np.arange(2),
+                "_fitted": None,
                 "support_": self.support_[used],
                 "support_vectors_": self.support_vectors_[used],
                 "n_support_": np.bincount(signs[used] > 0, minlength=2),

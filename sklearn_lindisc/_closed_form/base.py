@@ -109,8 +109,12 @@ class ClosedForm(StreamingMixin):
         self._check_streamable()
         check_rows(self, placeholder_row(X), reset=True)
         with reporting(self, 0, X, y):
-            self.classes_, moments = measure_partitions(self, X, y, sample_weight)
-            self._fit_moments(moments)
+            targets, moments = measure_partitions(self, X, y, sample_weight)
+            self._set_classes(targets)
+            if self._is_constant:
+                self._forget_model()
+            else:
+                self._fit_moments(moments)
 
     def _moments_of(self, data: TrainingSet) -> ClassMeans:
         parts = data.X, data.codes, data.weights, data.classes.size
@@ -172,7 +176,8 @@ class ClosedForm(StreamingMixin):
             rows = sparse.vstack([_as_sparse(rows, d) for rows in X], format="csr")
         else:
             rows = np.concatenate(X, dtype=np.float64)
-        return rows, np.concatenate(codes), np.concatenate(weights), self.classes_.size
+        n_classes = self.fitted_classes_.size
+        return rows, np.concatenate(codes), np.concatenate(weights), n_classes
 
     def _merged(self, per_class: bool) -> Moments:
         """Return the moments of all the rows so far."""

@@ -11,6 +11,8 @@ from sklearn.base import clone
 from .._base.dask_collections import placeholder_row, reduce_rows
 from .._base.feature_validation import check_rows
 from .._base.label_validation import (
+    Targets,
+    by_label,
     check_sample_weight,
     check_targets,
     encode,
@@ -24,9 +26,11 @@ from .moments import Moments
 Summary = tuple[Array, Moments]
 
 
-def measure_partitions(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Summary:
-    """Return the classes that have weight, and their moments, for a closed form."""
-    class_weight = getattr(estimator, "class_weight", None)
+def measure_partitions(
+    estimator: Any, X: Any, y: Any, sample_weight: Any
+) -> tuple[Targets, Moments]:
+    """Return the classes, and the moments of those that have weight."""
+    class_weight = by_label(getattr(estimator, "class_weight", None))
     if not isinstance(class_weight, Mapping):  # refuse a bad one before the pass
         resolve_class_weight(class_weight, np.arange(1), np.ones(1))
     # The workers need the parameters and the columns, but not an earlier fit.
@@ -35,11 +39,14 @@ def measure_partitions(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Su
     measure = partial(_measure, blank, class_weight)
     labels, moments = reduce_rows(measure, _join, X, y, sample_weight)
     # To the rules about classes, a class is one row that has all its weight.
-    targets = check_targets(labels, labels.size, moments.counts, class_weight)
+    n_rows = max(int(moments.sizes.sum()), labels.size)
+    targets = check_targets(
+        labels, labels.size, moments.counts, class_weight, stands_for=n_rows
+    )
     moments = _only(moments, np.flatnonzero(targets.weights))
     if isinstance(class_weight, str):
         moments = _pooled(moments, targets.class_weights)
-    return targets.classes, moments
+    return targets, moments
 
 
 def _measure(blank: Any, class_weight: Any, X: Any, y: Any, weights: Any) -> Summary:

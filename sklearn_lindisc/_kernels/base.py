@@ -101,6 +101,12 @@ class KernelMachine(Discriminant):
         kernel = make_kernel(*self._kernel)
         return Expansion(kernel, vectors, self._origin, coef, intercept, counts)
 
+    def _reference_values(self) -> Array | None:
+        if isinstance(self._kernel[0], str) and self._kernel[0] != "precomputed":
+            return super()._reference_values()
+        # No made-up row is sure to suit the user's own kernel.
+        return getattr(self, "intercept_", np.zeros(len(self._splits())))[None]
+
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in super().__getstate__().items() if k != "_expansion"}
 

@@ -14,6 +14,7 @@ from .._base.linear import LinearMixin, linear_attributes
 from .._base.multiclass import Split, one_or_all
 from .._base.param_validation import check_flag, check_number, check_option, seed_of
 from .._base.tasks import run_tasks
+from .._base.ties import RESOLUTION
 from .._base.training_set import TrainingSet
 from .._utils.arrays import Array
 from .._utils.scaling import Scaling
@@ -297,6 +298,8 @@ class CorrectingRule(LinearMixin):
             )
         self._state.update(seen=rows.seen, clocks=[r["n_visits"] for r in results])
         self.__dict__.update(self._attributes(vectors, rows.scaling))
+        # The scores are as large as the steps have made the weights.
+        self._resolution = RESOLUTION * float(np.abs(vectors).max())
         self.n_iter_ = max(result["curve"].size for result in results)
         self.n_updates_ += sum(result["n_updates"] for result in results)
         self.criterion_curve_ = one_or_all([result["curve"] for result in results])

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._base.callbacks import Progress
 from .._base.multiclass import Split
+from .._base.ties import RESOLUTION, ROUNDING
 from .._base.training_set import TrainingSet
 from .._kernels.base import KernelData, kernel_data
 from .._kernels.functions import DotKernel, LinearKernel
@@ -69,6 +70,16 @@ class SVMProblem(KernelData):
         signs = split.signs(data.codes[rows])
         point = DualPoint(self.kernel, self.points[rows], signs, self.scale)
         return DualSolver(point, data.weights[rows], **options)
+
+    def resolution(self, solution: DualSolution) -> float:
+        """Return the least difference in a solution's scores that is not rounding."""
+        # The error grows with the terms of a score, and so with C, until it reaches
+        # the precision to which the solver works.
+        terms = float(np.abs(solution.v).sum()) * self.scale.variance
+        # The intercept is rounded beside the margin of 1, however small C is. That
+        # must not turn all the scores of a tiny C into ties.
+        intercept = min(ROUNDING, 1e-6 * terms)
+        return RESOLUTION * min(terms, 1e3) + intercept + 4 * solution.noise
 
     def tabulate(self, splits: list[Split], multipliers: list[Array]) -> Array:
         """Lay out the multipliers of all problems like `dual_coef_`, by merged row."""

@@ -84,7 +84,7 @@ def test_a_basis_is_blind_to_order_storage_names_and_repeats():
     counts = np.random.default_rng(0).permutation(counts)
     rows = np.repeat(np.arange(200), counts)[::-1]
     model = KernelFisherDiscriminant(n_basis=40)
-    expected = model.fit(X, y, counts).predict_proba(X)
+    expected = model.fit(X, y, counts).predict_proba(X)[:, np.unique(y[rows])]
     model.fit(sparse.csr_array(X[rows]), 2 - y[rows])
     assert_allclose(model.predict_proba(X)[:, ::-1], expected, atol=1e-8)
 
