@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ._base.callbacks import Progress
-from ._base.linear import LinearMixin
+from ._base.linear import LinearMixin, offset_rounding
 from ._base.param_validation import check_number, check_option
 from ._base.training_set import TrainingSet
 from ._closed_form.automatic_ridge import Regularisation, choose_ridge
@@ -78,6 +78,7 @@ class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
     shrinkage_: Any = LazyAttribute()
     alphas_: Any = LazyAttribute()
     loo_errors_: Any = LazyAttribute()
+    _score_size: Any = LazyAttribute()
 
     def __init__(
         self,
@@ -116,7 +117,7 @@ class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
             without_rounding(moments), targets, data.X, data.codes, data.weights
         )
         alpha = float(alphas[errors.argmin()])
-        self._keep(moments, self._settings(), _attributes(fit, alpha))
+        self._keep(moments, self._settings(), _attributes(fit, moments, alpha))
         self.alphas_, self.loo_errors_ = alphas, errors
 
     def _solve(self, moments: ClassMeans, **settings: Any) -> dict[str, Any]:
@@ -129,17 +130,29 @@ class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
         else:
             squares = moments.total_squares * rarity_if_wide(moments)
             amounts = Regularisation(squares, 0.0)
-        fit = solve_ridge(
-            moments, _targets(settings["targets"], moments.counts), amounts
-        )
+        targets = _targets(settings["targets"], moments.counts)
+        fit = solve_ridge(moments, targets, amounts)
         report_convergence(fit.converged, "Scale the features, or raise alpha.")
         shrinkage = shrinkage_of(amounts.ridge) if alpha is None else 0.0
-        return _attributes(fit, float(alpha or 0), shrinkage)
+        return _attributes(fit, moments, float(alpha or 0), shrinkage)
+
+    def _tie_width(self) -> Array | float:
+        size = getattr(self, "_score_size", 1.0)  # format 1 has none
+        return size * self._resolution + offset_rounding(self.intercept_)
 
 
-def _attributes(fit: RidgeSolution, alpha: float, shrinkage: float = 0.0) -> Any:
-    linear = {"coef_": fit.coef, "intercept_": fit.intercept}
-    return linear | {"alpha_": alpha, "shrinkage_": shrinkage}
+def _attributes(
+    fit: RidgeSolution, moments: ClassMeans, alpha: float, shrinkage: float = 0.0
+) -> dict[str, Any]:
+    # A penalty far above the scatter keeps all the scores far below their targets.
+    scatter = float(moments.total_squares.sum())
+    return {
+        "coef_": fit.coef,
+        "intercept_": fit.intercept,
+        "alpha_": alpha,
+        "shrinkage_": shrinkage,
+        "_score_size": scatter / (scatter + alpha) if alpha else 1.0,
+    }
 
 
 def _targets(kind: str, counts: Array) -> Array:

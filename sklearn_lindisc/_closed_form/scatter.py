@@ -13,7 +13,7 @@ from .pivoted_cholesky import factor_gram
 
 # The shortest residual, relative to its column, that the arithmetic here can tell
 # from zero: `WEAK_PIVOT` costs three digits, and long sums up to two more.
-RESOLUTION = 1e-11
+LEAST_RESIDUAL = 1e-11
 # Below this share of nonzeros, sparse products beat BLAS on rows filled with zeros.
 _SPARSE = 0.03
 
@@ -25,7 +25,7 @@ def noise_level(squares: Array, counts: Array, means: Array) -> Array:
     the values themselves, which matters under a large offset.
     """
     size = np.sqrt(counts.sum()) * np.abs(means).max(axis=0)
-    return RESOLUTION * np.sqrt(squares) + 4 * EPS * size
+    return LEAST_RESIDUAL * np.sqrt(squares) + 4 * EPS * size
 
 
 def class_sums(Z: Rows, codes: Array, weights: Array, n_classes: int) -> Array:

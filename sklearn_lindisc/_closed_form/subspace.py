@@ -14,7 +14,7 @@ from .._utils.size_limit import check_size
 from .._utils.threads import sum_over_tiles
 from .moments import ClassMeans, Moments
 from .pivoted_cholesky import WEAK_PIVOT, CholeskyFactor, factor_gram, factor_rows
-from .scatter import RESOLUTION
+from .scatter import LEAST_RESIDUAL
 from .sparse_moments import SparseMoments
 
 # Below this, float64 has begun to lose the digits of a sum's terms.
@@ -66,7 +66,7 @@ def check_underflow(moments: ClassMeans) -> None:
     """Raise if a feature tells classes apart, but is too small to be squared."""
     faint = np.flatnonzero(moments.total_squares < _LEAST_SQUARES)
     centred_means = np.abs(moments.centred_means[:, faint]).max(axis=0)
-    lost = faint[centred_means > RESOLUTION * np.abs(moments.mean[faint])]
+    lost = faint[centred_means > LEAST_RESIDUAL * np.abs(moments.mean[faint])]
     if lost.size:
         raise ValueError(
             f"The weighted squares of feature {lost[0]} underflow; scale the features "
@@ -170,7 +170,7 @@ def _span(
     floors = np.full(len(gram), noise)
     floors[height:] /= np.sqrt(moments.total)  # only the roots grow with the weights
     cholesky = factor_gram(
-        gram, gram_of, np.maximum(floors, RESOLUTION * lengths), lengths
+        gram, gram_of, np.maximum(floors, LEAST_RESIDUAL * lengths), lengths
     )
     coordinates = cholesky.R.T
     basis: tuple[Any, ...] = (Z.T, cholesky.inverse())
