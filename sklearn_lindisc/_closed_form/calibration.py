@@ -64,6 +64,8 @@ def calibrate(
     # The log-odds of Gaussians have a slope of distance over variance. This pools it.
     deviations = np.sqrt(variances[real])
     slope = sizes[real] @ (distances[real] / deviations) / (sizes[real] @ deviations)
+    # An axis along which no class varies would make that slope as steep as it likes.
+    slope = min(slope, moments.total / unshrunk)
     # The noisy mean of a small class seems too far out to claim its own new rows. Half
     # of that is made up; less for a handful of rows, whose scores are least certain.
     offsets, factor = np.zeros(seen.size), 1.0

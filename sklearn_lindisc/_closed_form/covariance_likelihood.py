@@ -14,11 +14,13 @@ from .._utils.threads import map_threads
 from .covariances import Covariances
 
 _POOLINGS = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
-SHRINKAGES = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 0.95)
+SHRINKAGES = (0.0, 1e-6, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 0.95)
 _GRIDS = _POOLINGS, SHRINKAGES
 # This share of new rows is taken to vary as the pooled classes do. Otherwise a feature
 # that happens to be constant in a class would make no regularisation look best.
 _STRAYS = 0.02
+# The cost of such a row is bounded, so that a large class may still be very narrow.
+_FARTHEST = 300
 # The amounts are common to all classes, so a few of them are enough to judge by.
 _MOST_JUDGED = 4
 
@@ -89,7 +91,8 @@ def _log_loss(classes: Covariances, k: int, pooling: float, shrinkage: float) ->
     inverse = lapack.dpotri(lower, lower=True, overwrite_c=True)[0].T
     inverse.flat[:: r + 1] /= 2
     own = 2 * np.vdot(inverse, classes.grams[k]) * classes.gains[k] * n / max(n - 1, 1)
-    strays = 2 * np.vdot(inverse, classes.pooled) * (_STRAYS + 1 / n)
+    strays = min(2 * np.vdot(inverse, classes.pooled), _FARTHEST + 3 * p)
+    strays *= _STRAYS + 1 / n
     # One row has next to no influence on what was pooled feature by feature.
     own_part = own - 2 * np.vdot(inverse, classes.common) * n / max(n - 1, 1)
     leverage = (1 - pooling) * own_part * (1 / n - 1 / sizes.sum()) + own / sizes.sum()

@@ -45,9 +45,9 @@ def measure_tails(moments: ClassMeans, kept: Array) -> Tails:
     # not Gaussian either, and the likelihood overrates each class's own covariance. On
     # public images and counts, shrinking mends a few such features and pooling many.
     measured = pooling[kept][below * above > 1.001]  # the product is 1 for two values
-    least = min((measured.sum() / 50) ** 2, 0.75)
-    share = measured.sum() / max(measured.size, 1)
-    return Tails(pooling, widening, (least, min(share, 0.3) * (1 - least)))
+    count = max(measured.sum() - 3, 0)
+    least = min((count / 50) ** 2, 0.75)
+    return Tails(pooling, widening, (least, min(count / 50, 0.3) * (1 - least)))
 
 
 def pool_features(classes: Covariances, amounts: Array) -> tuple[Subspace, Array]:
