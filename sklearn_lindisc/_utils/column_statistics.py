@@ -63,17 +63,29 @@ def column_squares(X: Rows, weights: Array) -> Array:
     return weights @ with_values(X, X.data**2)
 
 
-def column_medians(X: Rows, weights: Array | None = None) -> Array:
-    """Return each column's lower median. Only dense rows may have weights."""
-    n, d = X.shape
+def weighted_quantile(values: Array, weights: Array | None, share: float) -> Any:
+    """Return, along the first axis, the least value that reaches a share of weight."""
+    # The slack keeps the rounding of weights from choosing between two values.
+    share -= 1e-10
     if weights is not None and np.ptp(weights):
-        # The slack keeps the rounding of weights from choosing between two values.
-        return np.quantile(X, 0.5 - 1e-10, 0, weights=weights, method="inverted_cdf")
-    medians, columns = np.zeros(d), np.ones(d, bool)
-    if not isinstance(X, np.ndarray):  # a column that is mostly zeros has median 0
-        columns = 2 * np.bincount(X.indices, minlength=d) >= n
-    values, middle = np.asfortranarray(dense(X[:, columns])), (n - 1) // 2
-    medians[columns] = np.partition(values, middle, axis=0)[middle]
+        return np.quantile(values, share, 0, weights=weights, method="inverted_cdf")
+    place = int(share * len(values))
+    return np.partition(np.asfortranarray(values), place, axis=0)[place]
+
+
+def mostly_zero(X: Rows, weights: Array | None) -> Array:
+    """Mark the columns of sparse rows that store entries for under half the weight."""
+    weights = np.ones(X.shape[0]) if weights is None else weights
+    return weights @ with_values(X, np.ones(X.nnz)) < (0.5 - 1e-9) * weights.sum()
+
+
+def column_medians(X: Rows, weights: Array | None = None) -> Array:
+    """Return each column's lower median."""
+    medians, columns = np.zeros(X.shape[1]), np.ones(X.shape[1], bool)
+    if not isinstance(X, np.ndarray):
+        columns = ~mostly_zero(X, weights)
+    if columns.any():
+        medians[columns] = weighted_quantile(dense(X[:, columns]), weights, 0.5)
     return medians
 
 

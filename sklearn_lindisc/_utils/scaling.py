@@ -7,6 +7,7 @@ import numpy as np
 
 from .arrays import Array, Rows, in_float64, shift
 from .column_statistics import ColumnMoments
+from .far_rows import damping, excess_in_one_unit, without_tiny_classes
 
 # The weight of a column that varies by less would overflow, so it counts as constant.
 _TINY = 1e-290
@@ -49,6 +50,20 @@ def centre(
     origin = moments.origin_for(rows)
     is_ours = overwrite or (rows is not X and not np.may_share_memory(rows, X))
     return shift(rows, origin, overwrite=is_ours), origin, moments
+
+
+def centre_on_bulk(
+    X: Rows, weights: Array, codes: Array
+) -> tuple[Rows, Array, ColumnMoments]:
+    """Return what `centre` does, with far rows damped in the origin and the moments."""
+    centred, origin, moments = centre(X, weights)
+    excess = excess_in_one_unit(
+        X, centred, weights, without_tiny_classes(codes), moments
+    )
+    if excess is None:
+        return centred, origin, moments
+    del centred
+    return centre(X, weights * damping(excess))
 
 
 def rescale(

@@ -1,0 +1,238 @@
+"""Finding the few rows that lie so far out that they would hold most of a variance.
+
+A code for "missing", such as -9999, makes such a row. Means and variances then describe
+the codes and not the data, and so does every step size or kernel width drawn from them.
+
+There is one rule. Each row has a *distance* from the medians, as a multiple of a
+typical row's. Its *excess* is the variance that it holds, together with the rows about
+as far: their share of the weight, times that distance squared. A row counts in full up
+to an excess of 1, then less and less, and not at all from `_GROSS` on. What differs
+between methods is only how they measure distance. Either way, far rows lie beyond a
+gap: the unbroken tail of a skewed column is data, however long it is.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from .arrays import Array, Rows, dense, in_float64, shift, squared_norms, with_values
+from .column_statistics import (
+    ColumnMoments,
+    column_medians,
+    mostly_zero,
+    weighted_quantile,
+)
+from .row_ranking import rank_rows
+
+# A typical distance is the upper quartile, which is about a standard deviation. So at
+# most a quarter of the rows can be far; more than that are the nature of the data.
+_TYPICAL = 0.75
+# A larger share counts as this one, so that no row is far within 7 typical distances.
+# A second cluster, or the tail of a skewed column, often lies that near.
+_FEW = 0.02
+_NEAR = _FEW**-0.5
+# Rows with this excess hold nine tenths of the variance, and are set aside.
+_GROSS = 10.0
+# The squared mean deviation is 0.64 of a Gaussian's variance, and 0.54 of an
+# exponential's. Only where it is less than this can a few values hold most of it.
+_LONG_TAILED = 0.5
+# The ratio between successive values that parts codes from a skewed column's tail. In a
+# Gaussian column that is about where rows begin to be far anyway.
+_GAP = 3.0
+# With codes in a tenth of all rows, they are in most of this many 1% of the time.
+_TINY_CLASS = 5
+
+
+def damping(excess: Array) -> Array:
+    """Return the factor on each row's weight.
+
+    It falls faster than the excess grows, so the farther a row, the less it matters.
+    """
+    least = _GROSS**-2
+    return (np.clip(excess, 1, _GROSS) ** -2.0 - least).clip(0) / (1 - least)
+
+
+def excess_of(distances: Array, weights: Array, codes: Array) -> Array | None:
+    """Return the excess of each row, or None if no row is far.
+
+    A typical distance is at least 1. Rows with a negative code are of no class.
+    """
+    weights = weights / weights.sum()
+    quartile = max(weighted_quantile(distances, weights, _TYPICAL), 1.0)
+    weighty = weights > 0
+    tail = np.append(quartile, np.sort(distances[weighty & (distances > quartile)]))
+    if (last := _before_gap(tail, 0)) is None:
+        return None
+    far = np.flatnonzero(weighty & (distances > tail[last]))
+    typical = np.full(weights.size, _unit(quartile, tail[last]))
+    # If most of a class lies far out, that is how the class is recognised.
+    for code in np.unique(codes[far][codes[far] >= 0]):
+        own = codes == code
+        median = weighted_quantile(distances[own], weights[own], 0.5)
+        typical[own] = np.maximum(typical[own], median)
+    # "About as far" is at least half as far, so that near ties are treated alike.
+    outer = np.flatnonzero(distances >= distances[far].min() / 2)
+    outer = outer[distances[outer].argsort()]
+    beyond = weights[outer][::-1].cumsum()[::-1]
+    shares = beyond[distances[outer].searchsorted(distances[far] * (0.5 + 1e-9))]
+    excess = np.zeros(distances.size)
+    excess[far] = np.minimum(shares, _FEW) * (distances[far] / typical[far]) ** 2
+    return excess if excess.max() > 1 else None
+
+
+def without_tiny_classes(codes: Array) -> Array:
+    """Leave without a class the rows of one so small that most could be far by chance.
+
+    All of such a class may then be set aside, which only some callers can bear.
+    """
+    places = (codes + 1).astype(np.intp)
+    return np.where(np.bincount(places)[places] >= _TINY_CLASS, codes, -1)
+
+
+def excess_in_one_unit(
+    X: Rows, centred: Rows, weights: Array, codes: Array, moments: ColumnMoments
+) -> Array | None:
+    """Judge rows by Euclidean distance, for a method that takes the units as given.
+
+    `centred` is X less `moments.origin_for(X)`.
+    """
+    squares = squared_norms(centred)
+    if not isinstance(X, np.ndarray):
+        rest = moments.mean - moments.origin_for(X)
+        squares += rest @ rest - 2 * (centred @ rest)
+    # Far rows make the mean square at least twice the median one, though they drag
+    # the mean along. Most data stop here, well short of that, and need no medians.
+    if weights @ (1.5 * squares < moments.variance.sum()) < moments.total / 2:
+        return None
+    distances = np.sqrt(squared_norms(shift(X, column_medians(X, weights))))
+    # Where most rows sit on the medians, the others say what is typical.
+    counted = (weights > 0) & (distances > 0)
+    if not counted.any():
+        return None
+    typical = weighted_quantile(distances[counted], weights[counted], _TYPICAL)
+    return excess_of(_divide(distances, typical), weights, codes)
+
+
+def excess_in_any_units(
+    X: Rows,
+    weights: Array,
+    codes: Array,
+    moments: ColumnMoments,
+    streaming: bool = False,
+) -> Array | None:
+    """Judge each row by its farthest column, for a method that rescales the columns.
+
+    The weights must be positive. With `streaming`, more rows are to come.
+    """
+    found = list(_columns_with_gaps(X, weights, moments))
+    if not found:
+        return None
+    # A far value spoils only its own column. Where columns outnumber rows, a row is
+    # worth several of them, so that many of its farthest are passed over.
+    n_spare = 0
+    if not streaming:
+        n_spare = np.count_nonzero(moments.squares) // (rank_rows(X).max() + 1)
+    rows, sizes = map(np.concatenate, zip(*found, strict=True))
+    order = np.lexsort((-sizes, rows))
+    rows, sizes = rows[order], sizes[order]
+    chosen = np.arange(rows.size) - rows.searchsorted(rows) == n_spare
+    distances = np.zeros(weights.size)
+    distances[rows[chosen]] = sizes[chosen]
+    return excess_of(distances, weights, codes)
+
+
+def damped_weights(X: Rows, weights: Array, codes: Array) -> Array:
+    """Return the weights, which may be zero, damped by `excess_in_any_units`."""
+    rows = slice(None) if weights.all() else np.flatnonzero(weights)
+    X, damped = in_float64(X[rows]), weights.copy()
+    moments = ColumnMoments.of(X, weights[rows])
+    excess = excess_in_any_units(X, weights[rows], codes[rows], moments)
+    damped[rows] *= 1.0 if excess is None else damping(excess)
+    return damped
+
+
+def distances_from(moments: ColumnMoments, X: Rows) -> Array:
+    """Measure new rows by their farthest column, in the units of rows seen before."""
+    # This unit is 1.25 standard deviations of a Gaussian, and half of a rare entry.
+    # The rows before can say nothing about a column in which they did not vary.
+    factor = np.zeros(moments.mean.size)
+    np.divide(moments.deviations, moments.squares, factor, where=moments.squares > 0)
+    if isinstance(X, np.ndarray):
+        return _divide((np.abs(X - moments.mean) * factor).max(axis=1), 1.0)
+    # A zero is a few units from the mean at most, unless the column is nearly full.
+    full = np.abs(moments.mean) * factor > 1
+    stored = np.abs(X.data - moments.mean[X.indices]) * factor[X.indices]
+    distances = dense(with_values(X, stored).max(axis=1)).ravel()
+    others = np.abs(dense(X[:, full]) - moments.mean[full]) * factor[full]
+    return _divide(np.maximum(distances, others.max(axis=1, initial=0.0)), 1.0)
+
+
+def _before_gap(rising: Array, first: int) -> int | None:
+    """Return the place, from `first` on, of the value below the first wide gap."""
+    gaps = np.flatnonzero(rising[first + 1 :] > _GAP * rising[first:-1])
+    return first + int(gaps[0]) if gaps.size else None
+
+
+def _unit(typical: float, end_of_tail: float) -> float:
+    """Return a unit of distance in which the tail below the gap is never far."""
+    return max(typical, end_of_tail / _NEAR)
+
+
+def _divide(distances: Array, unit: float) -> Array:
+    """Divide, with a bound that keeps the squares finite."""
+    return np.minimum(distances, 1e100 * unit) / unit
+
+
+def _columns_with_gaps(
+    X: Rows, weights: Array, moments: ColumnMoments
+) -> Iterator[tuple[Array, Array]]:
+    """For each column with values apart, yield the rows past one unit, and how far."""
+    variance = moments.variance
+    # The farthest of many columns is typically this many times as far as one of them.
+    reach = float(np.log(max(int(np.count_nonzero(variance)), 3))) ** 0.5
+    for j, rows, values in _long_tailed_columns(X, weights, moments, reach):
+        # Going by distinct values measures a word or a category that is nearly always
+        # zero by its entries.
+        is_full = values.size == weights.size
+        distinct = np.unique(values if is_full else np.append(values, 0))
+        if distinct.size < 3:  # an indicator, whatever its two values
+            continue
+        column, median = np.zeros(weights.size), 0.0
+        column[rows] = values
+        if weights[rows].sum() >= (0.5 - 1e-9) * moments.total:
+            median = weighted_quantile(column, weights, 0.5)
+        deviations = np.sort(np.abs(distinct - median))[1:]
+        # Codes and slips are a few distinct values: the top three, or the top 3%. More
+        # are a second cluster, which new rows will have too and the model must learn.
+        first = max(min(int(0.97 * deviations.size) - 1, deviations.size - 4), 0)
+        if (last := _before_gap(deviations, first)) is None:
+            continue
+        unit = reach * _unit(deviations[int(_TYPICAL * last + 0.5)], deviations[last])
+        if unit**2 < variance[j]:
+            distances = _divide(np.abs(column - median), unit)
+            yield np.flatnonzero(distances > 1), distances[distances > 1]
+
+
+def _long_tailed_columns(
+    X: Rows, weights: Array, moments: ColumnMoments, reach: float
+) -> Iterator[tuple[int, Array | slice, Array]]:
+    """Yield each column that may hold far values, with its stored rows and values."""
+    variance = moments.variance
+    suspect = (moments.deviations / moments.total) ** 2 < _LONG_TAILED * variance
+    if isinstance(X, np.ndarray):
+        columns = np.flatnonzero(suspect)
+        # Columns are copied several at a time, since each copy reads through all of X.
+        for part in np.split(columns, range(16, columns.size, 16)):
+            for j, values in zip(part, in_float64(X[:, part].T), strict=True):
+                yield j, slice(None), values
+        return
+    # In a mostly zero column no deviation is less than the smallest entry. That clears
+    # nearly every word of a text without a sort.
+    has_small = np.zeros(X.shape[1], bool)
+    has_small[X.indices[(reach * X.data) ** 2 < variance[X.indices]]] = True
+    suspect &= has_small | ~mostly_zero(X, weights)
+    columns = np.flatnonzero(suspect)
+    by_column = X[:, columns].tocsc()
+    for k, (start, end) in enumerate(pairwise(by_column.indptr)):
+        yield columns[k], by_column.indices[start:end], by_column.data[start:end]
