@@ -1,10 +1,12 @@
 """Fisher's discriminant in the feature space of a kernel."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from ._base.callbacks import Progress
 from ._base.linear import linear_values
@@ -20,7 +22,9 @@ from ._kernels.base import KernelData, KernelMachine, kernel_data
 from ._kernels.expansion import Expansion
 from ._kernels.parameters import check_kernel_params
 from ._utils.arrays import Array, Rows
+from ._utils.far_rows import damping, excess_in_one_unit
 from ._utils.row_ranking import rank_rows
+from ._utils.scaling import centre
 
 # A fit on a basis of this size takes minutes, and 6 GB.
 _MAX_BASIS = 10_000
@@ -48,7 +52,8 @@ default="rbf"
         The constant in the polynomial and sigmoid kernels.
     alpha : float or "auto", default="auto"
         The ridge on the within-class scatter. ``"auto"`` chooses it by closed-form
-        leave-one-out, and calibrates the probabilities on the same left-out rows.
+        leave-one-out, and calibrates the probabilities on the same left-out rows. With
+        the linear, polynomial or sigmoid kernel it also sets aside a few far rows.
     n_basis : int, default=3000
         With at most this many distinct rows the fit is exact. With more, the axes are
         built from this many of them. Time grows with its cube; the limit is 10,000.
@@ -143,7 +148,12 @@ default="rbf"
                 f"n_components={self.n_components} is more than n_classes - 1 = {most}."
             )
         rng = np.random.default_rng(seed_of(self.random_state))
+        # To the RBF kernel a far row is like no other, and does no harm. With these it
+        # would be nearly all of the scatter, by which the ridge is measured.
+        if self.alpha == "auto" and self.kernel in ("linear", "poly", "sigmoid"):
+            data = _damp_far_rows(data)
         problem = kernel_data(data, self.kernel, self.gamma, self.degree, self.coef0)
+        self._warn_if_unscaled(problem)
         sources, points, class_weights = _distinct_rows(data, problem, rng)
         total, priors = (
             class_weights.sum(),
@@ -173,9 +183,9 @@ default="rbf"
         self._keep_kernel(problem)
 
     def _decompose(
-        self, problem: KernelData, points: Rows, class_weights: Array
+        self, problem: KernelData, points: Rows, class_weights: Rows
     ) -> KernelComponents:
-        n, size = len(class_weights), int(self.n_basis)
+        n, size = class_weights.shape[0], int(self.n_basis)
         if n <= size:
             components = kernel_pca.exact_components(
                 problem.kernel, points, class_weights
@@ -222,19 +232,32 @@ default="rbf"
         return self._apply(lambda rows: self._expansion(rows)[:, :k], X)
 
 
+def _damp_far_rows(data: TrainingSet) -> TrainingSet:
+    centred, _, moments = centre(data.X, data.weights)
+    excess = excess_in_one_unit(data.X, centred, data.weights, data.codes, moments)
+    return (
+        data
+        if excess is None
+        else replace(data, weights=data.weights * damping(excess))
+    )
+
+
 def _distinct_rows(
     data: TrainingSet, problem: KernelData, rng: np.random.Generator
-) -> tuple[Array, Rows, Array]:
+) -> tuple[Array, Rows, Rows]:
     """Shuffle the distinct rows, pooling those that differ only in their class.
 
-    Return a position in X for each, its point, and its weight in each class.
+    Return a position in X for each, its point, and its weight in each class. The
+    weights are a sparse array, since there may be many rows and many classes.
     """
     merged = problem.merged
     sources = np.empty(merged.data.codes.size, np.intp)
     sources[merged.target[::-1]] = merged.source[::-1]
     ranks = rank_rows(data.X)[sources]
     _, first, place = np.unique(ranks, return_index=True, return_inverse=True)
-    class_weights = np.zeros((first.size, data.classes.size))
-    np.add.at(class_weights, (place, merged.data.codes), merged.data.weights)
+    class_weights = sparse.csr_array(
+        (merged.data.weights, (place, merged.data.codes)),
+        shape=(first.size, data.classes.size),
+    )
     order = rng.permutation(first.size)
     return sources[first[order]], problem.points[first[order]], class_weights[order]

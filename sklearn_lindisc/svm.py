@@ -52,7 +52,8 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         of rows and returns their matrix of kernel values.
     gamma : {"scale", "auto"} or float, default="scale"
         The scale of "poly", "rbf" and "sigmoid". "scale" is 1 / (sum of the weighted
-        column variances), and "auto" is 1 / n_features.
+        column variances), less any few far rows that would dominate them, such as those
+        with a code for "missing". "auto" is 1 / n_features.
     degree : int, default=3
         The degree of "poly".
     coef0 : float, default=0.0
@@ -101,7 +102,8 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
     dual_objective_ : ndarray of shape (n_problems,)
         The maximum reached.
     duality_gap_ : ndarray of shape (n_problems,)
-        (primal - dual) / primal, which bounds the distance from the optimum.
+        (primal - dual) / primal, which bounds the distance from the optimum. NaN if
+        the kernel breaks Mercer's condition, since it then bounds nothing.
     n_iter_ : ndarray of shape (n_problems,)
         Screening steps plus cvxopt's iterations.
     gamma_ : float
@@ -167,6 +169,7 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
 
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
         problem = SVMProblem.of(data, self.kernel, self.gamma, self.degree, self.coef0)
+        self._warn_if_unscaled(problem)
         if np.inf == self.C and problem.merged.contradictory:
             raise NotSeparableError(
                 "The classes overlap: the same row has two labels. Use a finite C."
@@ -298,7 +301,10 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
             [2 / s.norm**0.5 if s.norm > 0 else np.inf for s in solutions]
         )
         self.dual_objective_ = np.array([s.objective for s in solutions])
-        self.duality_gap_ = np.array([s.gap for s in solutions])
+        # With an indefinite kernel, the gap is also zero at optima that are only local.
+        self.duality_gap_ = np.array(
+            [s.gap if problem.definite else np.nan for s in solutions]
+        )
         self.n_iter_ = np.array([s.n_iter for s in solutions])
         self.__dict__.pop("coef_", None)
         if self.kernel == "linear":

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .._kernels.functions import Kernel
-from .._utils.arrays import EPS, Array, Rows
+from .._utils.arrays import EPS, Array, Rows, dense
 from .._utils.interruptible import eigh
 from .._utils.threads import map_threads, raise_if_cancelled, sum_over_tiles, tiles
 
@@ -37,7 +37,7 @@ class KernelComponents:
 
 
 def exact_components(
-    kernel: Kernel, points: Rows, class_weights: Array
+    kernel: Kernel, points: Rows, class_weights: Rows
 ) -> KernelComponents:
     """Decompose the whole kernel matrix, given each row's share in each class."""
     share = class_weights.sum(axis=1)
@@ -54,7 +54,7 @@ def exact_components(
     # The intercept absorbs constants; a trace of them in `dual` would not cancel.
     dual -= np.outer(share, dual.sum(axis=0))
     cross_products, basis = (
-        scores.T @ centred_indicators(class_weights, class_weights.sum(axis=0)),
+        scores.T @ centred_indicators(dense(class_weights), class_weights.sum(axis=0)),
         np.arange(len(K)),
     )
     return KernelComponents(
@@ -63,7 +63,7 @@ def exact_components(
 
 
 def nystroem_components(
-    kernel: Kernel, points: Rows, class_weights: Array, size: int
+    kernel: Kernel, points: Rows, class_weights: Rows, size: int
 ) -> KernelComponents:
     """Decompose the rows' projection on the span of up to `size` of them (Nystroem)."""
     basis, whitening, centre, noise = _orthonormal_basis(
@@ -114,11 +114,13 @@ def nystroem_components(
 
 
 def _orthonormal_basis(
-    kernel: Kernel, points: Rows, class_weights: Array, size: int
+    kernel: Kernel, points: Rows, class_weights: Rows, size: int
 ) -> tuple[Array, Array, Array, float]:
     """Return basis rows, the whitening of their kernel values, their mean and noise."""
     # Classes get rows by the root of their number, so that rare ones are represented.
-    codes, priority = class_weights.argmax(axis=1), np.empty(len(class_weights))
+    entries = class_weights.tocoo()
+    heaviest = np.lexsort((-entries.data, entries.row))[class_weights.indptr[:-1]]
+    codes, priority = entries.col[heaviest], np.empty(heaviest.size)
     for code, count in enumerate(np.bincount(codes)):
         priority[codes == code] = np.arange(count) / np.sqrt(max(count, 1))
     basis = priority.argsort(kind="stable")[:size]

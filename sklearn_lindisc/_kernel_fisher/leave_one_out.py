@@ -6,17 +6,19 @@ gives the fit of every alpha, and the left-out residual of every row (Allen, 197
 
 import numpy as np
 
-from .._utils.arrays import Array
+from .._utils.arrays import Array, Rows, dense
 from .._utils.threads import map_threads, tiles
 from .axes import class_functions, kernel_fisher_axes
 from .kernel_pca import KernelComponents, centred_indicators
 
 # In units of the largest variance. Below the first, rounding would show in the scores.
 _ALPHAS = np.geomspace(1e-7, 1, 22)
+# Alphas times classes. So many fits repay a pass over the scores, and take little room.
+_FITS_AT_ONCE = 256
 
 
 def choose_alpha_and_temperature(
-    components: KernelComponents, class_weights: Array, most: float
+    components: KernelComponents, class_weights: Rows, most: float
 ) -> tuple[float, float]:
     """Return the alpha and the temperature that do best on left-out rows.
 
@@ -27,37 +29,36 @@ def choose_alpha_and_temperature(
     if top <= components.noise:
         return 0.0, 1.0
     alphas = top * _ALPHAS[: max(int(_ALPHAS.searchsorted(most, "right")), 1)]
-    priors, validation = (
-        class_weights.sum(axis=0),
-        class_weights[: len(components.scores)],
-    )
-    share, fits = (
-        validation.sum(axis=1),
-        _left_out_fits(components, class_weights, alphas),
-    )
+    priors = class_weights.sum(axis=0)
+    validation = dense(class_weights[: len(components.scores)])
+    share = validation.sum(axis=1)
     targets = validation.T / share - priors[:, None]
-    errors = np.array([((fit - targets) ** 2 @ share).sum() for fit in fits])
+    errors, right = np.empty((2, alphas.size))
+    for group in tiles(alphas.size, max(_FITS_AT_ONCE // priors.size, 1)):
+        fits = _left_out_fits(components, class_weights, alphas[group])
+        errors[group] = ((fits - targets) ** 2 @ share).sum(axis=1)
+        winners = (fits + priors[:, None]).argmax(axis=1)
+        right[group] = validation[np.arange(share.size), winners].sum(axis=1)
     # Take the strongest of the penalties that tie, so that rounding does not choose.
     best = np.flatnonzero(errors <= errors.min() * (1 + 1e-5))[-1]
-    best += _extra_ridge_steps(fits[best:] + priors[:, None], validation)
+    best += _extra_ridge_steps(right[best:] / share.sum(), share.size)
+    (fit,) = _left_out_fits(components, class_weights, alphas[[best]])
     axes = kernel_fisher_axes(components, priors, alphas[best])
     functions = class_functions(axes, priors)
-    scores = functions[:, :-1] @ axes.mixing.T @ fits[best] + functions[:, -1:]
+    scores = functions[:, :-1] @ axes.mixing.T @ fit + functions[:, -1:]
     # As in Platt's method, no label is quite certain; else the best could be infinite.
     doubtful = validation.T + np.outer(priors, share) / share.size
     return float(alphas[best]), _temperature(scores, doubtful)
 
 
-def _extra_ridge_steps(fits: Array, class_weights: Array) -> int:
-    """Return how far to raise alpha, given the left-out fits from the best one on.
+def _extra_ridge_steps(accuracies: Array, n: int) -> int:
+    """Return how far to raise alpha, given accuracies on n rows from the best one on.
 
     Squared error also rewards a sharper step at the boundary, which is bought with
     ripples that flip the class just outside the data. If a far stronger ridge
     classifies about as well, go most of the way to it.
     """
-    n = len(class_weights)
-    right = class_weights[np.arange(n), fits.argmax(axis=1)].sum(axis=1)
-    wrong = np.maximum(1 - right / class_weights.sum(), 0.0) * n
+    wrong = np.maximum(1 - accuracies, 0.0) * n
     allowed = wrong[0] + 0.5 * np.sqrt(wrong[0]) + 1e-3
     steps = int(np.flatnonzero(wrong <= allowed)[-1])
     return 3 * steps // 4 if steps > 3 else 0
@@ -82,7 +83,7 @@ def _temperature(scores: Array, targets: Array) -> float:
 
 
 def _left_out_fits(
-    components: KernelComponents, class_weights: Array, alphas: Array
+    components: KernelComponents, class_weights: Rows, alphas: Array
 ) -> Array:
     """Return the (alphas, c, rows) ridge fits, each made without its own row."""
     scores, cross_products = components.scores, components.cross_products
@@ -91,8 +92,9 @@ def _left_out_fits(
     priors = class_weights.sum(axis=0)
 
     def fits(tile: slice) -> Array:
-        U, share = scores[tile], class_weights[tile].sum(axis=1)
-        targets = centred_indicators(class_weights[tile], priors).T
+        U = scores[tile]
+        own = dense(class_weights[tile.start : tile.start + len(U)])
+        share, targets = own.sum(axis=1), centred_indicators(own, priors).T
         residuals = targets - (weights @ U.T).reshape(len(alphas), -1, len(U))
         free = np.maximum(1 - share - kept @ (U * U).T, 1e-12)
         return (targets - residuals / free[:, None]) / np.sqrt(share)

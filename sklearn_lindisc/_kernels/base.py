@@ -1,5 +1,6 @@
 """What the kernel methods share: their training points, and the kernel expansion."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,15 +10,18 @@ from sklearn.utils import Tags
 from .._base.classifier import Discriminant
 from .._base.training_set import MergedRows, TrainingSet, merge_rows
 from .._utils.arrays import Array, Rows, dense, in_float64
-from .._utils.scaling import centre
+from .._utils.scaling import centre_on_bulk
 from .expansion import Expansion
 from .functions import Kernel, PrecomputedKernel
 from .parameters import (
     SHIFT_INVARIANT,
+    WITH_GAMMA,
     check_mercer,
     check_square,
+    dominant_column,
     make_kernel,
     resolve_gamma,
+    symmetrised,
 )
 
 
@@ -30,13 +34,15 @@ class KernelData:
     points: Rows
     gamma: float
     origin: Array | None
+    definite: bool  # whether the kernel met Mercer's condition
+    dominant: int | None  # a column whose variance hides the others from the kernel
 
 
 def kernel_data(
     data: TrainingSet, kernel: Any, gamma: Any, degree: int, coef0: float
 ) -> KernelData:
     """Resolve the kernel's parameters on the training rows, and check the kernel."""
-    origin, value = None, np.nan
+    origin, value, dominant = None, np.nan, None
     if kernel == "precomputed":
         check_square(data.X)
         if not isinstance(data.X, np.ndarray):
@@ -50,16 +56,19 @@ def kernel_data(
         X, is_centred = merged.data.X, kernel in SHIFT_INVARIANT
         # As in SVC, class weights do not affect gamma.
         weights = merged.data.sample_weights
-        centred, origin, moments = centre(X, weights, overwrite=is_centred)
+        centred, origin, moments = centre_on_bulk(X, weights, merged.data.codes)
         if moments.variance.max() < 1e-280 and moments.deviations.any():
             raise ValueError("X varies too little to be squared; scale the features.")
         value = resolve_gamma(gamma, moments.variance)
         function = make_kernel(kernel, value, degree, coef0)
+        dominant = dominant_column(moments) if kernel in WITH_GAMMA else None
         origin = origin if is_centred else None
         points = function.points(centred if is_centred else in_float64(X))
-    check_mercer(function, points)
+    definite = check_mercer(function, points)
+    if kernel == "precomputed":
+        function = PrecomputedKernel(symmetrised(table))
     merged = replace(merged, data=replace(merged.data, X=None))
-    return KernelData(merged, function, points, value, origin)
+    return KernelData(merged, function, points, value, origin, definite, dominant)
 
 
 class KernelMachine(Discriminant):
@@ -72,6 +81,8 @@ class KernelMachine(Discriminant):
     kernel: Any
     degree: int
     coef0: float
+    # Set by an estimator that fits this one on rows from which it has taken the names.
+    _outer_feature_names: Array | None = None
 
     def _expand(self) -> Expansion | None:
         """Return the result of `_expansion_over`, or None if prediction needs none."""
@@ -82,6 +93,19 @@ class KernelMachine(Discriminant):
         if self.kernel == "precomputed":
             return np.empty((rows.size, 0))
         return in_float64(X[rows])
+
+    def _warn_if_unscaled(self, prepared: KernelData) -> None:
+        if (column := prepared.dominant) is None:
+            return
+        names = getattr(self, "feature_names_in_", self._outer_feature_names)
+        name = column if names is None else repr(str(names[column]))
+        warnings.warn(
+            f"Feature {name} holds all but a ten-thousandth of the variance, so the "
+            "kernel hardly sees the others. Scale the features, for example with "
+            "StandardScaler.",
+            UserWarning,
+            stacklevel=2,
+        )
 
     def _keep_kernel(self, prepared: KernelData) -> None:
         self.gamma_, self._origin = prepared.gamma, prepared.origin

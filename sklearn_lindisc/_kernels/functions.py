@@ -156,9 +156,9 @@ class DotKernel(Kernel):
             out = _inner_products(A, small)
         if self.name == "rbf" and out.size and out.dtype == np.float64:
             # Points that are close have similar norms, so one operand's will do.
-            reach = -(small[:, -1] if isinstance(small, np.ndarray) else small).min()
-            if reach > _CANCELLATION:
-                _subtract_close_pairs(A, B, out, reach)
+            halves = small[:, -1] if isinstance(small, np.ndarray) else small
+            if -halves.min() > _CANCELLATION:
+                _subtract_close_pairs(A, B, out)
         return out
 
     def diagonal(self, A: Rows) -> Array:
@@ -234,10 +234,12 @@ def _inner_products(A: Rows, B: Rows) -> Array:
     return products
 
 
-def _subtract_close_pairs(A: Rows, B: Rows, exponents: Array, reach: float) -> None:
-    """Recompute, from differences, the RBF exponents that could matter."""
+def _subtract_close_pairs(A: Rows, B: Rows, exponents: Array) -> None:
+    """Recompute, from differences, the RBF exponents of far points that matter."""
+    reach = -dense(A[:, -2:-1])
     # 2**-60 is below float64's resolution; the rest allows for the error itself.
-    i, j = np.nonzero(exponents > -60 - 1e-13 * reach)
+    floor = np.where(reach > _CANCELLATION / 2, -60 - 1e-13 * reach, np.inf)
+    i, j = np.nonzero(exponents > floor)
     for tile in tiles(i.size, TILE // min(A.shape[1], 1024)):
         differences = (A[i[tile]] - B[j[tile]])[:, :-2]
         exponents[i[tile], j[tile]] = -0.5 * squared_norms(differences)

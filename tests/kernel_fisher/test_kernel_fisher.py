@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -154,3 +155,17 @@ def test_precomputed_and_callable_kernels_equal_the_named_one():
 def test_what_cannot_be_fitted_is_refused(params, X, cause):
     with pytest.raises(ValueError, match=cause):
         KernelFisherDiscriminant(**params).fit(X, SIDES)
+
+
+def test_memory_does_not_grow_with_rows_times_classes():
+    X, y = blobs(n=20_000, n_classes=500)
+    model = KernelFisherDiscriminant(n_basis=50, n_jobs=1)
+    model.fit(X[:100], y[:100] % 2)  # loads the compiled loops
+    tracemalloc.start()
+    try:
+        model.fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    # Ten tables of the 3,000 rows that judge the ridge, by the classes.
+    assert peak < 10 * 3000 * 500 * 8

@@ -238,8 +238,33 @@ def test_a_nearly_definite_sigmoid_works():
     X = scale(X)
     with pytest.warns(PositiveSpectrumWarning, match="Mercer"):
         model = SVM(kernel="sigmoid").fit(X, y)
-    assert model.duality_gap_ < 1e-8
+    assert np.isnan(model.duality_gap_).all()
     assert model.score(X, y) > 0.93
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_barely_indefinite_sigmoid_is_quiet_but_claims_no_gap():
+    X, y = blobs(n=200, d=5)
+    assert np.isnan(
+        SVM(kernel="sigmoid", gamma=1e-3).fit(scale(X), y).duality_gap_
+    ).all()
+    assert SVM(kernel="precomputed").fit(rbf_kernel(X), y).duality_gap_ < 1e-8
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("noise", [1e-7, 1e-4, 1e-3])
+def test_a_noisy_table_is_averaged_with_its_transpose(noise):
+    X, y = blobs(n=300)
+    K = rbf_kernel(X) + noise * np.random.default_rng(0).standard_normal((300, 300))
+    given_table, svm = K.copy(), SVM(kernel="precomputed")
+    assert_array_equal(scores(svm, given_table, y), scores(svm, (K + K.T) / 2, y, at=K))
+    assert_array_equal(given_table, K)
+
+
+def test_a_table_with_more_than_noise_is_refused():
+    X, y = blobs()
+    with pytest.raises(ValueError, match="symmetric"):
+        SVM(kernel="precomputed").fit(rbf_kernel(X) + 0.1 * np.tri(60), y)
 
 
 def test_precomputed_and_callable_kernels_equal_the_named_one():
