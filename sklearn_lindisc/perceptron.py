@@ -42,7 +42,8 @@ class FixedIncrementPerceptron(CorrectingRule, StreamingMixin, AmbiguityMixin):
         visit them as given.
     standardize : bool, default=True
         Work on centred, rescaled features (sparse rows stay sparse), and use averaged
-        weights whenever training ends before the classes are separated.
+        weights whenever training ends before the classes are separated. A few rows with
+        far values, such as codes for "missing", are set aside.
     store_path : bool, default=False
         Keep the weights after each correction in ``path_``.
     multi_class : {"ovr", "ovo"}, default="ovr"
@@ -66,9 +67,10 @@ class FixedIncrementPerceptron(CorrectingRule, StreamingMixin, AmbiguityMixin):
         Whether these weights classify every training row correctly, with no tie.
     stop_reason_ : str
         "separated", "separable" (the default passes ran out, and the weights were moved
-        toward a plane known to separate), "overlap", "max_iter", "callback" or
-        "partial_fit". Like the next two, it is a list with an entry per problem if
-        there are more than two classes.
+        toward a plane known to separate), "far_rows" (only rows that were set aside as
+        far are wrong), "overlap", "max_iter", "callback" or "partial_fit". Like the
+        next two, it is a list with an entry per problem if there are more than two
+        classes.
     criterion_curve_ : ndarray of shape (n_passes,)
         For each pass, the sum of ``margin - a @ z`` over the corrected rows.
     path_ : ndarray of shape (n_corrections, n_features + 1)
@@ -148,7 +150,8 @@ class BatchPerceptron(CorrectingRule, AmbiguityMixin):
     standardize : bool, default=True
         Work on centred, rescaled features (sparse rows stay sparse), add 0.8 of each
         step to the next, and use averaged weights whenever training ends before the
-        classes are separated.
+        classes are separated. A few rows with far values, such as codes for "missing",
+        are set aside.
     store_path : bool, default=False
         Keep the weights after each correction in ``path_``.
     multi_class : {"ovr", "ovo"}, default="ovr"
@@ -170,9 +173,9 @@ class BatchPerceptron(CorrectingRule, AmbiguityMixin):
         Whether these weights classify every training row correctly, with no tie.
     stop_reason_ : str
         "separated", "separable" (the default passes ran out, and the weights were moved
-        toward a plane known to separate), "overlap", "max_iter" or "callback". Like the
-        next two, it is a list with an entry per problem if there are more than two
-        classes.
+        toward a plane known to separate), "far_rows" (only rows that were set aside as
+        far are wrong), "overlap", "max_iter" or "callback". Like the next two, it is a
+        list with an entry per problem if there are more than two classes.
     criterion_curve_ : ndarray of shape (n_passes,)
         For each pass, the sum of ``margin - a @ z`` over the corrected rows.
     path_ : ndarray of shape (n_corrections, n_features + 1)
@@ -252,7 +255,8 @@ class LinearMachine(CorrectingRule, StreamingMixin):
         visit them as given.
     standardize : bool, default=True
         Work on centred, rescaled features (sparse rows stay sparse), and use averaged
-        weights whenever training ends before the classes are separated.
+        weights whenever training ends before the classes are separated. A few rows with
+        far values, such as codes for "missing", are set aside.
     store_path : bool, default=False
         Keep the weights after each correction in ``path_``.
     class_weight : dict or "balanced", default=None
@@ -274,8 +278,8 @@ class LinearMachine(CorrectingRule, StreamingMixin):
         Whether these weights classify every training row correctly, with no tie.
     stop_reason_ : str
         "separated", "separable" (the default passes ran out, and the weights were moved
-        toward a plane known to separate two classes), "overlap", "max_iter", "callback"
-        or "partial_fit".
+        toward a plane known to separate two classes), "far_rows" (only rows that were
+        set aside as far are wrong), "overlap", "max_iter", "callback" or "partial_fit".
     n_iter_ : int
         The number of passes.
     n_updates_ : int

@@ -41,7 +41,8 @@ class WidrowHoff(CorrectingRule, StreamingMixin, AmbiguityMixin):
         visit them as given.
     standardize : bool, default=True
         Work on centred, rescaled features, and return the average of the weights along
-        the way, which is closer to the optimum than the last.
+        the way, which is closer to the optimum than the last. A few rows with far
+        values, such as codes for "missing", are set aside.
     store_path : bool, default=False
         Keep the weights after each correction in ``path_``.
     multi_class : {"ovr", "ovo"}, default="ovr"
@@ -125,7 +126,9 @@ class WidrowHoff(CorrectingRule, StreamingMixin, AmbiguityMixin):
 
     def _rule(self, rows: TrainingRows, base: UpdateRule) -> UpdateRule:
         rate = self.learning_rate
-        if rate == "auto":
+        if not rows.order.size:  # the whole batch was set aside
+            rate = 0.0
+        elif rate == "auto":
             # Long rows count for more, so that few of their steps have to be cut short.
             norms_squared = rows.centred.norms_squared[rows.order] + base.constant
             pulls = rows.shares * (norms_squared / norms_squared.max())

@@ -169,6 +169,10 @@ class CorrectingRule(LinearMixin):
 
             on_pass = functools.partial(task.step, "pass", current) if task else None
             reason, vectors[at] = self._run(learner, limit, on_pass)
+            if reason in ("separated", "separable") and rows.misses_far_rows(
+                self._in_user_units(vectors[index], rows.scaling), split
+            ):
+                reason = "far_rows"
             return self._summary(learner, rows, reason)
 
         tasks = list(enumerate(self._splits()[: len(vectors)]))

@@ -1,11 +1,12 @@
 """Standardised rows for the update loop. Sparse ones are centred only implicitly."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from .._utils.arrays import Array, FlatRows, Rows, flatten_rows, shift
-from .._utils.column_statistics import ColumnMoments, row_parts
+from .._utils.column_statistics import ColumnMoments, column_medians, row_parts
 from .._utils.jit import compiled
 from .._utils.scaling import Scaling, scale_factors
 from .._utils.threads import map_threads
@@ -21,6 +22,21 @@ class CentredRows:
     centre_products: Array  # X @ centre
     norms_squared: Array  # of the rows of X - centre
     scaling: Scaling  # from the user's rows to X - centre
+
+    @cached_property
+    def width(self) -> float:
+        """Estimate how many entries of a row differ from their column's median.
+
+        This is what a row costs if stored well. Choices that go by it, and not by what
+        is stored, are the same for dense and sparse rows, and at any offset.
+        """
+        sample = self.X[:33]
+        moved = shift(sample, column_medians(sample))
+        filled = np.count_nonzero(
+            moved if isinstance(moved, np.ndarray) else moved.data
+        )
+        # One row of the sample is the median itself.
+        return max(filled / max(sample.shape[0] - 1, 1), 1.0)
 
 
 def centre_rows(X: Rows, moments: ColumnMoments | None = None) -> CentredRows:

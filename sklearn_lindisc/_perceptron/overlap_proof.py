@@ -14,6 +14,8 @@ from .._separability.convex_hulls import nearest_points
 from .._separability.ho_kashyap import ho_kashyap_steps
 from .._separability.least_squares import MAX_FACTORED
 from .._utils.arrays import Array, Rows, dense
+from .._utils.column_statistics import column_extremes
+from .._utils.dependent_columns import without_rounded_columns
 from .._utils.row_ranking import rank_rows
 from .._utils.scaling import rescale
 from .learner import Learner
@@ -44,7 +46,8 @@ class OverlapProver:
         All attempts together may cost half of `n_passes`, and some small steps more.
         """
         problem, X, k = self._problem, self._X, self._problem.owners.size
-        work = self._learner.visits_by(n_passes) * k * (X.size / X.shape[0] + 32)
+        width = problem.rows.width
+        work = self._learner.visits_by(n_passes) * k * (width + 32)
         self._allowed = work / 2 + extra_steps * _OVERHEAD
         self._n_attempts += 1
         if self._spent > self._allowed or (k <= 2 and self._separable):
@@ -55,7 +58,7 @@ class OverlapProver:
         # The rows that were corrected most often are the likeliest to be in conflict.
         rows, rivals = np.divmod(entries[np.argsort(-counts, kind="stable")], k)
         own = problem.labels[rows]
-        self._spent += 10 * rows.size * X.size / X.shape[0]
+        self._spent += 10 * rows.size * width
         if _contradictory(X[rows], own == problem.owners[0] if k == 1 else own):
             return True
         if k == 1:
@@ -75,7 +78,9 @@ class OverlapProver:
         chosen = slice(size * k * self._n_attempts)
         if k == 2 or not self._affords(rows[chosen].size, k):
             return False
-        Z, signs = _kesler(X[rows[chosen]], own[chosen], rivals[chosen])
+        Z, signs = _kesler(
+            self._compact(X[rows[chosen]])[0], own[chosen], rivals[chosen]
+        )
         return self._decide(Z, signs, k)[0] == "overlapping"
 
     def separating(self, weights: Array) -> Array | None:
@@ -84,13 +89,23 @@ class OverlapProver:
         if k > 2 or not self._separable:
             return None
         positive = problem.owners.min()
+        signs, plane = np.where(problem.labels == positive, 1.0, -1.0), self._plane
+        # A plane that separates only by fitting rounding noise would fail on new rows.
+        rows = np.unique(problem.order)
+        X = self._X[rows]
+        if (
+            reduced := without_rounded_columns(X, problem.labels[rows] == positive)
+        ) is not X:
+            self._allowed = np.inf
+            verdict, plane = self._decide(reduced, signs[rows])
+            if verdict != "separable":
+                return None
         sides = np.where(problem.owners == positive, 1.0, -1.0)
-        target = np.outer(sides, self._plane)
+        target = np.outer(sides, plane)
         target[:, -1] += target[:, :-1] @ problem.rows.centre
         planes = np.array([sides @ weights, sides @ target])
         scores = self._X @ planes[:, :-1].T
         scores += planes[:, -1] - planes[:, :-1] @ problem.rows.centre
-        signs = np.where(problem.labels == positive, 1.0, -1.0)
         signed_scores, gains = (signs * scores.T)[:, problem.order]
         length = 1.1 * max((-signed_scores / gains).max(), 0.0)
         # The scores keep their size, to stay comparable with those of other problems.
@@ -107,17 +122,20 @@ class OverlapProver:
             if verdict != "separable":
                 return verdict == "overlapping"
             signed_scores = (signs * (self._X @ plane[:-1] + plane[-1]))[pool]
-            self._spent += self._X.size
+            self._spent += self._X.shape[0] * self._problem.rows.width
             if signed_scores.min() > 0:
                 self._separable.add(pair)
                 self._plane = plane
                 return False
             count = min(rows.size // 2 + _FEW, pool.size)
-            rows = np.union1d(rows, pool[signed_scores.argpartition(count - 1)[:count]])
+            # Rows that tie all join, so that rounding does not choose among them.
+            last = np.partition(signed_scores, count - 1)[count - 1]
+            slack = 1e-6 * np.abs(signed_scores.min())
+            rows = np.union1d(rows, pool[signed_scores <= last + slack])
         return False
 
     def _step_cost(self, n_rows: int, n_vectors: int) -> float:
-        stored = n_rows * n_vectors * self._X.size / self._X.shape[0]
+        stored = n_rows * n_vectors * self._problem.rows.width
         small, large = sorted([n_rows, n_vectors * self._X.shape[1]])
         if small > MAX_FACTORED:
             return 1200 * stored  # LSQR
@@ -131,9 +149,9 @@ class OverlapProver:
     def _decide(self, X: Rows, signs: Array, n_vectors: int = 1) -> tuple[str, Array]:
         """Return the verdict on some rows, and the last hyperplane tried."""
         plane, ones = np.zeros(X.shape[1] + 1), np.ones(signs.size)
-        X, columns = _compact(X)
+        X, columns, is_full = self._compact(X, n_vectors)
         small, large = sorted(X.shape)
-        if small <= _DIRECT and isinstance(X, np.ndarray):
+        if small <= _DIRECT and is_full:
             self._spent += _OVERHEAD + small * small * large
             verdict, plane[np.append(columns, -1)] = nearest_points(X, signs)
             if verdict != "undecided":
@@ -146,6 +164,15 @@ class OverlapProver:
                 break
         return step.verdict, plane
 
+    def _compact(self, X: Rows, n_vectors: int = 1) -> tuple[Rows, Array, bool]:
+        """Drop constant columns, and make the rows dense if they are full enough."""
+        low, high = column_extremes(X, np.ones(X.shape[0]))
+        columns = np.union1d(np.flatnonzero(low < high), [0])
+        X = X if columns.size == X.shape[1] else X[:, columns]
+        filled = X.shape[0] * n_vectors * self._problem.rows.width
+        is_full = X.shape[0] * columns.size <= 30 * filled + 2**14
+        return dense(X) if is_full else X, columns, is_full
+
 
 def _contradictory(X: Rows, labels: Array) -> bool:
     """Say whether some row occurs with two labels."""
@@ -153,15 +180,6 @@ def _contradictory(X: Rows, labels: Array) -> bool:
     last = np.empty_like(labels)
     last[ranks] = labels
     return bool((last[ranks] != labels).any())
-
-
-def _compact(X: Rows) -> tuple[Rows, Array]:
-    """Drop the empty columns of sparse rows, and make them dense if that is cheap."""
-    if isinstance(X, np.ndarray):
-        return X, np.arange(X.shape[1])
-    columns = np.union1d(X.indices, [0])
-    X = X[:, columns]
-    return dense(X) if X.shape[0] * X.shape[1] <= 30 * X.size + 2**14 else X, columns
 
 
 def _kesler(X: Rows, own: Array, rival: Array) -> tuple[Rows, Array]:
@@ -172,7 +190,7 @@ def _kesler(X: Rows, own: Array, rival: Array) -> tuple[Rows, Array]:
     mixture of the z, some row must lose.
     """
     ones = np.ones(own.size)
-    X = sparse.csr_array(rescale(_compact(X)[0], ones)[0])
+    X = sparse.csr_array(rescale(X, ones)[0])
     augmented = sparse.hstack([X, ones[:, None]], format="coo")
     (i, j), width = augmented.coords, augmented.shape[1]
     columns = np.append(own[i] * width + j, rival[i] * width + j)

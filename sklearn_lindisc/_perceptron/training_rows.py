@@ -1,6 +1,6 @@
 """Which rows an error-correcting rule visits, in what order, and how often."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from .._utils.column_statistics import ColumnMoments
 from .._utils.scaling import Scaling
 from .centred_rows import CentredRows, centre_rows
 from .learner import CorrectionProblem
+from .running_scale import measure_batch
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class TrainingRows:
     shares: Array  # the weight of each of those visits, as a multiple of `unit`
     unit: float  # the weight that counts as one row
     seen: dict[str, Any] | None  # what the next batch needs to go on with the scaling
+    aside: TrainingSet | None  # rows too far out to train on, in the user's units
 
     @property
     def scaling(self) -> Scaling:
@@ -41,9 +43,20 @@ class TrainingRows:
 
     def mean_squared_norm(self) -> float:
         """Return the weighted mean of the rows' squared lengths."""
-        return float(
-            self.shares @ self.centred.norms_squared[self.order] / self.shares.sum()
-        )
+        total = self.shares @ self.centred.norms_squared[self.order]
+        return float(total / (self.shares.sum() or 1.0))
+
+    def misses_far_rows(self, functions: Array, split: Split) -> bool:
+        """Say whether a problem's functions of the user's rows miss one set aside."""
+        if self.aside is None:
+            return False
+        scores = self.aside.X @ functions[:, :-1].T + functions[:, -1]
+        codes = self.aside.codes
+        if len(functions) == 1:
+            signs = split.signs(codes)
+            return bool((signs * scores[:, 0] <= 0)[signs != 0].any())
+        own = np.take_along_axis(scores, codes[:, None], axis=1)
+        return bool(((scores >= own).sum(axis=1) > 1).any())
 
 
 def prepare_training_rows(
@@ -59,24 +72,27 @@ def prepare_training_rows(
         data = data.take(np.flatnonzero(data.weights))
     else:
         data = merge_rows(data, seed=seed).data
-    X, weights, moments, unit = in_float64(data.X), data.weights, None, 1.0
+    data, moments, unit, aside = replace(data, X=in_float64(data.X)), None, 1.0, None
     if standardize:
-        earlier = seen and ColumnMoments(**seen["moments"])
-        moments = ColumnMoments.of(X, weights, earlier or None)
-        n_rows = weights.size + (seen["n_rows"] if seen else 0)
-        seen = {"moments": vars(moments), "n_rows": n_rows}
+        factors, seen = measure_batch(data, seen, streaming)
+        moments = ColumnMoments(**seen["moments"])
+        data = replace(data, weights=data.weights * factors)
+        if not factors.all():
+            aside = data.take(np.flatnonzero(factors == 0))
+            data = data.take(np.flatnonzero(factors))
         # Only the ratios of the weights should matter, since boosting makes them tiny.
-        unit = moments.total / n_rows
-        if not streaming and np.ptp(weights):
-            unit = max(float(np.median(weights)), unit / 4)
+        unit = moments.total / seen["n_rows"]
+        if not streaming and np.ptp(data.weights):
+            unit = max(float(np.median(data.weights)), unit / 4)
         if seed is None:
             unit = min(unit, 1.0)  # unmerged repeats count as one row each
-    weights = weights / unit
+    weights = data.weights / unit
     order, shares = (
         _visits(weights, seed) if repeat else (np.arange(len(weights)), weights)
     )
     codes = data.codes.astype(np.int64)
-    return TrainingRows(centre_rows(X, moments), codes, order, shares, unit, seen)
+    centred = centre_rows(data.X, moments)
+    return TrainingRows(centred, codes, order, shares, unit, seen, aside)
 
 
 def _visits(weights: Array, seed: int | None) -> tuple[Array, Array]:
@@ -84,7 +100,7 @@ def _visits(weights: Array, seed: int | None) -> tuple[Array, Array]:
     n = weights.size
     # The allowance keeps rounding in the weights from adding a visit.
     slack = 1 - 1e-9
-    if weights.max() * slack <= 1:
+    if weights.max(initial=0) * slack <= 1:
         return np.arange(n), weights
     longest = max(1.0, weights.sum() / (4 * n + 1e5))  # huge weights take long steps
     counts = np.ceil(weights * (slack / longest)).astype(np.int64)

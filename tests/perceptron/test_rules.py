@@ -239,3 +239,17 @@ def test_nothing_is_reported_when_nobody_listens(kind, monkeypatch):
     if kind is not HoKashyap:  # the compiled loop is not left after each pass
         monkeypatch.setattr(Progress, "step", None)
     assert kind().fit(*blobs()).n_iter_ > 0
+
+
+@pytest.mark.parametrize("kind", [*ROW_BY_ROW, BatchPerceptron])
+@pytest.mark.parametrize(("n_classes", "noise"), [(2, 2.0), (5, 2.0), (2, 4.0)])
+def test_one_hot_rows_give_one_model_dense_or_sparse(kind, n_classes, noise):
+    rng = np.random.default_rng(0)
+    X = np.hstack(
+        [np.eye(k)[rng.integers(k, size=1000)] for k in [3, 5, 8, 12, 20] * 3]
+    )
+    merits = X @ rng.standard_normal((X.shape[1], n_classes))
+    y = (merits + noise * rng.standard_normal(merits.shape)).argmax(axis=1)
+    first, second = kind().fit(X, y), kind().fit(sparse.csr_array(X), y)
+    assert first.n_updates_ == second.n_updates_
+    assert_allclose(first.coef_, second.coef_, atol=1e-6 * np.abs(first.coef_).max())
