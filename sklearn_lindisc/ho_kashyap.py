@@ -15,6 +15,10 @@ from ._base.param_validation import check_flag, check_number
 from ._base.tasks import run_tasks
 from ._base.training_set import TrainingSet
 from ._separability.ho_kashyap import ho_kashyap_steps
+from ._separability.messy_rows import robust_steps
+from ._utils.arrays import in_float64
+from ._utils.column_statistics import ColumnMoments
+from ._utils.far_rows import damping, excess_in_any_units
 from ._utils.scaling import rescale
 from ._utils.threads import TILE
 
@@ -36,8 +40,9 @@ class HoKashyap(LinearMixin, AmbiguityMixin):
     learning_rate : float, default=0.5
         The rate of the plain steps, above 0 and at most 1.
     accelerate : bool, default=True
-        After five plain steps, go on by Newton's method, which decides in a few more.
-        False runs the rule as printed, which can take millions.
+        After five plain steps, go on by Newton's method, which decides in a few more,
+        and keep the weights from following a few far rows or rounding noise. False runs
+        the rule as printed, which can take millions of steps.
     max_iter : int, default=1000
         The most steps.
     store_path : bool, default=False
@@ -114,20 +119,26 @@ class HoKashyap(LinearMixin, AmbiguityMixin):
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
         kept = np.flatnonzero(data.weights)
         used = data if kept.size == data.codes.size else data.take(kept)
-        X, scaling = rescale(used.X, used.weights)
+        X, weights, excess = in_float64(used.X), used.weights, None
+        if self.accelerate:
+            moments = ColumnMoments.of(X, weights)
+            excess = excess_in_any_units(X, weights, used.codes, moments)
+        excess = np.zeros(weights.size) if excess is None else excess
+        X, scaling = rescale(X, weights * damping(excess))
         tasks = list(enumerate(self._splits()))
         functions = np.zeros((len(tasks), X.shape[1] + 1))
         snapshot = partial(linear_attributes, functions)
 
         def solve(index: int, split: Split, task: Progress) -> tuple[Any, ...]:
             rows, signs = split.select(used.codes)
-            steps = ho_kashyap_steps(
-                X if isinstance(rows, slice) else X[rows],
-                signs,
-                used.weights[rows],
-                rate=self.learning_rate,
-                n_plain=_PLAIN_STEPS if self.accelerate else np.inf,
-            )
+            problem = X if isinstance(rows, slice) else X[rows], signs, weights[rows]
+            rate = self.learning_rate
+            if self.accelerate:
+                steps = robust_steps(
+                    *problem, excess[rows], rate=rate, n_plain=_PLAIN_STEPS
+                )
+            else:
+                steps = ho_kashyap_steps(*problem, rate=rate, n_plain=np.inf)
             curve, path = [], []
             for step in islice(steps, self.max_iter):
                 coef, intercept = scaling.to_user(step.coef, step.intercept)

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,8 +16,10 @@ from ._base.multiclass import Split, one_or_all
 from ._base.param_validation import check_number, check_option, seed_of
 from ._base.tasks import run_tasks
 from ._base.training_set import TrainingSet, merge_rows
+from ._minimum_error.search import MAX_NARROW
 from ._minimum_error.two_class import TwoClassSearch
 from ._utils.arrays import Array
+from ._utils.dependent_columns import without_rounded_columns
 from ._utils.robust_scaling import robust_scale
 from ._utils.size_limit import check_size
 from ._utils.threads import TILE
@@ -128,6 +131,9 @@ class MinimumErrorDiscriminant(LinearMixin, AmbiguityMixin):
             len(splits) * self.n_features_in_,
             f"The weights of {len(splits)} two-class problems",
         )
+        # Larger problems get only the smoothed search, which does not magnify rounding.
+        if min(data.X.shape) <= MAX_NARROW:
+            data = replace(data, X=without_rounded_columns(data.X, data.codes))
         robust, coarse = robust_scale(data.X), robust_scale(data.X, reach=_REACH)
         differ = (coarse.scaling.factor != robust.scaling.factor).any()
         forms = [robust, coarse] if differ else [robust]

@@ -12,6 +12,7 @@ from scipy.linalg.lapack import dpotrs
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from .._utils.arrays import Array, Rows, dense
+from .._utils.dependent_columns import MAX_DECOMPOSED
 from .._utils.scaling import rescale
 from .._utils.threads import map_threads, raise_if_cancelled, tiles
 
@@ -19,8 +20,6 @@ from .._utils.threads import map_threads, raise_if_cancelled, tiles
 MAX_FACTORED = 2500
 # As a share of the Gram matrix's trace. It keeps rounding errors out of the weights.
 _DAMPING = 1e-11
-# The most entries whose singular value decomposition takes about a second.
-_MAX_DECOMPOSED = 2**22
 
 
 class LeastSquaresSolver:
@@ -39,7 +38,7 @@ class LeastSquaresSolver:
         else:
             self._X.data *= self._root.repeat(np.diff(self._X.indptr))
         self._solve: Callable[[Array], Array] = self._iterate
-        if precise and X.shape[0] * X.shape[1] <= _MAX_DECOMPOSED:
+        if precise and X.shape[0] * X.shape[1] <= MAX_DECOMPOSED:
             centred = dense(self._X) - np.outer(self._root, self._scaling.mean)
             U, sizes, Vt = np.linalg.svd(centred, full_matrices=False)
             rank = np.count_nonzero(sizes > 1e-13 * sizes[0])

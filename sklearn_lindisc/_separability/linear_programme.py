@@ -24,6 +24,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from .._utils.arrays import Array, Rows, dense
+from .._utils.far_rows import damped_weights
 from .._utils.interruptible import interruptibly
 from .._utils.scaling import Scaling, rescale
 from .convex_hulls import common_point
@@ -96,7 +97,16 @@ def separate(X: Rows, signs: Array) -> Separation:
         extra, offsets = np.vstack([extra, normal]), np.append(offsets, offset)
     if margins.min() > 0:
         return Separation(True, coef, float(intercept))
+    if mixture is None:
+        mixture = _overlap_without_far_rows(X, signs)
     return Separation(None if mixture is None else False, mixture=mixture)
+
+
+def _overlap_without_far_rows(X: Rows, signs: Array) -> Array | None:
+    """Return a mixture of the rows that are not far, since those can swamp float64."""
+    near = np.flatnonzero(damped_weights(X, np.ones(signs.size), (signs > 0) * 1))
+    mixture = separate(X[near], signs[near]).mixture if near.size < signs.size else None
+    return None if mixture is None else np.bincount(near, mixture, signs.size)
 
 
 def _solve_programme(X: Rows, extra: Array, signs: Array) -> tuple[Array, Array] | None:
