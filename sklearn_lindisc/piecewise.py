@@ -20,9 +20,9 @@ from ._piecewise.training import (
     train_jointly,
 )
 from ._utils.arrays import Array, Rows, dense
+from ._utils.far_rows import damped_weights
 from ._utils.robust_scaling import (
     RobustRows,
-    clip_outliers,
     normalise_weights,
     robust_scale,
 )
@@ -133,6 +133,9 @@ class PiecewiseLinearDiscriminant(Discriminant):
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
         seed = seed_of(self.random_state)
         rng, data = np.random.default_rng(seed), merge_rows(data, seed=seed).data
+        if self.method == "joint":
+            damped = damped_weights(data.X, data.weights, data.codes)
+            data = replace(data, weights=damped).take(np.flatnonzero(damped))
         # Numbered by first appearance, classes are treated alike under any names.
         ranks = np.unique(data.codes, return_index=True)[1].argsort().argsort()
         codes, weights = ranks[data.codes], normalise_weights(data.weights)
@@ -143,8 +146,6 @@ class PiecewiseLinearDiscriminant(Discriminant):
         # Class weights say which errors matter, and nothing about the geometry.
         masses = normalise_weights(data.weights / data.class_weights[data.codes])
         robust = robust_scale(data.X)
-        if self.method == "joint":
-            robust = clip_outliers(robust, masses)
         X, scaling = self._rescale(robust, masses)
         plain = self.method == "prototypes"
         classes = [

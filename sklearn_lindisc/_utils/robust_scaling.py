@@ -22,8 +22,6 @@ _SAMPLE = 2048
 _FARTHEST = 1e15
 # Far values in a larger share of the rows are the column's nature, and not outliers.
 _FEW = 0.02
-# In typical deviations: about 13 standard deviations of a Gaussian.
-_FAR = 20.0
 
 
 @dataclass(frozen=True)
@@ -70,23 +68,6 @@ def robust_scale(X: Rows, reach: float = _FARTHEST) -> RobustRows:
         X = sparse.csr_array(X)
         X.data = _rounded(X.data / unit[X.indices])
     return RobustRows(X, Scaling(origin, factor, np.zeros(d)))
-
-
-def clip_outliers(robust: RobustRows, weights: Array) -> RobustRows:
-    """Pull in the few far values that would be nearly all of a column's variance."""
-    X, share = robust.X, weights / weights.sum()
-    if not isinstance(X, np.ndarray):
-        return robust
-    far = share @ (np.abs(X) > _FAR)
-    columns = np.flatnonzero((far > 0) & (far <= _FEW))
-    values = X[:, columns].astype(np.float64)
-    near = values.clip(-_FAR, _FAR)
-    drowned = share @ values**2 > 10 * (share @ near**2)
-    if not drowned.any():
-        return robust
-    X = X.copy()
-    X[:, columns[drowned]] = near[:, drowned]
-    return RobustRows(X, robust.scaling)
 
 
 def normalise_weights(weights: Array) -> Array:
