@@ -29,7 +29,7 @@ from ._svm.dual_solver import DualSolution
 from ._svm.grid_search import DistanceTable, Fold, folds_by_content, results_table
 from ._svm.problem import SVMProblem, raise_on_failure
 from ._utils.arrays import Array, Rows
-from ._utils.scaling import centre
+from ._utils.scaling import centre_on_bulk
 from ._utils.threads import thread_budget
 from .svm import SupportVectorMachine
 
@@ -320,6 +320,7 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
             )
         self._choose(Cs, gammas, scale, paths, progress.stopped)
         best = clone(search.template).set_params(**self.best_params_)
+        best._outer_feature_names = getattr(self, "feature_names_in_", None)
         with progress.task("fit") as task:
             self.best_estimator_ = task.fit_inner(
                 best, data.X, y, sample_weight=weights
@@ -347,7 +348,7 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
     ) -> tuple[list[Any], float, DistanceTable | None]:
         if self.kernel not in ("rbf", "poly", "sigmoid"):
             return ["scale"], 1.0, None
-        centred, _, moments = centre(data.X, data.sample_weights)
+        centred, _, moments = centre_on_bulk(data.X, data.sample_weights, data.codes)
         scale = resolve_gamma("scale", moments.variance)
         gammas = _grid(self.gammas, scale / 16, scale * 16)
         if self.kernel != "rbf":
