@@ -74,10 +74,14 @@ def pool_features(classes: Covariances, amounts: Array) -> tuple[Subspace, Array
     removed = (1 - np.sqrt(1 - amounts[chosen]))[:, None] * loadings
     removed = solve_triangular(lower, removed, lower=True, trans="T")
     common = np.sqrt(amounts[chosen])[:, None] * loadings
-    roots = [
-        np.concatenate([root - root[:, chosen] @ removed, common * np.sqrt(share)])
-        for root, share in zip(subspace.roots, classes.shares, strict=True)
-    ]
+    roots = []
+    for root, share in zip(subspace.roots, classes.shares, strict=True):
+        # Another feature may be all but constant in a class, which is then known by it.
+        # The pooled regressions must not lend it a variance that it does not have.
+        own = np.linalg.norm(root, axis=0) / np.sqrt(max(share, 1e-300))
+        reach = np.where(amounts > 0, 1, np.minimum(3 * own, 1))
+        rest = root - root[:, chosen] @ (removed * reach)
+        roots.append(np.concatenate([rest, common * reach * np.sqrt(share)]))
     return replace(
         subspace, within=np.concatenate(roots), heights=list(map(len, roots))
     ), common
