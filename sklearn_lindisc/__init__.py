@@ -17,7 +17,7 @@ from .svm import SupportVectorMachine
 from .svm_cv import SupportVectorMachineCV
 from .widrow_hoff import WidrowHoff
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 __all__ = [
     "BatchPerceptron",

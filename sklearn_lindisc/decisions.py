@@ -106,6 +106,18 @@ class RejectOption(_Decision):
 
     @lazy_for_dask("labels")
     def predict(self, X: ArrayLike) -> Array:
+        """Return the base's prediction for every row, rejected or not.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            Entries of ``classes_``.
+        """
         return self.estimator_.predict(X)
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))

@@ -176,10 +176,34 @@ class GeneralizedDiscriminant(ProbabilityMixin):
 
     @available_if(_inner_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> Array:
+        """Estimate the probability of each class, if the estimator can.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
         return self._ask("predict_proba", X, certain=1.0, impossible=0.0)
 
     @available_if(_inner_has("predict_log_proba"))
     def predict_log_proba(self, X: ArrayLike) -> Array:
+        """Estimate the log-probability of each class, if the estimator can.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
         return self._ask("predict_log_proba", X, certain=0.0, impossible=-np.inf)
 
     def _ask(self, method: str, X: Any, certain: float, impossible: float) -> Array:
@@ -213,7 +237,7 @@ def _check_size(n_rows: int, width: int, degree: int) -> None:
     # The estimator may copy the rows, and each term has a name and powers of its own.
     check_size(
         min(terms, 10**30) * 2 * max(n_rows, 256),
-        f"{terms} terms for each of {n_rows} rows",
+        f"Fitting the {terms} terms of degree={degree} on {width} features",
         "Lower the degree, or use the polynomial kernel, which never builds them: "
         f"SupportVectorMachine(kernel='poly', degree={degree}, coef0=1).",
     )

@@ -168,7 +168,12 @@ class HoKashyap(LinearMixin, AmbiguityMixin):
         self.n_iter_ = max(curve.size for curve in curves)
         self.separated_ = separates(self, data)
         record_path(self, paths)
-        remedy = "Raise max_iter" if self.accelerate else "Set accelerate=True"
+        if not self.accelerate:
+            remedy = "Set accelerate=True"
+        elif self.n_iter_ == self.max_iter:
+            remedy = "Raise max_iter"
+        else:
+            remedy = "Float64 cannot resolve the rest. Drop nearly dependent columns"
         warn_unfinished(
             self,
             [verdict == "undecided" and not progress.stopped for verdict in verdicts],

@@ -154,19 +154,19 @@ default="rbf"
             data = _damp_far_rows(data)
         problem = kernel_data(data, self.kernel, self.gamma, self.degree, self.coef0)
         self._warn_if_unscaled(problem)
-        sources, points, class_weights = _distinct_rows(data, problem, rng)
+        sources, points, memberships = _distinct_rows(data, problem, rng)
         total, priors = (
-            class_weights.sum(),
-            class_weights.sum(axis=0) / class_weights.sum(),
+            memberships.sum(),
+            memberships.sum(axis=0) / memberships.sum(),
         )
-        class_weights /= total
-        components = self._decompose(problem, points, class_weights)
+        memberships /= total
+        components = self._decompose(problem, points, memberships)
         progress.step("decomposition")
         if self.alpha == "auto":
             # Leaving out all of a row's copies undervalues a few much repeated rows.
             copies = data.sample_weights.sum()
             alpha, temperature = choose_alpha_and_temperature(
-                components, class_weights, sources.size**2 / copies
+                components, memberships, sources.size**2 / copies
             )
             self.alpha_, self.temperature_ = float(alpha * total), temperature
         else:
@@ -178,21 +178,21 @@ default="rbf"
         self.explained_variance_ratio_ = shares[: self.n_components]
         self.centres_, self.priors_ = axes.centres, priors
         self.basis_, self.dual_coef_ = sources[components.basis], axes.coef
-        self.basis_vectors_ = self._vectors(data.X, self.basis_)
+        self.basis_vectors_ = self._expansion_rows(data.X, self.basis_)
         self._offsets = axes.intercept
         self._keep_kernel(problem)
 
     def _decompose(
-        self, problem: KernelData, points: Rows, class_weights: Rows
+        self, problem: KernelData, points: Rows, memberships: Rows
     ) -> KernelComponents:
-        n, size = class_weights.shape[0], int(self.n_basis)
+        n, size = memberships.shape[0], int(self.n_basis)
         if n <= size:
             components = kernel_pca.exact_components(
-                problem.kernel, points, class_weights
+                problem.kernel, points, memberships
             )
         else:
             components = kernel_pca.nystroem_components(
-                problem.kernel, points, class_weights, size
+                problem.kernel, points, memberships, size
             )
         if n > 1 and components.variances.max(initial=0) <= 1e3 * components.noise:
             raise ValueError(
@@ -255,9 +255,9 @@ def _distinct_rows(
     sources[merged.target[::-1]] = merged.source[::-1]
     ranks = rank_rows(data.X)[sources]
     _, first, place = np.unique(ranks, return_index=True, return_inverse=True)
-    class_weights = sparse.csr_array(
+    memberships = sparse.csr_array(
         (merged.data.weights, (place, merged.data.codes)),
         shape=(first.size, data.classes.size),
     )
     order = rng.permutation(first.size)
-    return sources[first[order]], problem.points[first[order]], class_weights[order]
+    return sources[first[order]], problem.points[first[order]], memberships[order]

@@ -149,7 +149,7 @@ class MinimumErrorDiscriminant(LinearMixin, AmbiguityMixin):
             found, n_iter = [], 0
             for form in forms:
                 problem = TwoClassSearch(data, form, split)
-                function, steps = problem.search(
+                function, steps = problem.run(
                     self.effort, seed, report, lambda: task.stopped
                 )
                 found.append(function)

@@ -312,6 +312,19 @@ class OneVsOne(_MulticlassWrapper):
 
     @lazy_for_dask("scores")
     def decision_function(self, X: ArrayLike) -> Array:
+        """Score each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, the base's scores. For more, the votes won plus a
+            tie-breaker within 1/4, or with coupling the log-probabilities.
+        """
         if self._coupled and self.fitted_classes_.size > 2:
             return self._widen_scores(np.log(self._probabilities(X)))
         return super().decision_function(X)

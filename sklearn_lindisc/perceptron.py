@@ -333,7 +333,7 @@ class LinearMachine(CorrectingRule, StreamingMixin):
         return 1
 
     def _problem(self, rows: TrainingRows, split: Split) -> CorrectionProblem:
-        """Return the one problem, which has a weight vector for every class."""
+        """Return the one problem, with a vector for each class, whatever `split`."""
         owners = np.arange(self.fitted_classes_.size)
         if self.shuffle:
             # Ties go to the class that comes first in the data, not to a name.

@@ -21,11 +21,7 @@ from ._piecewise.training import (
 )
 from ._utils.arrays import Array, Rows, dense
 from ._utils.far_rows import damped_weights
-from ._utils.robust_scaling import (
-    RobustRows,
-    normalise_weights,
-    robust_scale,
-)
+from ._utils.robust_scaling import RobustRows, normalise_weights, robust_scale
 from ._utils.scaling import Scaling, rescale
 from ._utils.size_limit import check_size
 from ._utils.threads import TILE

@@ -292,7 +292,7 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         self.dual_coef_ = table[:, rows] * (
             data.weights[support] / merged.data.weights[rows]
         )
-        self.support_vectors_ = self._vectors(data.X, support)
+        self.support_vectors_ = self._expansion_rows(data.X, support)
 
     def _keep_solutions(
         self, problem: SVMProblem, solutions: list[DualSolution]

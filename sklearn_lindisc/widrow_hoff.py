@@ -131,8 +131,8 @@ class WidrowHoff(CorrectingRule, StreamingMixin, AmbiguityMixin):
         elif rate == "auto":
             # Long rows count for more, so that few of their steps have to be cut short.
             norms_squared = rows.centred.norms_squared[rows.order] + base.constant
-            pulls = rows.shares * (norms_squared / norms_squared.max())
-            rate = pulls.sum() / (pulls @ norms_squared)
+            weights = rows.shares * (norms_squared / norms_squared.max())
+            rate = weights.sum() / (weights @ norms_squared)
             # Correlated columns need many visits each, so the rate must not fall early.
             n_columns = int(np.count_nonzero(rows.scaling.factor))
             base = base.lasting(100 * n_columns)

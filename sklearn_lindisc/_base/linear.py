@@ -52,7 +52,7 @@ def _is_linear(estimator: Any) -> bool:
 class LinearMixin(Discriminant):
     """For a model whose functions are `X @ coef_.T + intercept_`, in the user's units.
 
-    An SVM is one only with the linear kernel, so only then has these methods.
+    An SVM has these methods only with the linear kernel.
     """
 
     coef_: Array  # (n_functions, n_features); in Fortran order, to suit sparse rows

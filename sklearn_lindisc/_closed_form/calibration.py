@@ -60,10 +60,14 @@ def calibrate(
         return Calibration()
     distances = np.vecdot(centres, centres) - optimism * errors
     # A distance that is estimated as zero or less is in truth small, but positive.
-    distances = (distances + np.sqrt(distances**2 + 4 * variances * errors)) / 2
+    # It is the positive root of x * (x - distance) = noise, taken without cancellation.
+    distances, variances = distances[real], variances[real]
+    noise = variances * errors[real]
+    larger = (np.abs(distances) + np.sqrt(distances**2 + 4 * noise)) / 2
+    distances = np.where(distances > 0, larger, noise / larger)
     # The log-odds of Gaussians have a slope of distance over variance. This pools it.
-    deviations = np.sqrt(variances[real])
-    slope = sizes[real] @ (distances[real] / deviations) / (sizes[real] @ deviations)
+    deviations = np.sqrt(variances)
+    slope = sizes[real] @ (distances / deviations) / (sizes[real] @ deviations)
     # An axis along which no class varies would make that slope as steep as it likes.
     slope = min(slope, moments.total / unshrunk)
     # The noisy mean of a small class seems too far out to claim its own new rows. Half

@@ -13,7 +13,7 @@ from .._utils.arrays import Array
 from .._utils.threads import map_threads
 from .covariances import Covariances
 
-_POOLINGS = (0.0, 0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
+_POOLINGS = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
 SHRINKAGES = (0.0, 1e-6, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 0.95)
 _GRIDS = _POOLINGS, SHRINKAGES
 # This share of new rows is taken to vary as the pooled classes do. Otherwise a feature

@@ -106,7 +106,7 @@ def _projection(
     origin = moments.origin
     if not is_dense:
         variance = moments.total_squares / moments.total
-        origin = origin * needs_centring(moments.mean, variance)
+        origin = origin * needs_centring(moments.mean, np.sqrt(variance))
     rest = moments.origin - origin + moments.counts @ moments.offsets / moments.total
     centre = rest @ axes
     return lambda rows: shift(rows, origin) @ axes - centre

@@ -137,7 +137,8 @@ class _Blocks:
         if self.sparse:
             own, share = X if rows is None else X[rows], weights / weights.sum()
             mean = share @ own
-            centred = needs_centring(mean, column_squares(own, share) - mean**2)
+            variance = column_squares(own, share) - mean**2
+            centred = needs_centring(mean, np.sqrt(variance.clip(0)))
             self.anchors[:] = self.anchors[0] * centred
 
     def rows_of(self, tile: slice) -> Rows:

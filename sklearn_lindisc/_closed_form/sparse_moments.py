@@ -34,7 +34,7 @@ class SparseMoments(ClassMeans):
         offsets, squares = _means_and_squares(X, codes, weights, counts)
         mean = counts @ offsets / counts.sum()
         variance = squares / counts.sum() - mean**2
-        origin = dense(X[:1])[0] * needs_centring(mean, variance)
+        origin = dense(X[:1])[0] * needs_centring(mean, np.sqrt(variance.clip(0)))
         if origin.any():
             X = shift(X, origin)
             offsets, squares = _means_and_squares(X, codes, weights, counts)

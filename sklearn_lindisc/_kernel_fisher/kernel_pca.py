@@ -37,10 +37,10 @@ class KernelComponents:
 
 
 def exact_components(
-    kernel: Kernel, points: Rows, class_weights: Rows
+    kernel: Kernel, points: Rows, memberships: Rows
 ) -> KernelComponents:
     """Decompose the whole kernel matrix, given each row's share in each class."""
-    share = class_weights.sum(axis=1)
+    share = memberships.sum(axis=1)
     root = np.sqrt(share)
     K = kernel.matrix(points, points)
     noise, centre = _noise(K), share @ K
@@ -54,7 +54,7 @@ def exact_components(
     # The intercept absorbs constants; a trace of them in `dual` would not cancel.
     dual -= np.outer(share, dual.sum(axis=0))
     cross_products, basis = (
-        scores.T @ centred_indicators(dense(class_weights), class_weights.sum(axis=0)),
+        scores.T @ centred_indicators(dense(memberships), memberships.sum(axis=0)),
         np.arange(len(K)),
     )
     return KernelComponents(
@@ -63,13 +63,13 @@ def exact_components(
 
 
 def nystroem_components(
-    kernel: Kernel, points: Rows, class_weights: Rows, size: int
+    kernel: Kernel, points: Rows, memberships: Rows, size: int
 ) -> KernelComponents:
     """Decompose the rows' projection on the span of up to `size` of them (Nystroem)."""
     basis, whitening, centre, noise = _orthonormal_basis(
-        kernel, points, class_weights, size
+        kernel, points, memberships, size
     )
-    anchors, share = points[basis], class_weights.sum(axis=1)
+    anchors, share = points[basis], memberships.sum(axis=1)
     # Whitening the sums costs a third as much as whitening each row, but squares the
     # condition of the basis.
     early = np.abs(whitening).max(initial=0) ** 2 * noise > 1e-9
@@ -82,14 +82,14 @@ def nystroem_components(
 
     def sums(tile: slice) -> tuple[Array, Array]:
         F = features(tile) @ whitening if early else features(tile)
-        by_class = class_weights[tile].T @ F
+        by_class = memberships[tile].T @ F
         F *= np.sqrt(share[tile, None])
         return F.T @ F, by_class
 
     scatter, by_class = sum_over_tiles(sums, share.size, 1024, threaded=True)
     mean = by_class.sum(axis=0)
     scatter -= np.outer(mean, mean)
-    by_class -= np.outer(class_weights.sum(axis=0), mean)
+    by_class -= np.outer(memberships.sum(axis=0), mean)
     if not early:
         half = _triangular_product(whitening.T, scatter)
         scatter = _triangular_product(whitening.T, half.T)
@@ -114,12 +114,12 @@ def nystroem_components(
 
 
 def _orthonormal_basis(
-    kernel: Kernel, points: Rows, class_weights: Rows, size: int
+    kernel: Kernel, points: Rows, memberships: Rows, size: int
 ) -> tuple[Array, Array, Array, float]:
     """Return basis rows, the whitening of their kernel values, their mean and noise."""
     # Classes get rows by the root of their number, so that rare ones are represented.
-    entries = class_weights.tocoo()
-    heaviest = np.lexsort((-entries.data, entries.row))[class_weights.indptr[:-1]]
+    entries = memberships.tocoo()
+    heaviest = np.lexsort((-entries.data, entries.row))[memberships.indptr[:-1]]
     codes, priority = entries.col[heaviest], np.empty(heaviest.size)
     for code, count in enumerate(np.bincount(codes)):
         priority[codes == code] = np.arange(count) / np.sqrt(max(count, 1))
@@ -139,10 +139,10 @@ def _orthonormal_basis(
     return basis[kept], np.vstack([-inverse.sum(axis=0), inverse]), centre[kept], noise
 
 
-def centred_indicators(class_weights: Array, priors: Array) -> Array:
+def centred_indicators(memberships: Array, priors: Array) -> Array:
     """Return sqrt(p) Y, for rows that have the shares p of the weight."""
-    root = np.sqrt(class_weights.sum(axis=1, keepdims=True))
-    return class_weights / root - root * priors
+    root = np.sqrt(memberships.sum(axis=1, keepdims=True))
+    return memberships / root - root * priors
 
 
 def _noise(K: Array) -> float:

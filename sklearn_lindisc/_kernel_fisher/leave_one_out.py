@@ -18,7 +18,7 @@ _FITS_AT_ONCE = 256
 
 
 def choose_alpha_and_temperature(
-    components: KernelComponents, class_weights: Rows, most: float
+    components: KernelComponents, memberships: Rows, most: float
 ) -> tuple[float, float]:
     """Return the alpha and the temperature that do best on left-out rows.
 
@@ -29,26 +29,26 @@ def choose_alpha_and_temperature(
     if top <= components.noise:
         return 0.0, 1.0
     alphas = top * _ALPHAS[: max(int(_ALPHAS.searchsorted(most, "right")), 1)]
-    priors = class_weights.sum(axis=0)
-    validation = dense(class_weights[: len(components.scores)])
+    priors = memberships.sum(axis=0)
+    validation = dense(memberships[: len(components.scores)])
     share = validation.sum(axis=1)
     targets = validation.T / share - priors[:, None]
     errors, right = np.empty((2, alphas.size))
     for group in tiles(alphas.size, max(_FITS_AT_ONCE // priors.size, 1)):
-        fits = _left_out_fits(components, class_weights, alphas[group])
+        fits = _left_out_fits(components, memberships, alphas[group])
         errors[group] = ((fits - targets) ** 2 @ share).sum(axis=1)
         winners = (fits + priors[:, None]).argmax(axis=1)
         right[group] = validation[np.arange(share.size), winners].sum(axis=1)
     # Take the strongest of the penalties that tie, so that rounding does not choose.
     best = np.flatnonzero(errors <= errors.min() * (1 + 1e-5))[-1]
     best += _extra_ridge_steps(right[best:] / share.sum(), share.size)
-    (fit,) = _left_out_fits(components, class_weights, alphas[[best]])
+    (fit,) = _left_out_fits(components, memberships, alphas[[best]])
     axes = kernel_fisher_axes(components, priors, alphas[best])
     functions = class_functions(axes, priors)
     scores = functions[:, :-1] @ axes.mixing.T @ fit + functions[:, -1:]
     # As in Platt's method, no label is quite certain; else the best could be infinite.
-    doubtful = validation.T + np.outer(priors, share) / share.size
-    return float(alphas[best]), _temperature(scores, doubtful)
+    smoothed = validation.T + np.outer(priors, share) / share.size
+    return float(alphas[best]), _temperature(scores, smoothed)
 
 
 def _extra_ridge_steps(accuracies: Array, n: int) -> int:
@@ -83,17 +83,17 @@ def _temperature(scores: Array, targets: Array) -> float:
 
 
 def _left_out_fits(
-    components: KernelComponents, class_weights: Rows, alphas: Array
+    components: KernelComponents, memberships: Rows, alphas: Array
 ) -> Array:
     """Return the (alphas, c, rows) ridge fits, each made without its own row."""
     scores, cross_products = components.scores, components.cross_products
     kept = np.array([components.variances * components.inverses(a) for a in alphas])
     weights = (kept[:, None] * cross_products.T).reshape(-1, len(cross_products))
-    priors = class_weights.sum(axis=0)
+    priors = memberships.sum(axis=0)
 
     def fits(tile: slice) -> Array:
         U = scores[tile]
-        own = dense(class_weights[tile.start : tile.start + len(U)])
+        own = dense(memberships[tile.start : tile.start + len(U)])
         share, targets = own.sum(axis=1), centred_indicators(own, priors).T
         residuals = targets - (weights @ U.T).reshape(len(alphas), -1, len(U))
         free = np.maximum(1 - share - kept @ (U * U).T, 1e-12)

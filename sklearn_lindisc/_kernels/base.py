@@ -88,7 +88,7 @@ class KernelMachine(Discriminant):
         """Return the result of `_expansion_over`, or None if prediction needs none."""
         raise NotImplementedError
 
-    def _vectors(self, X: Rows, rows: Array) -> Rows:
+    def _expansion_rows(self, X: Rows, rows: Array) -> Rows:
         """Return a copy of the training rows that the expansion needs."""
         if self.kernel == "precomputed":
             return np.empty((rows.size, 0))

@@ -40,7 +40,7 @@ class TwoClassSearch:
         wide = search.widen_margin(self.problem, plane, self.share)
         return self.to_user(search.as_log_odds(self.problem, wide))
 
-    def search(
+    def run(
         self,
         effort: float,
         seed: int,

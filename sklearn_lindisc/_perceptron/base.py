@@ -75,12 +75,12 @@ class CorrectingRule(LinearMixin):
         # This is how much a correction raises the score of a typical row.
         gain = rate * (rows.mean_squared_norm() + rule.constant)
         # Without momentum, batch steps zigzag across correlated columns.
-        rule = rule._replace(tie=1e-9 * gain, momentum=0.8 * self._BATCH)
+        rule = rule._replace(tie=1e-9 * gain, momentum=0.8 if self._BATCH else 0.0)
         if not automatic:
             return rule
         # A batch step sums many rows, and its noise grows as the root of their number.
-        n_steps = float(np.sqrt(rows.shares.sum())) / 2 if self._BATCH else 2.0
-        return rule._replace(margin=gain * n_steps, margin_is_temporary=True)
+        n_corrections = float(np.sqrt(rows.shares.sum())) / 2 if self._BATCH else 2.0
+        return rule._replace(margin=gain * n_corrections, margin_is_temporary=True)
 
     def _run(
         self, learner: Learner, limit: int, on_pass: PassCallback

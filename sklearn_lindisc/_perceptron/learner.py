@@ -13,7 +13,8 @@ from .update_loop import UpdateRule, visit_rows
 # One compiled call makes about this many products, so that Ctrl-C is seen promptly.
 _PRODUCTS_PER_CALL = 2**25
 # A row far on its own side is skipped for some passes, since late in training a pass
-# moves its score only a little. This many passes, per correction's worth of score.
+# moves its score only a little. It skips this many passes for each typical correction
+# by which its score clears the margin.
 _SKIP, _BATCH_SKIP = 6.0, 1.0
 
 
@@ -54,6 +55,7 @@ class Learner:
         self.clean = False  # whether the last pass corrected nothing
         self._start, self._averaged = n_visits, averaged
         self._weights = self._to_loop(weights)
+        # A batch rule adds a pass's corrections here, and takes them on at its end.
         self._pending = self._weights.copy() if rule.batch else self._weights
         self._lag = np.zeros(self._weights.shape)
         if average is not None:

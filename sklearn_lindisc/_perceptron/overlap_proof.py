@@ -1,8 +1,8 @@
 """Proving from a rule's recent corrections that no weights can satisfy it.
 
 On overlapping classes the weights stay bounded (Block and Levin, 1970), so corrections
-nearly cancel. The last few corrected rows for each weight then nearly always overlap
-among themselves, which is quickly shown, whatever the number of rows.
+nearly cancel. The rows that were corrected last, a few times as many as the features,
+then nearly always overlap among themselves. That is quickly shown, on any size of set.
 """
 
 from itertools import islice

@@ -72,9 +72,9 @@ def train_widrow_hoff(
 
 
 def _mean_squared_error(problem: CorrectionProblem, weights: Array) -> float:
-    judge = Learner(problem, UpdateRule(rate=0.0, squared=True), weights)
-    judge.advance(1)
-    return float(judge.curve()[0] / problem.shares.sum())
+    unmoving = Learner(problem, UpdateRule(rate=0.0, squared=True), weights)
+    unmoving.advance(1)
+    return float(unmoving.curve()[0] / problem.shares.sum())
 
 
 def doubling_passes(

@@ -81,8 +81,8 @@ def learn_metric(
             break
         spectrum = (1 - _SHRINKAGE) * spectrum / spectrum.mean() + _SHRINKAGE
         metric = (axes / np.sqrt(spectrum)).astype(X.dtype)
-        white = X @ metric
-        classes = [lloyd(white, weights, clusters, 3) for clusters in classes]
+        whitened = X @ metric
+        classes = [lloyd(whitened, weights, clusters, 3) for clusters in classes]
     return metric, classes
 
 

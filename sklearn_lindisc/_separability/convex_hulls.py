@@ -13,9 +13,12 @@ from .._utils.scaling import rescale
 TOUCHING = 1e-10
 
 
-def hulls_touch(X: Rows, signed_weights: Array, scale: Any = 1.0) -> bool:
-    """Say whether weights of opposite signs mix the two classes into one point."""
-    allowed = TOUCHING * scale * np.abs(signed_weights).sum() / 2
+def hulls_touch(X: Rows, signed_weights: Array, unit: Any = 1.0) -> bool:
+    """Say whether weights of opposite signs mix the two classes into one point.
+
+    The two mixtures may differ by `TOUCHING` times a `unit`, common or of each column.
+    """
+    allowed = TOUCHING * unit * np.abs(signed_weights).sum() / 2
     return bool((np.abs(signed_weights @ X) <= allowed).all())
 
 

@@ -94,7 +94,7 @@ def ho_kashyap_steps(
 
 
 def _best_length(shortfalls: Array, gains: Array, weights: Array) -> float:
-    """Minimise sum(weights * max(lacking - t * gains, 0)^2) over t >= 0."""
+    """Minimise sum(weights * max(shortfalls - t * gains, 0)^2) over t >= 0."""
     low, high, length = 0.0, np.inf, 1.0
     multipliers = weights * gains
     # Newton's method, in a bracket: it ends as soon as it stays on one quadratic piece.

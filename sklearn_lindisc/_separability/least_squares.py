@@ -49,17 +49,15 @@ class LeastSquaresSolver:
             damping = _DAMPING / 1000 if precise else _DAMPING
             self._wide = X.shape[0] < X.shape[1]
             root, mean = self._root, self._scaling.mean
-            self._centred_gram = (
+            self._gram = (
                 _centred_gram(self._X.T, mean, root)
                 if self._wide
                 else _centred_gram(self._X, root, mean)
             )
-            diagonal = self._centred_gram.diagonal().copy()
-            np.fill_diagonal(
-                self._centred_gram, diagonal + damping * max(diagonal.sum(), 1.0)
-            )
-            self._factor = np.linalg.cholesky(self._centred_gram).T
-            np.fill_diagonal(self._centred_gram, diagonal)
+            diagonal = self._gram.diagonal().copy()
+            np.fill_diagonal(self._gram, diagonal + damping * max(diagonal.sum(), 1.0))
+            self._factor = np.linalg.cholesky(self._gram).T
+            np.fill_diagonal(self._gram, diagonal)
             self._solve = self._substitute
 
     def fit(self, targets: Array) -> tuple[Array, float]:
@@ -83,11 +81,7 @@ class LeastSquaresSolver:
         solved = self._times(gradient) if self._wide else gradient
         for _ in range(2):
             solved = dpotrs(self._factor, solved)[0]
-        return (
-            self._transposed_times(solved)
-            if self._wide
-            else self._centred_gram @ solved
-        )
+        return self._transposed_times(solved) if self._wide else self._gram @ solved
 
     def _iterate(self, values: Array) -> Array:
         operator = LinearOperator(

@@ -54,8 +54,8 @@ def screen_by_coordinates(
         elif n_passes % 2:
             # Shrinking: skip rows held firmly on a bound, until the others converge.
             excess = r[active] - intercept
-            rests = v[active] == np.where(excess > 0, high[active], low[active])
-            active = active[~rests | (np.abs(excess) < max(error, 0.01))]
+            at_bound = v[active] == np.where(excess > 0, high[active], low[active])
+            active = active[~at_bound | (np.abs(excess) < max(error, 0.01))]
     return n_passes, error <= tol / 2
 
 

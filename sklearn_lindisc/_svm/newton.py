@@ -136,16 +136,16 @@ def _line_search(
     """
     x, below, above, scale = 1.0, 0.0, np.inf, 0.0
     for _ in range(60):
-        pull = stiffness = scale = 0.0
+        clipped_sum = free_squares = scale = 0.0
         for i in range(t.size):
             moved = t[i] - x * sigma * u[i]
             held = moved if moved > low[i] else low[i]
             held = held if held < high[i] else high[i]
-            pull += held * u[i]
+            clipped_sum += held * u[i]
             scale += abs(held * u[i])
-            stiffness += u[i] * u[i] if held == moved else 0.0
-        value = slope + curvature * x - pull
-        rate = curvature + sigma * stiffness
+            free_squares += u[i] * u[i] if held == moved else 0.0
+        value = slope + curvature * x - clipped_sum
+        rate = curvature + sigma * free_squares
         if abs(value) <= max(1e-3 * x * rate, 1e-15 * scale):
             break
         below, above = (x, above) if value < 0 else (below, x)

@@ -19,7 +19,7 @@ class ColumnMoments:
     total: float  # the weight of the rows
     mean: Array
     squares: Array  # the sum of squared deviations; exactly zero if constant
-    deviations: Array  # the sum of absolute deviations; an estimate after one batch
+    deviations: Array  # the sum of absolute deviations; an estimate for several batches
 
     @classmethod
     def of(
@@ -46,16 +46,18 @@ class ColumnMoments:
         """Return what to subtract from X: the mean, as far as its storage allows."""
         if isinstance(X, np.ndarray):
             return self.mean
-        return self.mean * needs_centring(self.mean, self.variance)
+        # The squares of tiny values underflow, which the mean deviation does not.
+        spread = np.maximum(np.sqrt(self.variance), self.deviations / self.total)
+        return self.mean * needs_centring(self.mean, spread)
 
 
-def needs_centring(mean: Array, variance: Array) -> Array:
+def needs_centring(mean: Array, spread: Array) -> Array:
     """Mark the columns of sparse rows from which the mean should be subtracted.
 
-    A column whose mean is over three standard deviations from zero is at least 90%
-    full, so centring adds few entries. Leaving any other uncentred costs one digit.
+    A column whose mean is over three standard deviations from zero has entries for
+    90% of the weight, so centring adds few. Leaving any other costs one digit.
     """
-    return mean**2 > 9 * variance
+    return np.abs(mean) > 3 * spread
 
 
 def column_squares(X: Rows, weights: Array) -> Array:
@@ -148,7 +150,7 @@ def _add_deviations(
     sizes: bool,
     sums: Array,
 ) -> None:
-    """Add to the sums, the squares and the weight of each column's stored entries."""
+    """Add each column's weighted deviations, their squares and its stored weight."""
     total, is_dense = 0.0, values.size and not columns.size
     for i in range(weights.size):
         weight, first = weights[i], starts[first_row + i]

@@ -1,4 +1,4 @@
-"""The one limit on the memory that a fit may ask for."""
+"""The limit on the size of any one array that a fit may ask for."""
 
 # 4 GiB of float64: above any real use, and still within a laptop's memory.
 MOST_VALUES = 2**29

@@ -1,8 +1,7 @@
 """The base class of the estimators that wrap any scikit-learn classifier."""
 
-import functools
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from typing import Any, Self
 
 import numpy as np
@@ -89,7 +88,7 @@ def lazy_for_dask(kind: str) -> Callable[[Callable[..., Array]], Callable[..., A
     empty = _EMPTY[kind]
 
     def decorate(method: Callable[..., Array]) -> Callable[..., Array]:
-        @functools.wraps(method)
+        @wraps(method)
         def dispatch(self: "Wrapper", X: Any) -> Array:
             self._require_fit()
             if not is_dask(X):

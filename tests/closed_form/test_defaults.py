@@ -168,11 +168,10 @@ def test_no_cliff_at_any_number_of_rows(n, copies):
 
 @pytest.mark.parametrize(
     ("estimator", "textbook"),
-    zip(
-        LINEAR,
-        [FisherDiscriminant(shrinkage=0), LeastSquaresDiscriminant(0)],
-        strict=True,
-    ),
+    [
+        (FisherDiscriminant(), FisherDiscriminant(shrinkage=0)),
+        (LeastSquaresDiscriminant(), LeastSquaresDiscriminant(0)),
+    ],
 )
 def test_plenty_of_distinct_rows_give_the_textbook_rule(estimator, textbook):
     X, y, *_ = gaussians(0, 1200, 100)
@@ -327,3 +326,14 @@ def test_a_rare_class_that_varies_far_more_is_found():
     model = QuadraticDiscriminant().fit(X[:500], y[:500])
     assert model.predict(X[y]).mean() > 0.9
     assert not model.feature_pooling_.any()
+
+
+def test_a_feature_that_is_constant_in_a_class_is_used_beside_a_rare_category():
+    rng = np.random.default_rng(0)
+    y = (rng.random(4000) < 0.75).astype(int)
+    rare = rng.random(y.size) < 0.1
+    spending = y * rng.normal(1 + rare, 1)
+    X = np.c_[rare, spending, rng.normal(size=(y.size, 5))]
+    model = QuadraticDiscriminant().fit(X[:1000], y[:1000])
+    assert model.feature_pooling_[0] > 0.9
+    assert model.score(X[1000:], y[1000:]) > 0.97

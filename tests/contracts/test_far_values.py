@@ -344,8 +344,8 @@ def test_rounded_dependent_columns_cost_under_a_point(estimator, rounding):
 
 @each([HoKashyap(), MinimumErrorDiscriminant()])
 def test_a_tiny_difference_that_separates_is_still_used(estimator):
-    X, y = gaussians(200, distance=0)
-    duration = 1e-5 * (y + np.random.default_rng(1).uniform(0, 0.8, 200))
+    X, y = gaussians(2000, distance=0)
+    duration = 1e-5 * (y + np.random.default_rng(1).uniform(0, 0.8, y.size))
     X = np.c_[X, X[:, 0] + duration, X[:, 1:].sum(axis=1).round(8)]
     assert accuracy(estimator, X[:150], y[:150], (X[150:], y[150:])) > 0.95
 
