@@ -13,12 +13,19 @@ import numpy as np
 from .._utils.arrays import Array
 from .distinct_rows import PLENTY
 from .moments import MAX_DENSE_FEATURES, ClassMeans
-from .shrinkage import diagonal_target, oracle_shrinkage, rarity, ridge_of
+from .shrinkage import (
+    category_steps,
+    diagonal_target,
+    oracle_shrinkage,
+    rarity,
+    ridge_of,
+)
 from .spectrum import Spectrum, estimated_spectra, exact_spectrum
 from .subspace import Subspace, inverse_lengths, subspace_of, varying
 
 _RIDGES = np.geomspace(1e-6, 1e3, 73)
-# The standard deviation of the prior, in the natural logarithm of the ridge.
+# The scale of the prior, in the natural logarithm of the ridge. It is Student's t on
+# two degrees of freedom, whose long tails let clear evidence overrule it.
 _PRIOR_WIDTH = 1.5
 # The squared range of an ordinary feature is well below this many times its variance.
 _ORDINARY_RANGE = 200.0
@@ -76,11 +83,19 @@ def choose_ridge(
     spectrum = exact_spectrum(subspace, total, moments.counts)
     # The prior gives the textbook rule a cost of its own, which falls with more rows.
     # Without it, no ridge would be small enough for a signal in the finest directions.
-    cost_of_zero = 24 * rank / n - (0 if always else 10) if n > 1.5 * rank else np.inf
+    cost_of_zero = 24 * rank / n - (0 if always else 10) if n > rank + c + 1 else np.inf
     ridge = need * choose(spectrum, cost_of_zero)
     # The length of the weights is not overfitted, and neither is their first direction.
     overfitted = need * max(1 - 2 / rank, 0)
     n_parameters = overfitted * float(spectrum.effective_parameters(ridge))
+    # A category can be constant within every class by chance. However small the ridge,
+    # it is then given the scatter that one row of another value would add.
+    shortfall = (
+        category_steps(moments) ** 2 * moments.total / n - moments.within_squares
+    )
+    if ridge and (need * shortfall > ridge * target).any():
+        target = np.maximum(target, need * shortfall / ridge)
+        return Regularisation(target, ridge, n_parameters)
     return Regularisation(target, ridge, n_parameters, subspace)
 
 
@@ -99,7 +114,8 @@ def _most_probable(
     centre = 0.6 * ridge_of(min(oracle, 0.99))
     if light:  # halfway to a ridge that weighs as much as ten rows
         centre = np.sqrt(centre * 10 / n)
-    ridges, prior = _RIDGES, np.log(_RIDGES / centre) ** 2 / (2 * _PRIOR_WIDTH**2)
+    ridges = _RIDGES
+    prior = 1.5 * np.log1p((np.log(ridges / centre) / _PRIOR_WIDTH) ** 2 / 2)
     if np.isfinite(cost_of_zero):
         ridges, prior = np.append(0.0, ridges), np.append(cost_of_zero, prior)
     # Parameters count 2% extra, or a few rows that repeat others would make a fit that

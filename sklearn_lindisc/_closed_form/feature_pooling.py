@@ -14,7 +14,7 @@ from .._utils.arrays import Array
 from .automatic_ridge import choose_ridge
 from .covariances import Covariances
 from .moments import ClassMeans
-from .shrinkage import diagonal_target, shrinkage_of
+from .shrinkage import category_steps, diagonal_target, shrinkage_of
 from .subspace import Subspace
 
 
@@ -37,14 +37,20 @@ def measure_tails(moments: ClassMeans, kept: Array) -> Tails:
     # A mean that lies b < 1 deviations from an extreme implies a kurtosis of at least
     # b**2 + 1 / b**2 - 1. For a category, 1 / b**2 is the odds against it.
     odds = np.minimum(below, above).clip(1e-9, 1) ** -2
+    is_category = category_steps(moments)[kept] > 0
+    # A category's variance in a class follows from its share of that class's rows.
+    means = moments.means[moments.counts > 0][:, kept]
+    nearest = np.abs(extremes[:, None, kept] - means).min(axis=(0, 1)) / deviations
+    in_a_class = (below + above) / nearest.clip(1e-9) - 1
+    worst = np.where(is_category, in_a_class, odds)
     # This starts at a category with 28% of the rows, and reaches 0.9 at 15%.
-    excess = np.maximum(odds + 1 / odds - 3, 0)
+    excess = np.maximum(worst + 1 / worst - 3, 0)
     pooling[kept] = 1 - 1 / (1 + (excess / 2) ** 2) ** 2
     widening[kept] = (odds + 3) * np.mean(1 / (odds + 3))
     # Where measurements are often zero, as pixels and counts are, the rest of them are
     # not Gaussian either, and the likelihood overrates each class's own covariance. On
     # public images and counts, shrinking mends a few such features and pooling many.
-    measured = pooling[kept][below * above > 1.001]  # the product is 1 for two values
+    measured = pooling[kept][~is_category]
     count = max(measured.sum() - 3, 0)
     least = min((count / 50) ** 2, 0.75)
     return Tails(pooling, widening, (least, min(count / 50, 0.3) * (1 - least)))

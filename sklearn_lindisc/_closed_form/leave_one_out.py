@@ -92,10 +92,11 @@ def _left_out_weights(X: Rows, codes: Array, weights: Array) -> Array:
     keys = hashes + codes.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     _, first, group = np.unique(keys, return_index=True, return_inverse=True)
     copies: Array = np.bincount(group, weights)
-    if copies.max() > 1:
-        copies = copies / np.maximum(copies, 1) ** chance_share(
-            [hashes[first[copies > 0]]]
-        )
+    # A weight counts as repeats, but a row is one observation however light it is.
+    repeats = np.bincount(group, np.maximum(weights, weights > 0))
+    if repeats.max() > 1:
+        share = chance_share([hashes[first[copies > 0]]])
+        copies = copies / np.maximum(repeats, 1) ** share
     return copies[group]
 
 

@@ -45,6 +45,11 @@ class ClassMeans:
         """The number of independent rows in each class, so with copies counted once."""
         raise NotImplementedError
 
+    @property
+    def n_distinct(self) -> int:
+        """The number of distinct rows, up to where they are known to be plenty."""
+        raise NotImplementedError
+
     def divisors(self, unbiased: bool) -> Array:
         """Return what turns each class's scatter into its covariance."""
         if not unbiased:
@@ -268,6 +273,12 @@ class Moments(ClassMeans):
             return self.n_observations
         d = self.origin.size
         return count_independent(self.hashes, self.n_observations, d, self.per_class)
+
+    @property
+    def n_distinct(self) -> int:
+        return (
+            int(self.sizes.sum()) if self.hashes is None else sum(map(len, self.hashes))
+        )
 
     def deviations(self, directions: Array) -> Array:
         return np.concatenate([root @ directions for root in self.roots])

@@ -39,8 +39,10 @@ def fit_gaussians(
         target = target * tails.widening
     subspace = subspace_of(moments, inverse_lengths(moments, target) * kept, True)
     classes = Covariances(moments, subspace, unbiased)
-    # In the span of a few rows, features cannot be treated one by one.
-    by_feature = tails.pooling * (pooling == "auto" and not subspace.basis)
+    # In the span of a few rows, features cannot be treated one by one. Copies of
+    # such rows need no span, but must give the same model as weights do.
+    is_wide = bool(subspace.basis) or moments.n_distinct < p
+    by_feature = tails.pooling * (pooling == "auto" and not is_wide)
     if by_feature.any():
         subspace, common = pool_features(classes, by_feature)
         classes = Covariances(moments, subspace, unbiased, common)

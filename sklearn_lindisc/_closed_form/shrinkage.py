@@ -79,6 +79,17 @@ def rarity(moments: ClassMeans, ordinary: float = 0.0) -> Array:
     return factors
 
 
+def category_steps(moments: ClassMeans) -> Array:
+    """Return the range of each feature that takes just two values, and 0 for others."""
+    if (extremes := moments.column_extremes()) is None:
+        return np.zeros(moments.origin.size)
+    below, above = np.abs(extremes - moments.mean)
+    # This product is at least the variance, and equal to it only for two values.
+    return (below + above) * (
+        below * above < 1.001 * moments.total_squares / moments.total
+    )
+
+
 def rarity_if_wide(moments: ClassMeans) -> Array | float:
     """Return `rarity` if the rows are no more than the features that vary, else 1."""
     return (

@@ -49,9 +49,17 @@ class SparseMoments(ClassMeans):
         return np.where(squares > 1e-12 * self.squares, squares, 0.0)
 
     @cached_property
+    def _hashes(self) -> list[Array]:
+        return distinct_hashes(self.X, self.codes, self.weights, self.sizes, False)
+
+    @cached_property
     def sample_sizes(self) -> Array:
-        hashes = distinct_hashes(self.X, self.codes, self.weights, self.sizes, False)
-        return count_independent(hashes, self.n_observations, self.origin.size, False)
+        d = self.origin.size
+        return count_independent(self._hashes, self.n_observations, d, False)
+
+    @property
+    def n_distinct(self) -> int:
+        return sum(map(len, self._hashes))
 
     def within_times(self, V: Array) -> Array:
         # Deviations sum to zero in each class, so the second product needs no centring.

@@ -9,7 +9,7 @@ all but do not vary is kept only if it tells the classes apart beyond chance.
 
 import numpy as np
 from scipy.linalg import qr
-from scipy.special import stdtr
+from scipy.special import chdtri
 
 from .arrays import Array, Rows, dense, with_values
 from .far_rows import damped_weights
@@ -18,7 +18,7 @@ from .scaling import rescale
 
 # In standard deviations of the columns. Rounding a column of spread 0.03 to four
 # places leaves this much, and measured columns are seldom so nearly dependent.
-_THIN = 1e-3
+WEAK_LENGTH = 1e-3
 # Rounding lies far below the other directions. Those of a smooth family of columns,
 # such as powers, grow thin by smaller ratios than this.
 _DROP = 100.0
@@ -26,11 +26,11 @@ _DROP = 100.0
 _NULL = 1e-13
 # The chance that rounding is taken for a true difference. It is small because
 # that mistake ruins the model, while a difference that matters passes by far.
-_LEVEL = 1e-4
+_SIGNIFICANCE = 1e-4
 # The most entries whose singular value decomposition takes about a second.
 MAX_DECOMPOSED = 2**22
 # Standardised weights that are this many times the scores may rest on a thin direction.
-SUSPICIOUS_WEIGHT = 0.1 / _THIN
+SUSPICIOUS_WEIGHT = 0.1 / WEAK_LENGTH
 
 
 def without_rounded_columns(X: Rows, codes: Array) -> Rows:
@@ -59,27 +59,38 @@ def _independent_columns(X: Array, codes: Array) -> Array:
     n, kept = len(X), np.ones(X.shape[1], bool)
     X, scaling = rescale(X, np.ones(n))
     U, sizes, Vt = np.linalg.svd(X / n**0.5, full_matrices=False)
-    drops = (sizes[1:] < _THIN) & (_DROP * sizes[1:] < sizes[:-1])
+    drops = (sizes[1:] < WEAK_LENGTH) & (_DROP * sizes[1:] < sizes[:-1])
     broad = np.append(True, drops.cumsum() == 0)
     thin = ~broad & (sizes > _NULL)
     # With under two rows a direction, classes are separable without any thin one.
     if not thin.any() or n < 2 * broad.sum() + 2:
         return kept
-    # Student's test of each thin direction, as one more regressor for each class.
     classes, codes = np.unique(codes, return_inverse=True)
     sums = np.zeros((classes.size, sizes.size))
     np.add.at(sums, codes, U)
-    counts = np.bincount(codes)
-    unexplained = counts * (1 - counts / n) - (sums[:, broad] ** 2).sum(axis=1)
-    # A class that the broad directions fit exactly is no evidence for a thin one.
-    share = (sums[:, thin] ** 2 / np.maximum(unexplained, 1e-6)[:, None]).max(axis=0)
-    freedom = n - broad.sum() - 2
-    t = np.sqrt(freedom * share / np.maximum(1 - share, 1e-12))
-    n_tests = thin.sum() * max(classes.size - 1, 1)
+    explained = (sums / np.sqrt(np.bincount(codes))[:, None])[:, broad | thin]
     real = broad.copy()
-    real[thin] = 2 * stdtr(freedom, -t) * n_tests < _LEVEL
+    real[thin] = beyond_chance(explained, thin[broad | thin], n, classes.size)
     if not real[thin].all():
         # Keep the columns that span the real directions best.
         kept = scaling.factor == 0
         kept[qr(Vt[real], mode="r", pivoting=True)[1][: real.sum()]] = True
     return kept
+
+
+def beyond_chance(explained: Array, weak: Array, n: float, n_classes: int) -> Array:
+    """Mark the weak axes that add to what the others tell of the class.
+
+    `explained` holds the products of the axes with the unit class indicators. The test
+    is Bartlett's chi-square for the partial Wilks' lambda.
+    """
+    strong, tested = explained[:, ~weak], explained[:, weak]
+    # The constant keeps this invertible where the strong axes separate a class exactly.
+    unexplained = (1 + 1e-9) * np.eye(len(strong)) - strong @ strong.T
+    shares = np.einsum("ij,ij->j", tested, np.linalg.solve(unexplained, tested))
+    dof, n_left = max(n_classes - 1, 1), max(n - n_classes - strong.shape[1], 0)
+    statistics = -n_left * np.log1p(-np.minimum(shares, 1 - 1e-12))
+    real = statistics > chdtri(dof, _SIGNIFICANCE / max(shares.size, 1))
+    # Many axes may each add a little, as the fine detail of smooth spectra does.
+    rest = statistics[~real]
+    return real | (rest.sum() > chdtri(dof * max(rest.size, 1), _SIGNIFICANCE))
