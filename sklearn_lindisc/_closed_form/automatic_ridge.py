@@ -24,8 +24,7 @@ from .spectrum import Spectrum, estimated_spectra, exact_spectrum
 from .subspace import Subspace, inverse_lengths, subspace_of, varying
 
 _RIDGES = np.geomspace(1e-6, 1e3, 73)
-# The scale of the prior, in the natural logarithm of the ridge. It is Student's t on
-# two degrees of freedom, whose long tails let clear evidence overrule it.
+# The standard deviation of the prior, in the natural logarithm of the ridge.
 _PRIOR_WIDTH = 1.5
 # The squared range of an ordinary feature is well below this many times its variance.
 _ORDINARY_RANGE = 200.0
@@ -93,7 +92,7 @@ def choose_ridge(
     shortfall = (
         category_steps(moments) ** 2 * moments.total / n - moments.within_squares
     )
-    if ridge and (need * shortfall > ridge * target).any():
+    if ridge and n < PLENTY * p and (need * shortfall > ridge * target).any():
         target = np.maximum(target, need * shortfall / ridge)
         return Regularisation(target, ridge, n_parameters)
     return Regularisation(target, ridge, n_parameters, subspace)
@@ -114,8 +113,9 @@ def _most_probable(
     centre = 0.6 * ridge_of(min(oracle, 0.99))
     if light:  # halfway to a ridge that weighs as much as ten rows
         centre = np.sqrt(centre * 10 / n)
-    ridges = _RIDGES
-    prior = 1.5 * np.log1p((np.log(ridges / centre) / _PRIOR_WIDTH) ** 2 / 2)
+    # With few features, that amount is itself a rough guess.
+    variance = _PRIOR_WIDTH**2 * (1 + (8 / p) ** 2)
+    ridges, prior = _RIDGES, np.log(_RIDGES / centre) ** 2 / (2 * variance)
     if np.isfinite(cost_of_zero):
         ridges, prior = np.append(0.0, ridges), np.append(cost_of_zero, prior)
     # Parameters count 2% extra, or a few rows that repeat others would make a fit that

@@ -129,6 +129,7 @@ class Moments(ClassMeans):
     per_class: bool
     hashes: list[Array] | None = None  # see `distinct_rows`; format 1 has none
     members: list[Array] | None = None  # the class and weight of long rows
+    is_single: bool = False  # whether the values seem to have been stored in float32
 
     @classmethod
     def of(
@@ -174,8 +175,19 @@ class Moments(ClassMeans):
         hashes = distinct_hashes(X, codes, weights, sizes, per_class)
         wanted = sizes.any() and (per_class or sum(map(len, hashes)) < PLENTY * d)
         extremes = column_extremes(X, weights) if wanted else None
+        first = X[:64] if isinstance(X, np.ndarray) else X[:64].data
+        is_single = not (np.frexp(first)[0] * 2**24 % 1).any()
         moments = cls(
-            counts, sizes, origin, offsets, extremes, roots, per_class, hashes
+            counts,
+            sizes,
+            origin,
+            offsets,
+            extremes,
+            roots,
+            per_class,
+            hashes,
+            None,
+            is_single,
         )
         if per_class or not n <= d > MAX_DENSE_FEATURES:
             return moments
@@ -213,6 +225,7 @@ class Moments(ClassMeans):
             extremes=extremes,
             hashes=hashes,
             members=members,
+            is_single=self.is_single and other.is_single,
             counts=counts,
             sizes=self.sizes + other.sizes,
             offsets=self.offsets + share[:, None] * steps,

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import qr
 
 from .._utils.arrays import Array
 from .._utils.dependent_columns import WEAK_LENGTH, beyond_chance
@@ -69,8 +70,24 @@ def _without_weak_axes(moments: Moments, cholesky: CholeskyFactor) -> Moments:
     explained = (_between_root(moments) * scale) @ axes.T / lengths
     n = min(moments.sample_sizes.sum(), count_limit(scale.size))
     c = int(np.count_nonzero(moments.counts))
-    noise = axes[weak][~beyond_chance(explained, weak, n, c)]
-    into, back = (noise * scale).T, noise * np.sqrt(moments.total_squares)
+    real = beyond_chance(explained, weak, n, c)
+    if moments.is_single:
+        # Even rounding passes that test where a class has one value of some column, and
+        # so one rounding error. Nothing is real below the last bit of the values.
+        sizes = np.hypot(1, moments.mean * np.sqrt(moments.total) * scale)
+        real &= lengths[weak] > 2.0**-24 * np.linalg.norm(axes[weak] * sizes, axis=1)
+    if real.all():
+        return moments
+    # One column for each axis takes the whole correction. The others stay as they are,
+    # since one that is constant within the classes must remain exactly so. Exact
+    # dependences are listed too, so that they survive.
+    noise = axes[weak][~real]
+    flat = np.vstack([noise, cholesky.null_space().T])
+    preference = np.sqrt(moments.within_squares) * scale + 1e-3
+    columns = qr(flat * preference, mode="r", pivoting=True)[1][: len(flat)]
+    into, back = (noise * scale).T, np.zeros(noise.shape)
+    back[:, columns] = np.linalg.inv(flat[:, columns].T)[: len(noise)]
+    back *= np.sqrt(moments.total_squares) * (scale > 0)
     return replace(
         moments,
         offsets=moments.offsets - moments.centred_means @ into @ back,

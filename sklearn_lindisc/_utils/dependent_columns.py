@@ -26,7 +26,7 @@ _DROP = 100.0
 _NULL = 1e-13
 # The chance that rounding is taken for a true difference. It is small because
 # that mistake ruins the model, while a difference that matters passes by far.
-_SIGNIFICANCE = 1e-4
+_SIGNIFICANCE = 1e-5
 # The most entries whose singular value decomposition takes about a second.
 MAX_DECOMPOSED = 2**22
 # Standardised weights that are this many times the scores may rest on a thin direction.

@@ -337,3 +337,70 @@ def test_a_feature_that_is_constant_in_a_class_is_used_beside_a_rare_category():
     model = QuadraticDiscriminant().fit(X[:1000], y[:1000])
     assert model.feature_pooling_[0] > 0.9
     assert model.score(X[1000:], y[1000:]) > 0.97
+
+
+@each_default
+def test_rounding_beside_columns_that_are_constant_in_each_class(estimator):
+    rng = np.random.default_rng(0)
+    y = np.arange(2000) % 4
+    X = np.c_[rng.normal(size=(y.size, 3)) + 4 * (y[:, None] % 2), 0.7 * (y > 1)]
+    X = np.c_[X, X @ rng.random(4)]
+    model = whole(estimator, X.astype(np.float32), y)
+    X[:, -1] = X[:, -1].round(5)
+    assert model.score(X, y) > whole(estimator, X[:, :-1], y).score(X[:, :-1], y) - 0.01
+
+
+@pytest.mark.parametrize("estimator", LINEAR, ids=repr)
+def test_float32_rounding_that_tells_the_class_is_still_rounding(estimator):
+    X, y, *_ = gaussians(0, 2000, 3, distance=2)
+    # One class has a single value, and so a single, large rounding error.
+    X[y == 0, 0] = 4.1
+    X[y == 1, 0] += 4
+    X = np.c_[X, X[:, 0] - 4 + X[:, 1] / 10]
+    model = whole(estimator, X.astype(np.float32), y)
+    assert model.score(X.round(3), y) > whole(estimator, X, y).score(X, y) - 0.01
+
+
+def test_leave_one_out_of_categories_with_weights_that_sum_to_one():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=300)
+    X = (y[:, None] + (rng.random((300, 1)) < 0.15)) % 2
+    model = LeastSquaresDiscriminant("auto").fit(X, y, np.full(300, 1 / 300))
+    assert model.score(X, y) > 0.8
+
+
+def test_a_category_that_is_constant_in_each_class_by_chance_does_not_overrule():
+    y = np.arange(318) % 3
+    X = np.random.default_rng(0).normal(size=(y.size, 6)) + 3 * np.eye(3)[y].repeat(
+        2, 1
+    )
+    model = FisherDiscriminant().fit(np.c_[X, y == 2][:18], y[:18])
+    assert model.score(np.c_[X, y >= 0], y) > 0.8
+
+
+def test_the_quadratic_rule_ignores_the_order_of_one_hot_columns():
+    rng = np.random.default_rng(0)
+    X, y, *_ = gaussians(0, 400, 3, distance=1)
+    X = np.c_[X, np.eye(5)[rng.integers(4, size=400) + y * rng.integers(2, size=400)]]
+    assert_allclose(
+        QuadraticDiscriminant().fit(X[:80], y[:80]).decision_function(X),
+        QuadraticDiscriminant().fit(X[:80, ::-1], y[:80]).decision_function(X[:, ::-1]),
+        atol=1e-8,
+    )
+
+
+def test_the_quadratic_rule_takes_weights_as_repeats_on_wide_counts():
+    rng = np.random.default_rng(0)
+    y = np.arange(30) % 3
+    X = rng.poisson(0.4 * np.exp(0.5 * rng.normal(size=(3, 40)))[y])
+    weighted = QuadraticDiscriminant().fit(X, y, np.full(30, 2))
+    repeated = QuadraticDiscriminant().fit(X.repeat(2, 0), y.repeat(2))
+    assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-8)
+
+
+def test_a_category_that_one_class_lacks_is_pooled():
+    X, y, *_ = gaussians(0, 600, 3)
+    sent = (y == 0) & (np.random.default_rng(0).random(600) < 0.8)
+    even = np.arange(600) // 2 % 2
+    model = QuadraticDiscriminant().fit(np.c_[X, sent, even], y)
+    assert_allclose(model.feature_pooling_[3:], [1, 0], atol=1e-6)
