@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from ._base.callbacks import reporting
 from ._base.classifier import Classifier
+from ._base.multiclass import winners
 from ._base.param_validation import check_number
 from ._base.ties import Ties
 from ._utils.arrays import Array
@@ -40,6 +41,9 @@ class _Decision(Wrapper):
 
     def _settled_scores(self, values: Array) -> Array:
         return self._scores(values)  # `_functions` has settled the ties
+
+    def _winners(self, values: Array) -> Array:
+        return winners(self._scores(values))
 
 
 def _lead(values: Array) -> Array:

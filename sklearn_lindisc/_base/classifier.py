@@ -18,15 +18,7 @@ from .callbacks import CallbackSupportMixin, Progress, reporting, with_callbacks
 from .dask_collections import is_dask, map_lazily, reduce_rows, refuse_dask
 from .feature_validation import check_finite, check_rows
 from .label_validation import Targets, check_sample_weight, check_targets, positions
-from .multiclass import (
-    SCHEMES,
-    Split,
-    class_scores,
-    make_splits,
-    per_class,
-    unclaimed,
-    winners,
-)
+from .multiclass import SCHEMES, Split, class_scores, make_splits, per_class, unclaimed
 from .param_validation import check_n_jobs, check_option
 from .ties import RESOLUTION, Ties, reference_row, zero_if_tied
 from .training_set import TrainingSet
@@ -161,10 +153,19 @@ class Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         """Return the scores of the fitted classes, with no tie left to rounding."""
         if self._is_constant:
             return self._scores(values)
-        # Votes and claims go by the sign of each function.
-        if values.shape[1] > 1 and isinstance(self, AmbiguityMixin):
+        return self._ties().settle(self._scores_to_settle(values))
+
+    def _winners(self, values: Array) -> Array:
+        """Return the argmax of `_settled_scores`."""
+        if self._is_constant:
+            return np.zeros(len(values), np.intp)
+        return self._ties().winners(self._scores_to_settle(values))
+
+    def _scores_to_settle(self, values: Array) -> Array:
+        # Votes go by the sign of each function.
+        if values.shape[1] > 1 and self._scheme == "ovo":
             values = zero_if_tied(values, self._tie_width())
-        return self._ties().settle(self._scores(values))
+        return self._scores(values)
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Score each class.
@@ -198,9 +199,7 @@ class Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
             Entries of ``classes_``.
         """
         return self._decide(
-            lambda values: self.fitted_classes_.take(
-                winners(self._settled_scores(values))
-            ),
+            lambda values: self.fitted_classes_.take(self._winners(values)),
             X,
         )
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._utils.arrays import EPS, Array
+from .multiclass import winners
 
 # Scores of order 1, such as margins and log-odds, differ by up to about 1e-13 between
 # fits on the same rows in another storage or order.
@@ -21,6 +22,9 @@ ROUNDING = 8 * EPS
 # The winner of a tie leads by this share of the width: little enough to be tied still,
 # and enough to show in a probability.
 _LEAD = 1 / 256
+# NumPy is slow to find the maxima of short rows, so fewer classes than this are laid
+# out class by class. For more, its argmax is several times faster.
+_FEW_CLASSES = 32
 
 
 def reference_row(n_features: int) -> Array:
@@ -51,18 +55,7 @@ class Ties:
                 return scores
             side = np.sign(zero_if_tied(reference, self.width))
             return np.where(tied, side * _LEAD * self.width, scores)
-        # NumPy is slow to find the maxima of rows. Few classes are laid out class by
-        # class instead, and for many its argmax is several times faster.
-        if scores.shape[1] < 32:
-            columns = np.ascontiguousarray(scores.T)
-            best = np.maximum.reduce(columns)
-        else:
-            columns = scores.T
-            best = scores[np.arange(len(scores)), scores.argmax(axis=1)]
-        widest = (
-            self.width if isinstance(self.width, float) else max(self.width.tolist())
-        )
-        near = columns >= best - (widest + self.relative * np.abs(best))
+        best, near = self._near_best(scores)
         if np.count_nonzero(near) <= best.size:
             return scores
         if (reference := self.reference()) is None:
@@ -76,3 +69,25 @@ class Ties:
         behind = np.nextafter(best - _LEAD * width, -np.inf)
         scores[rows] = np.where(tied, np.where(wins, best, behind), scores[rows])
         return scores
+
+    def winners(self, scores: Array) -> Array:
+        """Return the code of each row's class. Settling would take a second pass."""
+        if scores.ndim == 2 and scores.shape[1] < _FEW_CLASSES:
+            best, near = self._near_best(scores)
+            if np.count_nonzero(near) == best.size:
+                codes = np.arange(len(near), dtype=np.uint8)[:, None]
+                return np.maximum.reduce(near.view(np.uint8) * codes)
+        return winners(self.settle(scores))
+
+    def _near_best(self, scores: Array) -> tuple[Array, Array]:
+        """Return each row's best score, and the (n_classes, n) that may tie with it."""
+        if scores.shape[1] < _FEW_CLASSES:
+            columns = np.ascontiguousarray(scores.T)
+            best = np.maximum.reduce(columns)
+        else:
+            columns = scores.T
+            best = scores[np.arange(len(scores)), scores.argmax(axis=1)]
+        widest = (
+            self.width if isinstance(self.width, float) else max(self.width.tolist())
+        )
+        return best, columns >= best - (widest + self.relative * np.abs(best))

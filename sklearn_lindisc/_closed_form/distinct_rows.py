@@ -41,7 +41,7 @@ def hash_rows(X: Rows) -> Array:
         if not is_dense:
             halves = np.where(np.arange(d)[:, None] % 2 == [0, 1], factors[:, None], 0)
             return with_values(rows, bits) @ halves
-        parts = [np.einsum("ij,j->i", bits[:, k::2], factors[k::2]) for k in (0, 1)]
+        parts = [np.vecdot(bits[:, k::2], factors[k::2]) for k in (0, 1)]
         return np.column_stack(parts)
 
     height = max(TILE // 2 // d, 8) if isinstance(X, np.ndarray) else n
@@ -66,15 +66,17 @@ def distinct_hashes(
     found, limit = [np.empty(0, np.uint64)] * c, count_limit(d)
 
     def add(rows: Array) -> None:
-        rows = rows[codes[rows].argsort(kind="stable")]
-        hashes = hash_rows(X[rows])
-        ends = codes[rows].searchsorted(np.arange(c + 1)).tolist()
+        is_run = rows[-1] - rows[0] < rows.size  # then no copy is needed
+        hashes = hash_rows(X[rows[0] : rows[-1] + 1] if is_run else X[rows])
+        own = codes[rows].astype(np.min_scalar_type(c))  # short integers sort faster
+        hashes = hashes[own.argsort(kind="stable")]
+        ends = [0, *np.bincount(own, minlength=c).cumsum().tolist()]
         for k, (start, end) in enumerate(pairwise(ends)):
             if start < end:
                 found[k] = _union(found[k], hashes[start:end], limit)
 
     # Blocks that double in length stop early on plenty of rows, and stay few otherwise.
-    start, length = 0, limit + limit // 8
+    start, length = 0, max(limit, per_class * PLENTY * d * c) * 5 // 4
     while start < codes.size:
         counts = np.array([len(hashes) for hashes in found])
         wanted = (counts.sum() < limit) | (per_class & (counts < PLENTY * d))
@@ -94,8 +96,11 @@ def merge_hashes(first: list[Array], second: list[Array], d: int) -> list[Array]
 
 
 def _union(first: Array, second: Array, limit: int) -> Array:
-    both = np.sort(np.concatenate([first, second]))
-    return both[np.append(True, both[1:] != both[:-1])[: both.size]][:limit]
+    both = np.concatenate([first, second])
+    both.sort()
+    is_new = np.ones(both.size, bool)
+    is_new[1:] = both[1:] != both[:-1]
+    return both[is_new][:limit]
 
 
 def chance_share(hashes: list[Array]) -> float:

@@ -175,8 +175,9 @@ class Moments(ClassMeans):
         hashes = distinct_hashes(X, codes, weights, sizes, per_class)
         wanted = sizes.any() and (per_class or sum(map(len, hashes)) < PLENTY * d)
         extremes = column_extremes(X, weights) if wanted else None
-        first = X[:64] if isinstance(X, np.ndarray) else X[:64].data
-        is_single = not (np.frexp(first)[0] * 2**24 % 1).any()
+        first = X[: 1024 // d + 1] if isinstance(X, np.ndarray) else X.data[:1024]
+        digits = np.frexp(first.astype(np.float64))[0] * 2**24
+        is_single = bool((digits == np.rint(digits)).all())
         moments = cls(
             counts,
             sizes,

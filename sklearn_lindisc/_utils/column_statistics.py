@@ -68,11 +68,25 @@ def column_squares(X: Rows, weights: Array) -> Array:
 def weighted_quantile(values: Array, weights: Array | None, share: float) -> Any:
     """Return, along the first axis, the least value that reaches a share of weight."""
     # The slack keeps the rounding of weights from choosing between two values.
-    share -= 1e-10
-    if weights is not None and np.ptp(weights):
-        return np.quantile(values, share, 0, weights=weights, method="inverted_cdf")
-    place = int(share * len(values))
-    return np.partition(np.asfortranarray(values), place, axis=0)[place]
+    share, n = share - 1e-10, len(values)
+    if weights is None or not np.ptp(weights):
+        place = int(share * n)
+        return np.partition(np.asfortranarray(values), place, axis=0)[place]
+    # Sorting values is many times faster than sorting the weights along with them. So
+    # each column's place is found by bisection, between the first and last it can be.
+    columns = np.ascontiguousarray(values.reshape(n, -1).T)
+    ordered, rising, goal = np.sort(columns), np.sort(weights), share * weights.sum()
+    each = np.arange(len(columns))
+    low, high = (
+        np.full(each.size, min(order.cumsum().searchsorted(goal), n - 1))
+        for order in (rising[::-1], rising)
+    )
+    while (at := each[ordered[each, low] < ordered[each, high]]).size:
+        middle = (low[at] + high[at]) // 2
+        reached = (columns[at] <= ordered[at, middle, None]) @ weights >= goal
+        low[at] = np.where(reached, low[at], middle + 1)
+        high[at] = np.where(reached, middle, high[at])
+    return ordered[each, low].reshape(values.shape[1:])[()]
 
 
 def mostly_zero(X: Rows, weights: Array | None) -> Array:

@@ -191,17 +191,13 @@ def _columns_with_gaps(
     variance = moments.variance
     # The farthest of many columns is typically this many times as far as one of them.
     reach = float(np.log(max(int(np.count_nonzero(variance)), 3))) ** 0.5
-    for j, rows, values in _long_tailed_columns(X, weights, moments, reach):
+    for j, rows, values, median in _long_tailed_columns(X, weights, moments, reach):
         # Going by distinct values measures a word or a category that is nearly always
         # zero by its entries.
         is_full = values.size == weights.size
         distinct = np.unique(values if is_full else np.append(values, 0))
         if distinct.size < 3:  # an indicator, whatever its two values
             continue
-        column, median = np.zeros(weights.size), 0.0
-        column[rows] = values
-        if weights[rows].sum() >= (0.5 - 1e-9) * moments.total:
-            median = weighted_quantile(column, weights, 0.5)
         deviations = np.sort(np.abs(distinct - median))[1:]
         # Codes and slips are a few distinct values: the top three, or the top 3%. More
         # are a second cluster, which new rows will have too and the model must learn.
@@ -210,29 +206,37 @@ def _columns_with_gaps(
             continue
         unit = reach * _unit(deviations[int(_TYPICAL * last + 0.5)], deviations[last])
         if unit**2 < variance[j]:
+            column = np.zeros(weights.size)
+            column[rows] = values
             distances = _divide(np.abs(column - median), unit)
             yield np.flatnonzero(distances > 1), distances[distances > 1]
 
 
 def _long_tailed_columns(
     X: Rows, weights: Array, moments: ColumnMoments, reach: float
-) -> Iterator[tuple[int, Array | slice, Array]]:
-    """Yield each column that may hold far values, with its stored rows and values."""
+) -> Iterator[tuple[int, Array | slice, Array, float]]:
+    """Yield each column that may hold far values: its stored rows, values, median."""
     variance = moments.variance
     suspect = (moments.deviations / moments.total) ** 2 < _LONG_TAILED * variance
     if isinstance(X, np.ndarray):
         columns = np.flatnonzero(suspect)
         # Columns are copied several at a time, since each copy reads through all of X.
         for part in np.split(columns, range(16, columns.size, 16)):
-            for j, values in zip(part, in_float64(X[:, part].T), strict=True):
-                yield j, slice(None), values
+            block = in_float64(X[:, part].T)
+            medians = column_medians(block.T, weights)
+            for j, values, median in zip(part, block, medians, strict=True):
+                yield j, slice(None), values, median
         return
     # In a mostly zero column no deviation is less than the smallest entry. That clears
     # nearly every word of a text without a sort.
     has_small = np.zeros(X.shape[1], bool)
-    has_small[X.indices[(reach * X.data) ** 2 < variance[X.indices]]] = True
+    at = np.flatnonzero(np.abs(X.data) < np.sqrt(variance.max()) / reach)
+    columns = X.indices[at]
+    has_small[columns[(reach * X.data[at]) ** 2 < variance[columns]]] = True
     suspect &= has_small | ~mostly_zero(X, weights)
     columns = np.flatnonzero(suspect)
-    by_column = X[:, columns].tocsc()
-    for k, (start, end) in enumerate(pairwise(by_column.indptr)):
-        yield columns[k], by_column.indices[start:end], by_column.data[start:end]
+    X = X[:, columns]
+    by_column, medians = X.tocsc(), column_medians(X, weights)
+    for k, ends in enumerate(pairwise(by_column.indptr)):
+        stored = slice(*ends)
+        yield columns[k], by_column.indices[stored], by_column.data[stored], medians[k]

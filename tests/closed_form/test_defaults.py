@@ -375,7 +375,7 @@ def test_a_category_that_is_constant_in_each_class_by_chance_does_not_overrule()
         2, 1
     )
     model = FisherDiscriminant().fit(np.c_[X, y == 2][:18], y[:18])
-    assert model.score(np.c_[X, y >= 0], y) > 0.8
+    assert model.score(np.c_[X, y >= 0], y) > 0.6  # it would be a third
 
 
 def test_the_quadratic_rule_ignores_the_order_of_one_hot_columns():

@@ -25,6 +25,7 @@ from sklearn_lindisc import (
     WidrowHoff,
     check_separability,
 )
+from sklearn_lindisc._utils.column_statistics import weighted_quantile
 from sklearn_lindisc._utils.dependent_columns import without_rounded_columns
 from sklearn_lindisc._utils.far_rows import damped_weights
 
@@ -374,3 +375,14 @@ def test_ho_kashyap_reports_a_separation_by_rounding_but_does_not_use_it():
     rule = HoKashyap().fit(X, y)
     assert check_separability(X, y)
     assert (rule.verdict_, rule.separated_) == ("separable", False)
+
+
+@pytest.mark.parametrize("shape", [(1,), (40,), (41, 5)])
+@pytest.mark.parametrize("share", [0.5, 0.75])
+def test_a_weighted_quantile_is_that_of_the_repeated_values(shape, share):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        values, times = rng.integers(9, size=shape), rng.integers(4, size=shape[0])
+        times[0] += 1
+        expected = np.quantile(values.repeat(times, 0), share, 0, method="inverted_cdf")
+        assert np.array_equal(weighted_quantile(values, 1.0 * times, share), expected)
