@@ -9,6 +9,7 @@ from functools import partial
 from itertools import pairwise
 from numbers import Real
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import numpy as np
 from sklearn import config_context, get_config
@@ -73,11 +74,13 @@ def _frozen(function: Callable[..., Any]) -> Any:
     import cloudpickle
     import dask
 
-    return dask.delayed(pickle.loads)(cloudpickle.dumps((function, get_config())))
+    # The copy is made here. A task that unpickled it would import this package in one
+    # thread of a worker while another does too, which Python can refuse as a deadlock.
+    copy = pickle.loads(cloudpickle.dumps(partial(_call_with, get_config(), function)))
+    return dask.delayed(copy, name=f"model-{uuid4().hex}", traverse=False)
 
 
-def _call(frozen: Any, *parts: Any) -> Any:
-    function, config = frozen
+def _call_with(config: Any, function: Callable[..., Any], *parts: Any) -> Any:
     with config_context(**config):
         return function(*parts)
 
@@ -125,7 +128,7 @@ def map_lazily(function: Callable[[Any], Any], X: Any, empty: Any = None) -> Any
 def _map_block(rows: Any, frozen: Any, empty: Array) -> Array:
     while isinstance(rows, list):  # Dask nests the block in a list for each axis
         (rows,) = rows
-    return np.asanyarray(_call(frozen, rows), empty.dtype) if _n_rows(rows) else empty
+    return np.asanyarray(frozen(rows), empty.dtype) if _n_rows(rows) else empty
 
 
 def _map_to_frame(rows: Any, frozen: Any, empty: Array, names: Any) -> Any:
@@ -257,7 +260,7 @@ def _reduce(frozen: Any, join: Callable[..., Any], *columns: list[Any]) -> Any:
 def _measure_part(frozen: Any, *parts: Any) -> Any:
     if len(set(map(_n_rows, parts))) > 1:
         raise _Misaligned("The partitions of X, y and sample_weight differ in size.")
-    return _call(frozen, *parts) if _n_rows(parts[0]) else None
+    return frozen(*parts) if _n_rows(parts[0]) else None
 
 
 def _join_parts(join: Callable[..., Any], *results: Any) -> Any:
