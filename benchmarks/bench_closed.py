@@ -71,6 +71,9 @@ def other_fits():
             data = datasets.split(*datasets.text(n, 100_000, n_classes))
             name = f"least squares, text of {len(data.y)} rows, {n_classes} classes"
             yield fitting(name, ridge, data)
+        for name in datasets.TEXTS:
+            ridge[OURS] = LeastSquaresDiscriminant()
+            yield fitting(f"default least squares, {name}", ridge, datasets.load(name))
         X, y = datasets.gaussians(100_000, 100, n_classes=100, distance=5.0)
         data = datasets.split(X.astype(np.float32), y)
         for method, estimators in contenders("tall"):

@@ -28,14 +28,16 @@ import sklearn_lindisc as lindisc
 
 from .datasets import TABLES, TEXTS, Data, load, split, whole
 
-# The defaults were chosen on these sets, and on none of the others here.
+# The defaults were chosen or corrected on these sets, and on none of the others here.
 DEVELOPED_ON = {
     "ad_data",
     "Caravan",
     "cells",
+    "CreditCard",
     "diamonds",
     "fgl",
     "hpc_data",
+    "leaf_id_flavia",
     "mlc_churn",
     "pd_speech",
     "scat",
