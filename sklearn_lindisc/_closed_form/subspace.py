@@ -64,7 +64,8 @@ def varying(moments: ClassMeans) -> Array:
 
 def check_underflow(moments: ClassMeans) -> None:
     """Raise if a feature tells classes apart, but is too small to be squared."""
-    faint = np.flatnonzero(moments.total_squares < _LEAST_SQUARES)
+    differs = (moments.centred_means != 0).any(axis=0)
+    faint = np.flatnonzero(differs & (moments.total_squares < _LEAST_SQUARES))
     centred_means = np.abs(moments.centred_means[:, faint]).max(axis=0)
     lost = faint[centred_means > LEAST_RESIDUAL * np.abs(moments.mean[faint])]
     if lost.size:
@@ -77,8 +78,7 @@ def check_underflow(moments: ClassMeans) -> None:
 def inverse_lengths(moments: ClassMeans, squares: Array) -> Array:
     """Return the scale that gives these squares the value 1, and drops constants."""
     check_underflow(moments)
-    zeros = np.zeros(squares.size)
-    return np.divide(1, np.sqrt(squares), out=zeros, where=varying(moments))
+    return 1 / np.sqrt(np.where(varying(moments), squares, np.inf))
 
 
 def subspace_of(moments: ClassMeans, scale: Array, per_class: bool = False) -> Subspace:

@@ -58,6 +58,13 @@ def _independent_columns(X: Array, codes: Array) -> Array:
     """Mark the columns to keep."""
     n, kept = len(X), np.ones(X.shape[1], bool)
     X, scaling = rescale(X, np.ones(n))
+    # Most tables have no thin direction, which their products show at far less cost.
+    varying = X[:, scaling.factor > 0]
+    if (
+        n > X.shape[1]
+        and (np.linalg.eigvalsh(varying.T @ varying / n) > WEAK_LENGTH**2).all()
+    ):
+        return kept
     U, sizes, Vt = np.linalg.svd(X / n**0.5, full_matrices=False)
     drops = (sizes[1:] < WEAK_LENGTH) & (_DROP * sizes[1:] < sizes[:-1])
     broad = np.append(True, drops.cumsum() == 0)
