@@ -24,7 +24,11 @@ def solve_ridge(
 
     Of equally good solutions without one, take the shortest, measured by the diagonal.
     """
-    ridge, scale = amounts.ridge, inverse_lengths(moments, amounts.target)
+    ridge, scale = amounts.ridge, amounts.target
+    # A plain ridge needs no scaling, whose checks on a large vocabulary can take longer
+    # than the iterations.
+    if not (ridge and (scale == 1).all()):
+        scale = inverse_lengths(moments, amounts.target)
     if (
         amounts.subspace is None
         and isinstance(moments, SparseMoments)
@@ -36,7 +40,9 @@ def solve_ridge(
             coef = found.columns @ (moments.counts[found.classes, None] * steps)
             coef *= scale[:, None]
             return _with_intercept(coef.T, moments, targets, found.converged)
-    subspace = amounts.subspace or subspace_of(moments, scale)
+    subspace = amounts.subspace or subspace_of(
+        moments, inverse_lengths(moments, amounts.target)
+    )
     return _solve_in(subspace, moments, targets, ridge)
 
 
