@@ -58,13 +58,17 @@ class CholeskyFactor:
             V[self.pivots] = lapack.dpotrs(self._lower, B[self.pivots], lower=True)[0]
         return V - null @ (null.T @ V)
 
-    def principal_axes(self) -> tuple[Array, Array]:
-        """Return Z's nonzero singular values, decreasing, and their axes as rows."""
+    def principal_axes(self, rough: bool = False) -> tuple[Array, Array]:
+        """Return Z's nonzero singular values, decreasing, and their axes as rows.
+
+        With `rough`, six digits of the smallest will do, and otherwise ten.
+        """
+        weak = WEAK_PIVOT / 100 if rough else WEAK_PIVOT
         diagonal = np.abs(self._lower.diagonal())
-        if self.rank > 32 and diagonal.min() > WEAK_PIVOT * diagonal.max():
+        if self.rank > 32 and diagonal.min() > weak * diagonal.max():
             # Three times as fast, if squaring turns out to leave enough digits.
             values, vectors = eigh(self.R @ self.R.T)
-            if values[0] > WEAK_PIVOT**2 * values[-1]:
+            if values[0] > weak**2 * values[-1]:
                 lengths = np.sqrt(values[::-1])
                 return lengths, (vectors[:, ::-1] / lengths).T @ self.R
         return decompose(lambda R: np.linalg.svd(R, full_matrices=False), self.R)[1:]

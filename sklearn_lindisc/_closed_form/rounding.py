@@ -65,7 +65,7 @@ def _without_weak_axes(moments: Moments, cholesky: CholeskyFactor) -> Moments:
     if np.vdot(inverse, inverse) < WEAK_LENGTH**-2:  # it is the sum of 1 / length**2
         return moments
     scale = inverse_lengths(moments, moments.total_squares)
-    lengths, axes = cholesky.principal_axes()
+    lengths, axes = cholesky.principal_axes(rough=True)
     weak = lengths < WEAK_LENGTH
     explained = (_between_root(moments) * scale) @ axes.T / lengths
     n = min(moments.sample_sizes.sum(), count_limit(scale.size))

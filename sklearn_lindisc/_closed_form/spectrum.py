@@ -44,7 +44,7 @@ def exact_spectrum(
     subspace: Subspace, total: CholeskyFactor, counts: Array
 ) -> Spectrum:
     """Decompose the scatter of a subspace, whose factor is `total`."""
-    lengths, axes = total.principal_axes()
+    lengths, axes = total.principal_axes(rough=True)
     products = (subspace.centred_means * counts[:, None]) @ axes.T
     signal = np.square(products).sum(axis=0) / (counts @ (1 - counts / counts.sum()))
     gram = subspace.within.T @ subspace.within
