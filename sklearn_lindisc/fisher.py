@@ -195,7 +195,7 @@ class FisherDiscriminant(
         return fitted | {
             "coef_": coef,
             "intercept_": odds - divisor / 2 * (centres**2).sum(axis=1) - coef @ xbar,
-            "_between_root": moments.centred_means * np.sqrt(counts)[:, None],
+            "_between_root": moments.between_root,
         }
 
     @property

@@ -155,10 +155,8 @@ default="rbf"
         problem = kernel_data(data, self.kernel, self.gamma, self.degree, self.coef0)
         self._warn_if_unscaled(problem)
         sources, points, memberships = _distinct_rows(data, problem, rng)
-        total, priors = (
-            memberships.sum(),
-            memberships.sum(axis=0) / memberships.sum(),
-        )
+        total = memberships.sum()
+        priors = memberships.sum(axis=0) / total
         memberships /= total
         components = self._decompose(problem, points, memberships)
         progress.step("decomposition")

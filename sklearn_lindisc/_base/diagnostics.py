@@ -4,12 +4,11 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._utils.threads import tiles
 from .classifier import Discriminant
-from .multiclass import one_or_all
+from .multiclass import one_or_all, wins_outright
 from .training_set import TrainingSet
 
 
@@ -20,12 +19,7 @@ def separates(model: Discriminant, data: TrainingSet) -> bool:
     parts = tiles(n, 8 * model._tile_rows(data.X))
     for part in [slice(64), *parts] if n > 256 else parts:
         X = data.X if part == slice(0, n) else data.X[part]
-        scores, codes = model._scores(model._functions(X)), data.codes[part]
-        if scores.ndim == 1:
-            wins = scores * (2 * codes - 1) > 0
-        else:
-            own = np.take_along_axis(scores, codes[:, None], axis=1)
-            wins = (scores >= own).sum(axis=1) == 1
+        wins = wins_outright(model._scores(model._functions(X)), data.codes[part])
         if not (wins | (data.weights[part] == 0)).all():
             return False
     return True

@@ -89,6 +89,14 @@ def winners(scores: Array) -> Array:
     return (scores > 0).view(np.int8) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
+def wins_outright(scores: Array, codes: Array) -> Array:
+    """Mark the rows of a `decision_function` whose own class wins, with no tie."""
+    if scores.ndim == 1:
+        return scores * (2 * codes - 1) > 0
+    own = np.take_along_axis(scores, codes[:, None], axis=1)
+    return (scores >= own).sum(axis=1) == 1
+
+
 def unclaimed(values: Array, scheme: str, n_classes: int) -> Array:
     """Mark the rows that no class, or more than one, claims outright."""
     if n_classes == 1:

@@ -89,12 +89,12 @@ def choose_ridge(
     n_parameters = overfitted * float(spectrum.effective_parameters(ridge))
     # A category can be constant within every class by chance. However small the ridge,
     # it is then given the scatter that one row of another value would add.
-    shortfall = (
-        category_steps(moments) ** 2 * moments.total / n - moments.within_squares
-    )
-    if ridge and n < PLENTY * p and (need * shortfall > ridge * target).any():
-        target = np.maximum(target, need * shortfall / ridge)
-        return Regularisation(target, ridge, n_parameters)
+    if ridge and n < PLENTY * p:
+        one_row = category_steps(moments) ** 2 * moments.total / n
+        shortfall = need * (one_row - moments.within_squares)
+        if (shortfall > ridge * target).any():
+            target = np.maximum(target, shortfall / ridge)
+            return Regularisation(target, ridge, n_parameters)
     return Regularisation(target, ridge, n_parameters, subspace)
 
 

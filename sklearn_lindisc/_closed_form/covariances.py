@@ -54,9 +54,7 @@ class Covariances:
         # Each scatter times its gain is a covariance, on the scale of the pooled one.
         self.gains = self.divisor / np.where(divisors > 0, divisors, np.inf)
         self.threaded = subspace.noise.size > 100
-        self.grams = map_threads(
-            lambda F: F.T @ F, subspace.roots, threaded=self.threaded
-        )
+        self.grams = map_threads(_gram, subspace.roots, threaded=self.threaded)
         self.pooled = sum(self.grams[1:], self.grams[0])
         # The part of every class's covariance that has been pooled already.
         self.common = np.zeros(self.pooled.shape) if common is None else _gram(common)

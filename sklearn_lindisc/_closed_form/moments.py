@@ -50,6 +50,11 @@ class ClassMeans:
         """The number of distinct rows, up to where they are known to be plenty."""
         raise NotImplementedError
 
+    @property
+    def between_root(self) -> Array:
+        """A root of the scatter of the class means about the overall mean."""
+        return self.centred_means * np.sqrt(self.counts)[:, None]
+
     def divisors(self, unbiased: bool) -> Array:
         """Return what turns each class's scatter into its covariance."""
         if not unbiased:
@@ -178,7 +183,10 @@ class Moments(ClassMeans):
         first = X[: 1024 // d + 1] if isinstance(X, np.ndarray) else X.data[:1024]
         digits = np.frexp(first.astype(np.float64))[0] * 2**24
         is_single = bool((digits == np.rint(digits)).all())
-        moments = cls(
+        long_rows = None
+        if not per_class and n <= d > MAX_DENSE_FEATURES:
+            long_rows = [codes[weights > 0], weights[weights > 0]]
+        return cls(
             counts,
             sizes,
             origin,
@@ -186,13 +194,10 @@ class Moments(ClassMeans):
             extremes,
             roots,
             per_class,
-            hashes,
-            None,
-            is_single,
+            hashes=hashes,
+            members=long_rows,
+            is_single=is_single,
         )
-        if per_class or not n <= d > MAX_DENSE_FEATURES:
-            return moments
-        return replace(moments, members=[codes[weights > 0], weights[weights > 0]])
 
     def merge(self, other: "Moments") -> "Moments":
         """Return the moments of the rows of both, which list the same classes."""

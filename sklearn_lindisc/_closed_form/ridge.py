@@ -24,25 +24,21 @@ def solve_ridge(
 
     Of equally good solutions without one, take the shortest, measured by the diagonal.
     """
-    ridge, scale = amounts.ridge, amounts.target
-    # A plain ridge needs no scaling, whose checks on a large vocabulary can take longer
-    # than the iterations.
-    if not (ridge and (scale == 1).all()):
-        scale = inverse_lengths(moments, amounts.target)
-    if (
-        amounts.subspace is None
-        and isinstance(moments, SparseMoments)
-        and (ridge or conjugate_gradients.is_worth_iterating(moments, scale))
-    ):
-        found = conjugate_gradients.solve_for_classes(moments, scale, ridge)
-        if found.converged or not conjugate_gradients.is_factorable(moments, scale):
-            steps = targets[found.classes] - targets[found.omitted]
-            coef = found.columns @ (moments.counts[found.classes, None] * steps)
-            coef *= scale[:, None]
-            return _with_intercept(coef.T, moments, targets, found.converged)
-    subspace = amounts.subspace or subspace_of(
-        moments, inverse_lengths(moments, amounts.target)
-    )
+    ridge, subspace = amounts.ridge, amounts.subspace
+    if subspace is None and isinstance(moments, SparseMoments):
+        # A plain ridge needs no scaling, whose checks on a large vocabulary can take
+        # longer than the iterations.
+        is_plain = ridge and (amounts.target == 1).all()
+        scale = amounts.target if is_plain else inverse_lengths(moments, amounts.target)
+        if ridge or conjugate_gradients.is_worth_iterating(moments, scale):
+            found = conjugate_gradients.solve_for_classes(moments, scale, ridge)
+            if found.converged or not conjugate_gradients.is_factorable(moments, scale):
+                steps = targets[found.classes] - targets[found.omitted]
+                coef = found.columns @ (moments.counts[found.classes, None] * steps)
+                coef *= scale[:, None]
+                return _with_intercept(coef.T, moments, targets, found.converged)
+    if subspace is None:
+        subspace = subspace_of(moments, inverse_lengths(moments, amounts.target))
     return _solve_in(subspace, moments, targets, ridge)
 
 

@@ -48,14 +48,10 @@ def independent_columns(moments: ClassMeans) -> tuple[ClassMeans, Array]:
     return moments, kept
 
 
-def _between_root(moments: Moments) -> Array:
-    return moments.centred_means * np.sqrt(moments.counts)[:, None]
-
-
 def _standardised_factor(moments: Moments, order: Any = slice(None)) -> CholeskyFactor:
     """Factor the scatter about the overall mean, of columns scaled to unit length."""
     scale = inverse_lengths(moments, moments.total_squares)
-    Z = np.concatenate([*moments.roots, _between_root(moments)])
+    Z = np.concatenate([*moments.roots, moments.between_root])
     Z *= scale
     return factor_rows(Z[:, order], (moments.noise * scale)[order])
 
@@ -67,7 +63,7 @@ def _without_weak_axes(moments: Moments, cholesky: CholeskyFactor) -> Moments:
     scale = inverse_lengths(moments, moments.total_squares)
     lengths, axes = cholesky.principal_axes(rough=True)
     weak = lengths < WEAK_LENGTH
-    explained = (_between_root(moments) * scale) @ axes.T / lengths
+    explained = (moments.between_root * scale) @ axes.T / lengths
     n = min(moments.sample_sizes.sum(), count_limit(scale.size))
     c = int(np.count_nonzero(moments.counts))
     real = beyond_chance(explained, weak, n, c)

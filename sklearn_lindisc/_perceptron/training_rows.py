@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.multiclass import Split
+from .._base.multiclass import Split, wins_outright
 from .._base.training_set import TrainingSet, merge_rows
 from .._utils.arrays import Array, in_float64
 from .._utils.column_statistics import ColumnMoments
@@ -55,8 +55,7 @@ class TrainingRows:
         if len(functions) == 1:
             signs = split.signs(codes)
             return bool((signs * scores[:, 0] <= 0)[signs != 0].any())
-        own = np.take_along_axis(scores, codes[:, None], axis=1)
-        return bool(((scores >= own).sum(axis=1) > 1).any())
+        return not wins_outright(scores, codes).all()
 
 
 def prepare_training_rows(

@@ -1,1 +1,1 @@
-"""Numerical helpers that know nothing of classes or estimators."""
+"""Numerical helpers that know nothing of estimators."""

@@ -42,13 +42,16 @@ class ColumnMoments:
     def variance(self) -> Array:
         return self.squares / self.total
 
+    @property
+    def spread(self) -> Array:
+        """The standard deviation or, where squares underflow, the mean deviation."""
+        return np.maximum(np.sqrt(self.variance), self.deviations / self.total)
+
     def origin_for(self, X: Rows) -> Array:
         """Return what to subtract from X: the mean, as far as its storage allows."""
         if isinstance(X, np.ndarray):
             return self.mean
-        # The squares of tiny values underflow, which the mean deviation does not.
-        spread = np.maximum(np.sqrt(self.variance), self.deviations / self.total)
-        return self.mean * needs_centring(self.mean, spread)
+        return self.mean * needs_centring(self.mean, self.spread)
 
 
 def needs_centring(mean: Array, spread: Array) -> Array:

@@ -41,14 +41,12 @@ class Scaling:
         return mapped, intercept + coef @ self.origin
 
 
-def centre(
-    X: Rows, weights: Array, *, overwrite: bool = False
-) -> tuple[Rows, Array, ColumnMoments]:
+def centre(X: Rows, weights: Array) -> tuple[Rows, Array, ColumnMoments]:
     """Return float64 rows less an origin near their mean, that origin, and moments."""
     rows = in_float64(X)
     moments = ColumnMoments.of(rows, weights)
     origin = moments.origin_for(rows)
-    is_ours = overwrite or (rows is not X and not np.may_share_memory(rows, X))
+    is_ours = rows is not X and not np.may_share_memory(rows, X)
     return shift(rows, origin, overwrite=is_ours), origin, moments
 
 
@@ -83,9 +81,7 @@ def scale_factors(moments: ColumnMoments, damp_rare: bool) -> Array:
     share p of the rows. `damp_rare` makes that p^(-1/4), about its inverse document
     frequency, and leaves ordinary columns much as they are.
     """
-    # The mean deviation is the larger only where the squares have underflowed.
-    deviation = moments.deviations / moments.total
-    scale = np.maximum(np.sqrt(moments.variance), deviation)
+    deviation, scale = moments.deviations / moments.total, moments.spread
     scale[scale < _TINY] = np.inf
     return (np.sqrt(deviation / scale) if damp_rare else 1.0) / scale
 
