@@ -37,6 +37,6 @@ def warn_unfinished(model: Discriminant, unfinished: list[bool], what: str) -> N
     if not any(unfinished):
         return
     if len(unfinished) > 1:
-        first = model._splits()[unfinished.index(True)].describe(model.classes_)
+        first = model._splits()[unfinished.index(True)].describe(model.fitted_classes_)
         what += f" This holds for {sum(unfinished)} problem(s), first {first}."
     warnings.warn(f"{type(model).__name__} {what}", ConvergenceWarning, stacklevel=2)

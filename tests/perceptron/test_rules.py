@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.callback import ProgressBar
+from sklearn.exceptions import ConvergenceWarning
 from support import blobs, scores
 
 from sklearn_lindisc._base.callbacks import Progress
@@ -253,3 +254,11 @@ def test_one_hot_rows_give_one_model_dense_or_sparse(kind, n_classes, noise):
     first, second = kind().fit(X, y), kind().fit(sparse.csr_array(X), y)
     assert first.n_updates_ == second.n_updates_
     assert_allclose(first.coef_, second.coef_, atol=1e-6 * np.abs(first.coef_).max())
+
+
+def test_the_warning_names_the_right_class_beside_a_weightless_one():
+    X = np.random.default_rng(0).normal(size=(80, 30))
+    y = np.array(["absent", "b", "c", "d"]).repeat(20)
+    with pytest.warns(ConvergenceWarning) as caught:
+        FixedIncrementPerceptron(max_iter=1).fit(X, y, sample_weight=y != "absent")
+    assert "first class 'b'" in str(caught[0].message)
