@@ -18,10 +18,10 @@ from ._base.training_set import TrainingSet
 from ._kernels.base import KernelMachine
 from ._kernels.expansion import Expansion
 from ._kernels.parameters import check_kernel_params
-from ._svm.dual_point import max_qp_rows
-from ._svm.dual_solver import DualSolution, Status
-from ._svm.pair_batches import solve_small_pairs
+from ._svm.batching import solve_in_batches
 from ._svm.problem import SVMProblem, multipliers_of, solve_split
+from ._svm.route import max_qp_rows
+from ._svm.verification import DualSolution, Status
 from ._utils.arrays import Array, Rows
 from ._utils.size_limit import check_size
 from ._utils.threads import thread_budget
@@ -184,19 +184,23 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
             tol=self.tol,
             max_iter=self.max_iter,
         )
-        starts = self._starts(data, problem, splits)
-        found = {}
+        starts = dict(zip(splits, self._starts(data, problem, splits), strict=True))
         # Batches take no start or limit, and do not report on each problem.
-        plain = self.solver == "auto" and self.max_iter == -1 and starts[0] is None
-        if plain and not progress and not on_cluster():
-            found = solve_small_pairs(problem, splits, self.C, memory)
-        left = {
-            s: start for s, start in zip(splits, starts, strict=True) if s not in found
-        }
-        tasks = [(problem, *task) for task in left.items()]
-        threaded = problem.suits_threads(splits)
+        plain = self.solver == "auto" and self.max_iter == -1
+        found = {}
+        if plain and starts[splits[0]] is None and not progress and not on_cluster():
+            for split, (solution, exact) in solve_in_batches(
+                problem, splits, self.C, memory
+            ).items():
+                found[split], starts[split] = solution, solution.v
+                if exact:
+                    del starts[split]
+        tasks = [(problem, *task) for task in starts.items()]
+        threaded = len(tasks) > 1 and problem.suits_threads(splits)
         solved = run_tasks(solve, tasks, progress, threaded=threaded, portable=True)
-        found.update(zip(left, solved, strict=True))
+        for split, solution in zip(starts, solved, strict=True):
+            earlier = found[split].n_iter if split in found else 0
+            found[split] = solution._replace(n_iter=earlier + solution.n_iter)
         solutions = [found[split] for split in splits]
         if not progress.stopped:
             self._warn_if_inexact(solutions)
@@ -225,7 +229,7 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         if self.solver == "qp":
             counts = np.sort(np.bincount(problem.merged.data.codes))
             n = int(counts.sum() if splits[0].negative is None else counts[-2:].sum())
-            most = max_qp_rows(problem.kernel, problem.points.shape[1], share)
+            most = max_qp_rows(problem.points.shape[1], self.kernel == "linear", share)
             if n > most:
                 raise ValueError(
                     f"solver='qp' would give cvxopt {n} rows at once, but "
@@ -304,7 +308,10 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         self.dual_objective_ = np.array([s.objective for s in solutions])
         # With an indefinite kernel, the gap is also zero at optima that are only local.
         self.duality_gap_ = np.array(
-            [s.gap if problem.definite else np.nan for s in solutions]
+            [
+                max(s.gap, min(s.mismatch, 1)) if problem.definite else np.nan
+                for s in solutions
+            ]
         )
         self.n_iter_ = np.array([s.n_iter for s in solutions])
         self._resolution = np.array([problem.resolution(s) for s in solutions])

@@ -25,10 +25,10 @@ from ._base.param_validation import check_number
 from ._base.tasks import run_tasks
 from ._base.training_set import TrainingSet
 from ._kernels.parameters import check_square, resolve_gamma
-from ._svm.dual_solver import DualSolution
 from ._svm.folds import Fold, folds_by_content
 from ._svm.grid_search import DistanceTable, results_table
 from ._svm.problem import SVMProblem, raise_on_failure
+from ._svm.verification import DualSolution
 from ._utils.arrays import Array, Rows
 from ._utils.scaling import centre_on_bulk
 from ._utils.threads import thread_budget
@@ -109,7 +109,7 @@ class _Search:
                 screening_kernel = self.distances.kernel(
                     problem.gamma, sources[problem.rows(split)]
                 )
-            dual = problem.dual(
+            solver = problem.solver(
                 split,
                 memory=self.memory,
                 method="path",
@@ -117,7 +117,7 @@ class _Search:
                 screening_kernel=screening_kernel,
             )
             for C, found in solutions.items():
-                found.append(dual.solve(C))
+                found.append(solver.solve(C))
         return data, problem, solutions
 
     def _score(self, model: SupportVectorMachine, X: Rows, fold: Fold) -> float:

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from .._utils.arrays import Array, Rows, dense, in_float64, squared_norms
 from .._utils.threads import TILE, map_threads, tiles
-from .loops import add_sparse_products, exp2_inplace, gather
+from .loops import EXP2, IDENTITY, add_products, add_sparse_products, apply_link, gather
 
 # Exponents come from |x|^2 + |y|^2 - 2 x.y, which loses the digits of the norms.
 # With terms larger than this, the error of an exponent would exceed 1e-10.
@@ -40,12 +40,27 @@ class Kernel(ABC):
         parts = [A[tile] for tile in tiles(A.shape[0], 64)]
         return np.concatenate([self.block(part, part).diagonal() for part in parts])
 
+    def error_factors(self, A: Rows) -> Array:
+        """Return two rows p, q such that K[i, j] is off by about EPS * p[i] * q[j]."""
+        return np.sqrt(np.abs(self.diagonal(A)))[None].repeat(2, axis=0)
+
     def is_cheap(self, A: Rows) -> bool:
         """Whether values among these points cost less to recompute than to store."""
         return isinstance(A, np.ndarray) and A.shape[1] < 64
 
     def single(self, A: Rows) -> Rows:
         """Return the points in float32, if that is precise enough for screening."""
+        return A
+
+    def link(self, A: Rows) -> int | None:
+        """Return the link by which compiled loops can evaluate A's points, if any.
+
+        They compute it of the inner products of other points with `partners(A)`.
+        """
+        return None
+
+    def partners(self, A: Rows) -> Rows:
+        """Return the points as the second factor of an inner product."""
         return A
 
     def matrix(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
@@ -64,6 +79,8 @@ class Kernel(ABC):
 
     def product(self, A: Rows, B: Rows, coef: Array) -> Array:
         """Return `block(A, B) @ coef` without holding the block."""
+        if coef.ndim == 1 and (link := self.link(B)) is not None:
+            return _linked_product(A, self.partners(B), coef, link)
         if A.shape[0] * B.shape[0] <= tile_area(A):
             return self.block(A, B) @ coef
         rows, columns = _tiling(A, B)
@@ -74,6 +91,29 @@ class Kernel(ABC):
             return sum(self.block(points, part) @ factor for part, factor in parts)
 
         return np.concatenate(map_threads(strip, rows))
+
+
+def _linked_product(A: Array, B: Array, coef: Array, link: int) -> Array:
+    """Return link(A @ B.T) @ coef. Threads need the GIL only between long strips."""
+    out, coef = np.zeros(len(A)), coef.astype(A.dtype)
+    work = len(A) * len(B) * (A.shape[1] + 12) * A.itemsize
+    # A strip takes 0.2 ms at least, which repays a thread, and 30 ms at most.
+    count = max(min(work // 2**26, 2 * int((work / 2**28) ** 0.5) + 2), work >> 33, 1)
+
+    def strip(rows: slice) -> None:
+        add_products(A[rows], B, coef, link, out[rows])
+
+    map_threads(strip, tiles(len(A), -(-len(A) // count)))
+    return _finite(out) if link > IDENTITY else out
+
+
+def _finite(values: Array) -> Array:
+    if not np.isfinite(values).all():
+        raise ValueError(
+            "The polynomial kernel overflows; scale the features, or lower gamma or "
+            "degree."
+        )
+    return values
 
 
 def tile_area(A: Rows) -> int:
@@ -103,6 +143,9 @@ class LinearKernel(Kernel):
 
     def single(self, A: Rows) -> Rows:
         return A.astype(np.float32) if isinstance(A, np.ndarray) else A
+
+    def link(self, A: Rows) -> int | None:
+        return IDENTITY if isinstance(A, np.ndarray) else None
 
     def product(self, A: Rows, B: Rows, coef: Array) -> Array:
         return A @ (B.T @ coef)
@@ -145,7 +188,7 @@ class DotKernel(Kernel):
         return sparse.hstack([scaled, sparse.csr_array(tail)], format="csr")
 
     def block(self, A: Rows, B: Rows) -> Array:
-        return self._link(self._arguments(A, B))
+        return self._evaluate(self._arguments(A, B))
 
     def _arguments(self, A: Rows, B: Rows) -> Array:
         if A.shape[0] <= B.shape[0]:
@@ -164,7 +207,16 @@ class DotKernel(Kernel):
     def diagonal(self, A: Rows) -> Array:
         if self.name == "rbf":
             return np.ones(A.shape[0])
-        return self._link(squared_norms(A[:, :-2]) + self.coef0)
+        return self._evaluate(squared_norms(A[:, :-2]) + self.coef0)
+
+    def error_factors(self, A: Rows) -> Array:
+        if self.name != "rbf":
+            return super().error_factors(A)
+        # An exponent is a difference of squared norms, which are alike wherever the
+        # value is not zero. For the furthest points it is computed in a better way.
+        factors, norms = np.ones((2, A.shape[0])), -dense(A[:, -2:-1])[:, 0]
+        factors[0] += np.where(norms > _CANCELLATION, _CANCELLATION**0.5, norms)
+        return factors
 
     def single(self, A: Rows) -> Rows:
         if not isinstance(A, np.ndarray):
@@ -175,34 +227,22 @@ class DotKernel(Kernel):
         far = self.name == "rbf" and (norms.max() > 1e5 or norms.sum() > 300 * len(A))
         return A if far else A.astype(np.float32)
 
-    def _link(self, values: Array) -> Array:
-        if self.name == "rbf":
-            exp2_inplace(values)
-        elif self.name == "sigmoid":
-            np.tanh(values, out=values)
-        else:
-            try:
-                with np.errstate(over="raise"):
-                    _raise_to(values, self.degree)
-            except FloatingPointError:
-                raise ValueError(
-                    "The polynomial kernel overflows; scale the features, or lower "
-                    "gamma or degree."
-                ) from None
-        return values
+    def link(self, A: Rows) -> int | None:
+        if self.name == "sigmoid" or not isinstance(A, np.ndarray):
+            return None
+        if self.name == "poly":
+            return self.degree
+        far = A.dtype == np.float64 and -A[:, -2].min(initial=0) > _CANCELLATION
+        return None if far else EXP2
 
+    def partners(self, A: Rows) -> Rows:
+        return _swap_tail(A)
 
-def _raise_to(values: Array, degree: int) -> None:
-    # Repeated squaring is many times faster than np.power.
-    if degree == 0:
-        values[...] = 1
-    elif degree % 2 == 0:
-        values *= values
-        _raise_to(values, degree // 2)
-    elif degree > 1:
-        rest = values * values
-        _raise_to(rest, degree // 2)
-        values *= rest
+    def _evaluate(self, arguments: Array) -> Array:
+        if self.name == "sigmoid":
+            return np.tanh(arguments, out=arguments)
+        apply_link(arguments.reshape(-1), EXP2 if self.name == "rbf" else self.degree)
+        return arguments if self.name == "rbf" else _finite(arguments)
 
 
 def _swap_tail(A: Rows) -> Rows:
@@ -315,5 +355,5 @@ class DistanceKernel(Kernel):
         out = np.empty((len(A), len(B)), np.float32)
         gather(self.exponents, A.ravel(), B.ravel(), out)
         out *= np.float32(self.factor)
-        exp2_inplace(out)
+        apply_link(out.reshape(-1), EXP2)
         return out

@@ -13,18 +13,67 @@ _DOUBLE = tuple(_SERIES)
 _SINGLE = tuple(np.float32(term) for term in _SERIES[-7:])
 
 
-def exp2_inplace(exponents: Array) -> None:
-    """Replace each x <= 0 of a C-ordered array by 2**x.
+# A kernel's *link* is its function of the inner product of two points. Compiled loops
+# know it by a code: the degree of a polynomial, or one of these.
+EXP2, IDENTITY = -1, 1
+# The points are the rows of a table of kernel values, which need no link.
+TABLE = -2
 
-    This is two to four times as fast as NumPy. Negligible results become zero before
-    they can turn into subnormal numbers, on which processors crawl.
-    """
-    loop = _exp2_single if exponents.dtype == np.float32 else _exp2_double
-    loop(exponents.reshape(-1))
+
+@compiled(reorder=True)
+def apply_link(values: Array, link: int) -> None:
+    """Apply a link to each entry of a vector, in place."""
+    if link == EXP2 and values.itemsize == 4:
+        _exp2_single(values)
+    elif link == EXP2:
+        _exp2_double(values)
+    elif link >= 8 or link == 0:
+        for i in range(values.size):
+            values[i] **= link
+    elif link != IDENTITY:
+        # A power written as a fixed number of products can be vectorised.
+        for i in range(values.size):
+            x = values[i]
+            square = x * x
+            y = x if link & 1 else square if link & 2 else square * square
+            y = y * square if link & 3 == 3 else y
+            values[i] = y * square * square if link > 4 else y
+
+
+@compiled(reorder=True)
+def add_products(A: Array, B: Array, coef: Array, link: int, out: Array) -> None:
+    """Add link(A @ B.T) @ coef to `out`, in tiles that fit a core's cache."""
+    # Longer rows need larger tiles to spread the cost of arranging them for BLAS.
+    height = min(max(2 * A.shape[1], 128), 512, len(A))
+    space = np.empty(height * min(512, len(B)), A.dtype)
+    for first in range(0, len(B), 512):
+        columns, factors = B[first : first + 512], coef[first : first + 512]
+        for top in range(0, len(A), height):
+            rows = A[top : top + height]
+            values = space[: len(rows) * len(columns)]
+            tile = values.reshape(len(rows), len(columns))
+            np.dot(rows, columns.T, tile)
+            apply_link(values, link)
+            for i in range(len(rows)):
+                out[top + i] += dot(tile[i], factors)
+
+
+@compiled(reorder=True)
+def dot(a: Array, b: Array) -> float:
+    """Return the inner product of a with as much of b, without the cost of BLAS."""
+    total = a.dtype.type(0)
+    for i in range(a.size):
+        total += a[i] * b[i]
+    return total
 
 
 @compiled(reorder=True)
 def _exp2_single(values: Array) -> None:
+    """Replace each x <= 0 by 2**x, two to four times as fast as NumPy.
+
+    Negligible results become zero before they can turn into subnormal numbers, on
+    which processors crawl.
+    """
     for i in range(values.size):
         x = values[i] if values[i] < np.float32(0) else np.float32(0)
         whole, y = np.rint(x), np.float32(0)
@@ -41,7 +90,7 @@ def _exp2_double(values: Array) -> None:
         whole, y = np.rint(x), 0.0
         for term in _DOUBLE:
             y = y * (x - whole) + term
-        power = np.int64((np.int32(whole) + 1023) << 52).view(np.float64)
+        power = np.int64((np.int64(np.int32(whole)) + 1023) << 52).view(np.float64)
         values[i] = y * power if values[i] > -300.0 else 0.0
 
 
@@ -61,15 +110,6 @@ def add_sparse_products(
             # Unsigned indices spare numba's test for negative ones.
             for q in range(b_starts[column], b_starts[column + 1]):
                 row[np.uintp(b_rows[np.uintp(q)])] += value * b[np.uintp(q)]
-
-
-@compiled()
-def move_origin(K: Array, anchor: Array, constant: float) -> None:
-    """Subtract anchor[i] + anchor[j] - constant from each K[i, j]."""
-    for i in range(anchor.size):
-        row, own = K[i], anchor[i] - constant
-        for j in range(anchor.size):
-            row[j] = (row[j] - anchor[j]) - own
 
 
 @compiled()

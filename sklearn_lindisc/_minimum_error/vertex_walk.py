@@ -15,7 +15,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._utils.arrays import Array
-from .._utils.jit import compiled, helper
+from .._utils.jit import compiled
 from .._utils.threads import raise_if_cancelled
 
 _BOX = 1e6
@@ -110,7 +110,7 @@ def _working_set(slack: Array, basis: Array, kept: Array, count: int) -> Array:
     return np.sort(distance.argpartition(count)[:count])
 
 
-@helper()
+@compiled()
 def _find_neighbours(nearness: Array, values: Array, rows: Array) -> None:
     """List the rows of greatest positive, then negative, nearness; pad with -1."""
     # Lines end on the box long before the reciprocal of this.
@@ -129,7 +129,7 @@ def _find_neighbours(nearness: Array, values: Array, rows: Array) -> None:
             high, low = values[0, _REACH - 1], -values[1, _REACH - 1]
 
 
-@helper()
+@compiled()
 def _choose(
     rows: Array, slack: Array, costs: Array, released: int, beta: float, draw: float
 ) -> tuple[int, float]:

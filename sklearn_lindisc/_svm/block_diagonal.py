@@ -1,94 +1,263 @@
-"""Many small principal submatrices of one table, as one block-diagonal matrix."""
+"""A Hessian that is held in memory: one dense block for each two-class problem.
+
+A block keeps only its lower triangle, row after row. Between the iterations of the
+interior-point method, the added diagonal changes much only for rows near a bound. With
+those rows last, the start of each Cholesky factor is kept, and only its end redone.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from .._utils.arrays import Array
+from .._kernels.functions import Kernel, tile_area
+from .._kernels.loops import dot
+from .._utils.arrays import EPS, Array, Rows
+from .._utils.cholesky import factor_in_place, factor_with_ridge
 from .._utils.jit import compiled
+from .._utils.threads import map_threads, raise_if_cancelled, tiles
 from .hessian import Solve
+from .scale import KernelScale
+
+# A row is factored again once its diagonal has moved by this share of its pivot. cvxopt
+# corrects for a stale factor, and gains no more than two digits an iteration anyway.
+_STALE = 1e-3
+# Beyond this many operations for a block, LAPACK repays the cost of calling it.
+_LOOPED = 100**3
+# A thread's share of a product, in entries of the triangle.
+_SHARE = 2**20
 
 
 class BlockDiagonal:
-    """Block k is `table` at the next `sizes[k]` of `members`, in rows and columns."""
+    """Blocks of `sizes` rows each, whose triangles follow each other in `packed`."""
 
-    def __init__(self, table: Array, members: Array, sizes: Array) -> None:
-        self.table, self.members, self.sizes = table, members, sizes
+    def __init__(self, packed: Array, sizes: Array, scale: KernelScale) -> None:
+        self.packed, self.sizes = packed, sizes
+        # The rows of `work` are named in `_prepare`.
+        self.work = np.empty((5, sizes.sum()))
+        self.diagonal = self.work[0]
+        _prepare(packed, sizes, scale.variance, scale.magnitude, self.work)
+        self.factors: Array | None = None
+
+    @classmethod
+    def of(cls, kernel: Kernel, points: Rows, scale: KernelScale) -> "BlockDiagonal":
+        """Return the one block of the kernel among some points."""
+        n = points.shape[0]
+        packed = np.empty(triangle(n))
+
+        def fill(rows: slice) -> None:
+            raise_if_cancelled()
+            strip = kernel.block(points[rows], points[: rows.stop])
+            pack(strip, rows.start, packed)
+
+        map_threads(
+            fill,
+            tiles(n, max(tile_area(points) // n, int(tile_area(points) ** 0.5) // 3))[
+                ::-1
+            ],
+        )
+        return cls(packed, np.array([n]), scale)
 
     def times(self, x: Array) -> Array:
-        out = np.zeros(x.size)
-        _add_products(self.table, self.members, self.sizes, x, out)
-        return out
+        def share(first: int, step: int) -> Array:
+            out = np.zeros(x.size)
+            _add_products(self.packed, self.sizes, x, first, step, out)
+            return out
 
-    def solver(self, diagonal: Any) -> Solve:
-        """Return the solver of this matrix plus a diagonal.
+        count = min(self.packed.size // _SHARE // 2 * 2, 8)
+        if not count:
+            return share(0, 1)
+        return sum(map_threads(lambda first: share(first, count), range(count)))
 
-        The answer is finite but wrong for a block that is not positive definite.
-        """
-        factors = np.empty(self.sizes @ self.sizes)
-        diagonal = diagonal + np.zeros(self.members.size)
-        _factor(self.table, self.members, self.sizes, diagonal, factors)
+    def solver(self, extra: Array) -> Solve:
+        sizes, work = self.sizes, self.work
+        if self.factors is None:
+            self.factors = np.empty(sizes @ sizes)
+        factors, left = self.factors, np.empty((sizes.size, 5), np.intp)
+        for place in left[: _refactor(self.packed, sizes, extra, work, factors, left)]:
+            self._refactor_by_lapack(*place.tolist())
 
-        def solve(b: Array) -> Array:
-            x = b.copy()
-            _substitute(factors, self.sizes, x)
-            return x
+        def solve(b: Array) -> tuple[Array, Array]:
+            y = np.empty(sizes.size)
+            _solve(factors, sizes, work, b, y)
+            return b, y
 
         return solve
+
+    def _refactor_by_lapack(
+        self, row: int, entry: int, corner: int, n: int, first: int
+    ) -> None:
+        assert self.factors is not None
+        L = self.factors[corner : corner + n * n].reshape(n, n)
+
+        def build(growth: float, first: int = 0) -> Array:
+            _copy_tail(self.packed[entry:], self.work, row, first, growth, L)
+            return L
+
+        if not (first and factor_in_place(build(1.0, first), first)):
+            factor_with_ridge(build)
+            first = 0
+        _update_ones(L, first, self.work[4, row:])
+
+
+@compiled()
+def pack(strip: Array, first: int, packed: Array) -> None:
+    """Copy a block's rows, from row `first` on, into its triangle."""
+    for i in range(first, first + len(strip)):
+        line, out = strip[i - first], packed[i * (i + 1) // 2 :]
+        for j in range(i + 1):
+            out[j] = line[j]
+
+
+def triangle(n: Any) -> Any:
+    """Return the number of entries that a block of n rows keeps."""
+    return n * (n + 1) // 2
+
+
+@compiled()
+def _prepare(
+    packed: Array, sizes: Array, variance: float, magnitude: float, work: Array
+) -> None:
+    """Find each block's diagonal, and what must be added to factor it.
+
+    Subtracting anchor[i] + anchor[j] moves the origin to the block's shortest point,
+    and adds a constant. That changes nothing for vectors that sum to zero, and makes
+    the block definite wherever the problem is strictly convex.
+    """
+    diagonal, anchor, ridge, extra = work[0], work[1], work[2], work[3]
+    row = entry = 0
+    for n in sizes:
+        shortest = 0
+        for i in range(n):
+            diagonal[row + i] = packed[entry + i * (i + 3) // 2]
+            shortest = i if diagonal[row + i] < diagonal[row + shortest] else shortest
+        constant = (diagonal[row + shortest] + variance) / 2
+        for i in range(n):
+            a, b = max(i, shortest), min(i, shortest)
+            anchor[row + i] = packed[entry + a * (a + 1) // 2 + b] - constant
+            ridge[row + i] = 4 * n**0.5 * EPS * (abs(diagonal[row + i]) + magnitude)
+            extra[row + i] = np.nan  # as it was when last factored
+        row += n
+        entry += n * (n + 1) // 2
 
 
 @compiled(reorder=True)
 def _add_products(
-    table: Array, members: Array, sizes: Array, x: Array, out: Array
+    packed: Array, sizes: Array, x: Array, first: int, step: int, out: Array
 ) -> None:
-    first = 0
-    for size in sizes:
-        rows, sums = members[first:], out[first:]
-        for i in range(size):
-            line, factor = table[rows[i]], x[first + i]
-            if factor != 0.0:
-                for j in range(size):
-                    sums[j] += factor * line[np.uintp(rows[j])]
-        first += size
+    """Add what every `step`-th row of the triangles gives to the product with x."""
+    row = entry = 0
+    for n in sizes:
+        part, sums = x[row:], out[row:]
+        for i in range(first, n, step):
+            line, own, total = packed[entry + i * (i + 1) // 2 :], part[i], 0.0
+            for j in range(i):
+                total += line[j] * part[j]
+                sums[j] += line[j] * own
+            sums[i] += total + line[i] * own
+        row += n
+        entry += n * (n + 1) // 2
 
 
-# For blocks this small, the cost of calling LAPACK would be most of the time.
-@compiled(reorder=True)
-def _factor(
-    table: Array, members: Array, sizes: Array, diagonal: Array, factors: Array
+@compiled()
+def _copy_tail(
+    packed: Array, work: Array, row: int, first: int, growth: float, L: Array
 ) -> None:
-    """Write each block's Cholesky factor, row by row, with its diagonal inverted."""
-    first = corner = 0
-    for size in sizes:
-        for i in range(size):
-            row, line = factors[corner + i * size :], table[members[first + i]]
-            for j in range(i + 1):
-                above, rest = factors[corner + j * size :], line[members[first + j]]
-                for k in range(j):
-                    rest -= row[k] * above[k]
-                if j < i:
-                    row[j] = rest * above[j]
-                else:
-                    rest += diagonal[first + i]
-                    row[i] = 1 / np.sqrt(rest) if rest > 0 else 1e-30
-        first += size
-        corner += size * size
+    """Write the matrix to be factored into L, from row and column `first` on."""
+    anchor, ridge, extra = work[1, row:], work[2, row:], work[3, row:]
+    others = anchor[first:]
+    for i in range(first, len(L)):
+        line, out, own = packed[i * (i + 1) // 2 + first :], L[i, first:], anchor[i]
+        for j in range(i + 1 - first):
+            out[j] = (line[j] - others[j]) - own
+        L[i, i] += extra[i] + growth * ridge[i]
 
 
 @compiled(reorder=True)
-def _substitute(factors: Array, sizes: Array, x: Array) -> None:
-    first = corner = 0
-    for size in sizes:
-        part = x[first:]
-        for i in range(size):
-            row, rest = factors[corner + i * size :], part[i]
+def _refactor(
+    packed: Array, sizes: Array, extra: Array, work: Array, factors: Array, left: Array
+) -> int:
+    """Bring the factors up to date. List and count those that are left to LAPACK."""
+    used = work[3]
+    row = entry = corner = n_left = 0
+    for n in sizes:
+        L, first = factors[corner : corner + n * n].reshape(n, n), 0
+        allowed = _STALE * _least_pivot(L) if used[row] >= 0 else -1.0
+        while first < n and abs(extra[row + first] - used[row + first]) <= allowed:
+            first += 1
+        for i in range(row + first, row + n):
+            used[i] = extra[i]
+        looped = (n - first) ** 2 * n <= _LOOPED
+        if looped:
+            _copy_tail(packed[entry:], work, row, first, 1.0, L)
+        if looped and _factor_tail(L, first):
+            _update_ones(L, first, work[4, row:])
+        else:
+            for k, value in enumerate((row, entry, corner, n, first)):
+                left[n_left, k] = value
+            n_left += 1
+        row += n
+        entry += n * (n + 1) // 2
+        corner += n * n
+    return n_left
+
+
+@compiled()
+def _least_pivot(L: Array) -> float:
+    least = np.inf
+    for i in range(len(L)):
+        least = min(least, L[i, i])
+    return least * least
+
+
+@compiled(reorder=True)
+def _factor_tail(L: Array, first: int) -> bool:
+    # Column by column, no sum has to wait for the one before it.
+    for j in range(first, len(L)):
+        inverse = 0.0
+        for i in range(j, len(L)):
+            rest = L[i, j]
+            for k in range(j):
+                rest -= L[i, k] * L[j, k]
+            if i == j:
+                if not rest > 0:
+                    return False
+                inverse = 1 / np.sqrt(rest)
+            L[i, j] = rest * inverse
+    return True
+
+
+@compiled(reorder=True)
+def _substitute(L: Array, first: int, x: Array) -> None:
+    for i in range(first, len(L)):
+        rest = x[i]
+        for k in range(i):
+            rest -= L[i, k] * x[k]
+        x[i] = rest / L[i, i]
+
+
+@compiled()
+def _update_ones(L: Array, first: int, ones: Array) -> None:
+    """Keep `ones` equal to a vector of ones, divided by L."""
+    for i in range(first, len(L)):
+        ones[i] = 1.0
+    _substitute(L, first, ones)
+
+
+@compiled(reorder=True)
+def _solve(factors: Array, sizes: Array, work: Array, b: Array, y: Array) -> None:
+    """Overwrite b with the x, and fill in the y, that `Hessian.solver` describes."""
+    row = corner = 0
+    for block, n in enumerate(sizes):
+        L = factors[corner : corner + n * n].reshape(n, n)
+        x, ones = b[row : row + n], work[4, row : row + n]
+        _substitute(L, 0, x)
+        constant = dot(ones, x) / dot(ones, ones)
+        for i in range(n):
+            x[i] -= constant * ones[i]
+        for i in range(n - 1, -1, -1):
+            x[i] = value = x[i] / L[i, i]
             for k in range(i):
-                rest -= row[k] * part[k]
-            part[i] = rest * row[i]
-        for i in range(size - 1, -1, -1):
-            row = factors[corner + i * size :]
-            part[i] = value = part[i] * row[i]
-            for k in range(i):
-                part[k] -= row[k] * value
-        first += size
-        corner += size * size
+                x[k] -= L[i, k] * value
+        y[block] = constant - dot(x, work[1, row:])
+        row += n
+        corner += n * n

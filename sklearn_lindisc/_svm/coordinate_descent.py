@@ -2,7 +2,7 @@
 
 A step costs only the entries of its row. The constraint sum(v) = 0 becomes a penalty
 whose multiplier, the intercept, is corrected after each pass. Nearly orthogonal rows,
-such as text, converge in tens of passes. `dual_point` defines the symbols.
+such as text, converge in tens of passes. `dual` defines the symbols.
 """
 
 from collections.abc import Callable

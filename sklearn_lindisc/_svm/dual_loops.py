@@ -1,4 +1,4 @@
-"""Single passes over the rows of the SVM dual, whose symbols `dual_point` defines.
+"""Single passes over the rows of the SVM dual, whose symbols `dual` defines.
 
 Each replaces a dozen NumPy calls, which would be most of a small problem's time.
 """
@@ -8,78 +8,70 @@ import numpy as np
 from .._utils.arrays import EPS, Array
 from .._utils.jit import compiled
 
+_MAGNITUDE = 2**63 - 1
+
 
 @compiled()
-def kkt_extremes(state: Array) -> tuple[float, float, int]:
-    """Summarise `state`, which stacks r, v, low and high.
+def kkt_extremes(state: Array, start: int, stop: int) -> tuple[float, float, int]:
+    """Summarise some rows of `state`, which stacks r, v, low and high.
 
     Return the largest residual whose multiplier could rise, the least whose
     multiplier could fall, and the number that could do both.
     """
-    r, v, low, high = state[0], state[1], state[2], state[3]
-    top, bottom, n_free = -np.inf, np.inf, 0
+    r, v = state[0, start:stop], state[1, start:stop]
+    low, high = state[2, start:stop], state[3, start:stop]
+    top, bottom, n_free = _sortable(-np.inf), _sortable(np.inf), 0
     for i in range(r.size):
-        rises, falls = v[i] < high[i], v[i] > low[i]
-        top = max(top, r[i] if rises else -np.inf)
-        bottom = min(bottom, r[i] if falls else np.inf)
+        own, rises, falls = r[i], v[i] < high[i], v[i] > low[i]
+        top = max(top, _sortable(own if rises else -np.inf))
+        bottom = min(bottom, _sortable(own if falls else np.inf))
         n_free += rises & falls
-    return top, bottom, n_free
+    return _unsorted(top), _unsorted(bottom), n_free
 
 
 @compiled()
-def list_near(state: Array, top: float, bottom: float, rows: Array) -> int:
-    """List the rows that could rise above `bottom` or fall below `top`; count them."""
+def _sortable(x: float) -> np.int64:
+    """Return an integer that sorts as x does. Only maxima of integers vectorise."""
+    bits = np.float64(x).view(np.int64)
+    return bits ^ ((bits >> 63) & _MAGNITUDE)
+
+
+@compiled()
+def _unsorted(key: np.int64) -> float:
+    return np.int64(key ^ ((key >> 63) & _MAGNITUDE)).view(np.float64)
+
+
+@compiled()
+def list_near(state: Array, start: int, stop: int, margin: float, rows: Array) -> int:
+    """List and count the rows that are free, or within `margin` of leaving a bound."""
     r, v, low, high = state[0], state[1], state[2], state[3]
-    count = 0
-    for i in range(r.size):
+    top, bottom, _ = kkt_extremes(state, start, stop)
+    above, below, count = min(top, bottom) - margin, max(top, bottom) + margin, 0
+    for i in range(start, stop):
         rises, falls = v[i] < high[i], v[i] > low[i]
         rows[count] = i
-        count += (rises & (falls | (r[i] >= bottom))) | (falls & (r[i] <= top))
+        count += (rises & (falls | (r[i] >= above))) | (falls & (r[i] <= below))
     return count
 
 
 @compiled()
-def update_active_set(
-    r: Array,
-    v: Array,
-    low: Array,
-    high: Array,
-    intercept: float,
-    tol: float,
-    is_free: Array,
-    step: Array,
-) -> tuple[int, int]:
-    """Clip the multipliers that left their box, and free those that violate KKT.
-
-    v moves by `step`. Return how many were clipped, and how many freed.
-    """
-    largest = 0.0
-    for i in range(v.size):
-        largest = max(largest, abs(v[i]))
-    n_clipped = n_freed = 0
-    for i in range(v.size):
-        # Closer to a bound than this is rounding error, and counts as on it.
-        rounding = 1e-13 * min(high[i] - low[i], largest)
-        excess, step[i] = r[i] - intercept, 0.0
-        if is_free[i] and not low[i] + rounding < v[i] < high[i] - rounding:
-            bound = low[i] if v[i] <= low[i] + rounding else high[i]
-            step[i], v[i], is_free[i] = bound - v[i], bound, False
-            n_clipped += 1
-        elif abs(excess) > tol / 2 and v[i] != (high[i] if excess > 0 else low[i]):
-            is_free[i] = True
-            n_freed += 1
-    return n_clipped, n_freed
+def list_in_doubt(
+    state: Array, ends: Array, margins: Array, rows: Array, sizes: Array
+) -> int:
+    """Do as `list_near` for each problem that has a margin, counting in `sizes` too."""
+    count = 0
+    for k, margin in enumerate(margins):
+        sizes[k] = (
+            list_near(state, ends[k], ends[k + 1], margin, rows[count:])
+            if margin
+            else 0
+        )
+        count += sizes[k]
+    return count
 
 
 @compiled()
-def set_bounds(
-    state: Array,
-    signs: Array,
-    upper: Array,
-    ceiling: float,
-    exact_r: Array,
-    pending: Array,
-) -> float:
+def set_bounds(state: Array, signs: Array, upper: Array, ceiling: float) -> float:
     """Write the bounds, and scale v to its best multiple inside them. Return that."""
     r, v, low, high = state[0], state[1], state[2], state[3]
     alpha_sum, norm, room = 0.0, 0.0, np.inf
@@ -96,30 +88,15 @@ def set_bounds(
         if abs(v[i]) > (high[i] - low[i]) * (1 - 8 * EPS):
             v[i] = high[i] + low[i]
         r[i] = signs[i] - factor * (signs[i] - r[i])
-        exact_r[i] = signs[i] - factor * (signs[i] - exact_r[i])
-        pending[i] *= factor
     return factor
 
 
 @compiled()
-def primal_terms(
-    state: Array, signs: Array, intercept: float
-) -> tuple[float, float, float, float]:
-    """Return sum(alpha), v @ K @ v, a stretch, and the hinge loss once stretched.
-
-    Rounding can leave a free row just inside the margin, at a cost of C, which may be
-    infinite. Multiplying the scores by the stretch, just above 1, moves it out.
-    """
-    r, v, low, high = state[0], state[1], state[2], state[3]
-    alpha_sum = norm = worst = loss = 0.0
-    for i in range(v.size):
-        alpha_sum += abs(v[i])
-        norm += v[i] * (signs[i] - r[i])
-        if abs(v[i]) < high[i] - low[i]:
-            worst = max(worst, signs[i] * (r[i] - intercept))
-    stretch = 1 / (1 - worst - 4 * EPS) if worst < 1e-6 else 1.0
-    for i in range(v.size):
-        shortfall = 1 - stretch * (1 - signs[i] * (r[i] - intercept))
-        if shortfall > 0:
-            loss += (high[i] - low[i]) * shortfall
-    return alpha_sum, norm, stretch, loss
+def lighter_classes(signs: Array, upper: Array, ends: Array, out: Array) -> None:
+    """Give for each problem the lesser of its two classes' sums of `upper`."""
+    for k in range(out.size):
+        positive = negative = 0.0
+        for i in range(ends[k], ends[k + 1]):
+            positive += upper[i] if signs[i] > 0 else 0.0
+            negative += upper[i] if signs[i] < 0 else 0.0
+        out[k] = min(positive, negative)

@@ -1,108 +1,132 @@
-"""Positive semidefinite matrices that are multiplied, cut down and factored."""
+"""The kernel among the rows that cvxopt gets, in forms that suit its linear algebra."""
 
-import ctypes
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 import numpy as np
-from scipy.linalg.blas import dtrsv
 
-from .._kernels.loops import gather, move_origin
-from .._utils.arrays import EPS, Array
-from .._utils.jit import lapack_address
+from .._utils.arrays import EPS, Array, squared_norms
+from .._utils.cholesky import cholesky_solver
+from .._utils.threads import raise_if_cancelled
+from .scale import KernelScale
 
-Solve = Callable[[Array], Array]
+Solve = Callable[[Array], tuple[Array, Array]]
 
-
-@functools.cache
-def _potrf() -> Any:
-    # SciPy's wrapper holds the GIL, and NumPy's spends half its time on copies.
-    # ctypes does neither.
-    integer = ctypes.POINTER(ctypes.c_int)
-    signature = (ctypes.c_char_p, integer, ctypes.c_void_p, integer, integer)
-    return ctypes.CFUNCTYPE(None, *signature)(lapack_address("dpotrf"))
+# cvxopt gains two digits an iteration, so a step need not be much more exact than that.
+_ACCURACY = 3e-3
 
 
-def cholesky_solver(build: Callable[[], Array], diagonal: Any, ridge: Any) -> Solve:
-    """Return the solver of `build() + diag(diagonal + ridge)`.
+class Hessian(Protocol):
+    """A positive semidefinite matrix K, with a block for each problem."""
 
-    `build` returns a new C-ordered float64 matrix, which is overwritten. The ridge
-    grows until the sum is positive definite.
-    """
-    # Each try is a hundred times larger: these reach from rounding error to beyond
-    # the size of any eigenvalue.
-    for growth in range(12):
-        matrix = build()
-        size, failed = ctypes.c_int(len(matrix)), ctypes.c_int()
-        matrix.reshape(-1)[:: len(matrix) + 1] += diagonal + ridge * 100.0**growth
-        _potrf()(b"L", size, matrix.ctypes.data, size, failed)
-        if not failed.value:
-            factor = matrix.T
-            return lambda b: dtrsv(factor, dtrsv(factor, b, lower=1), lower=1, trans=1)
-    raise ArithmeticError("The matrix cannot be made positive definite.")
-
-
-def anchor_block(K: Array, constant: float) -> Array:
-    """Move a kernel block's origin to its shortest point, and add a constant.
-
-    For x that sum to zero, x @ K @ x stays as it was, and K @ x changes by the same
-    amount in every entry: the returned vector @ x is what it loses. Unlike the mean,
-    the shortest point cannot be dragged far away by outliers.
-    """
-    shortest = K.diagonal().argmin()
-    anchor = K[shortest].copy()
-    move_origin(K, anchor, anchor[shortest] + constant)
-    return anchor
-
-
-@dataclass(frozen=True)
-class DenseHessian:
-    """A matrix held whole. `noise` is the rounding error of its diagonal entries."""
-
-    matrix: Array
-    noise: Array
+    diagonal: Array
 
     def times(self, x: Array) -> Array:
-        return self.matrix @ x
+        """Return K @ x."""
 
-    def solver(self, rows: Array, diagonal: Any) -> Solve:
-        """Return the solver of the principal submatrix on `rows`, plus a diagonal."""
+    def solver(self, extra: Array) -> Solve:
+        """Return the map from b, which it may overwrite, to x and y.
 
-        def build() -> Array:
-            part = np.empty((rows.size, rows.size))
-            gather(self.matrix, rows, rows, part)
-            return part
-
-        return cholesky_solver(build, diagonal, self.noise[rows] * 4 * rows.size**0.5)
+        They solve (K + diag(extra)) @ x + y = b. In each block, y is one number and x
+        sums to zero.
+        """
 
 
-@dataclass(frozen=True)
 class LowRankHessian:
     """The matrix Z @ Z.T for a tall Z, solved in the space of Z's columns."""
 
-    Z: Array
+    def __init__(self, Z: Array) -> None:
+        self.Z, self.diagonal = Z, squared_norms(Z)
 
     def times(self, x: Array) -> Array:
         return self.Z @ (x @ self.Z)
 
-    def solver(self, rows: Array, diagonal: Any) -> Solve:
-        """Return the solver of the principal submatrix on `rows`, plus a diagonal."""
-        Z = self.Z[rows]
+    def solver(self, extra: Array) -> Solve:
         # Woodbury's formula divides rounding errors by the diagonal, so that has a
-        # floor. The callers iterate, which removes its effect.
-        root = (diagonal + 1e3 * EPS * np.vdot(Z, Z) / rows.size**0.5) ** -0.5
-        root = np.broadcast_to(root, rows.size)
-        Z *= root[:, None]
+        # floor. cvxopt's iterations remove its effect.
+        inverse = 1 / (extra + 1e3 * EPS * extra.size**0.5 * self.diagonal)
+        # Eliminating y centres the rows.
+        shares = inverse / inverse.sum()
+        mean, root = shares @ self.Z, np.sqrt(inverse)
+        Z = (self.Z - mean) * root[:, None]
         inner = Z.T @ Z
-        solve_inner = cholesky_solver(inner.copy, 1.0, EPS * inner.diagonal())
+        solve_inner = cholesky_solver(inner, 1.0, EPS * inner.diagonal())
 
-        def solve(b: Array) -> Array:
-            scaled = b * root
-            return (scaled - Z @ solve_inner(scaled @ Z)) * root
+        def solve(b: Array) -> tuple[Array, Array]:
+            level = shares @ b
+            scaled = (b - level) * root
+            w = solve_inner(scaled @ Z)
+            x = (scaled - Z @ w) * root
+            return x - shares * x.sum(), np.array([level - mean @ w])
 
         return solve
 
 
-Hessian = DenseHessian | LowRankHessian
+class IterativeHessian:
+    """A matrix that is solved by projected conjugate gradients (Gould et al., 2001).
+
+    Once a solve has taken `patience` products, the matrix that `direct` makes takes
+    over. Without one, cvxopt gets the step as it stands.
+    """
+
+    def __init__(
+        self,
+        times: Callable[[Array], Array],
+        diagonal: Array,
+        scale: KernelScale,
+        patience: int,
+        direct: Callable[[], Hessian] | None,
+    ) -> None:
+        self.product, self.diagonal, self.patience = times, diagonal, patience
+        # The part that all kernel values share means nothing to a sum of zero.
+        self.centred = np.maximum(diagonal - scale.magnitude, 0) + scale.variance
+        self.make_direct = direct
+        self.direct: Hessian | None = None
+
+    def times(self, x: Array) -> Array:
+        raise_if_cancelled()
+        return self.product(x)
+
+    def solver(self, extra: Array) -> Solve:
+        # The two solves of an iteration are alike, so the second starts from the first.
+        x, image = np.zeros((2, extra.size))
+
+        @functools.cache
+        def direct_solver() -> Solve:
+            assert self.direct is not None
+            return self.direct.solver(extra)
+
+        def solve(b: Array) -> tuple[Array, Array]:
+            if self.direct is None:
+                y, converged = self._iterate(extra, b, x, image)
+                if converged or self.make_direct is None:
+                    return x.copy(), np.array([y])
+                self.direct = self.make_direct()
+            return direct_solver()(b)
+
+        return solve
+
+    def _iterate(
+        self, extra: Array, b: Array, x: Array, image: Array
+    ) -> tuple[float, bool]:
+        """Improve x and its `image` in place. Return y, and whether they suffice."""
+        inverse = 1 / (self.centred + extra)
+        shares = inverse / inverse.sum()
+        goal = _ACCURACY * np.linalg.norm((b - shares @ b) * inverse)
+        direction, last = np.zeros(b.size), np.inf
+        for count in range(self.patience + 1):
+            residual = b - image
+            residual -= (y := shares @ residual)
+            step = residual * inverse
+            if (converged := np.linalg.norm(step) <= goal) or count == self.patience:
+                break
+            size = step @ residual
+            direction, last = step + size / last * direction, size
+            direction -= shares * direction.sum()
+            product = self.times(direction) + extra * direction
+            if not (curvature := direction @ product) > 0:
+                break
+            x += size / curvature * direction
+            image += size / curvature * product
+        return y, bool(converged)

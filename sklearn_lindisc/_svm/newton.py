@@ -3,23 +3,24 @@
 With the current multipliers v0 and a penalty sigma, let v = clip(v0 + sigma * (s -
 X @ w - b), low, high). Semismooth Newton steps find the (w, b) with w = X.T @ v and
 sum(v) = 0; then v becomes v0 and sigma grows. Unlike SMO, this is slowed neither by a
-large C nor by features in unequal units. `dual_point` defines the other symbols.
+large C nor by features in unequal units. `dual` defines the other symbols.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from .._separability.convex_hulls import hulls_touch
 from .._utils.arrays import EPS, Array, Rows, dense, squared_norms
+from .._utils.cholesky import cholesky_solver
 from .._utils.jit import compiled
 from .._utils.threads import raise_if_cancelled
-from .hessian import cholesky_solver
 
 # With more features than this, conjugate gradients replace the factorisation.
-_FACTORED = 1500
+MOST_FACTORED = 1500
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,16 @@ def screen_by_newton(
     signs: Array,
     state: Array,
     start: Hyperplane,
+    least_shares: Array,
     tol: float,
     max_steps: int,
     stop: Callable[[], bool],
 ) -> NewtonResult:
-    """Improve `state` (r, v, low, high) in place until the margins are within `tol`."""
+    """Improve `state` (r, v, low, high) in place until the margins are within `tol`.
+
+    A row gets only a share of sigma, from `least_shares` up, while its multiplier is
+    far below the others.
+    """
     r, v, low, high = state
     w, b, sigma = start.coef.copy(), start.intercept, start.sigma
     XT = X.T
@@ -59,22 +65,26 @@ def screen_by_newton(
         raise_if_cancelled()
         n_steps += 1
         if restart:
-            t = v + sigma * (signs - X @ w - b)
+            shares = np.maximum(least_shares, np.abs(v) / (np.abs(v).max() or 1.0))
+            rates = sigma * shares
+            t = v + rates * (signs - X @ w - b)
             held = np.minimum(np.maximum(t, low), high)
         before, inside = held, held == t
-        dw, db = _direction(X[inside], w - XT @ held, -held.sum(), sigma)
+        dw, db = _direction(
+            X[inside], shares[inside], w - XT @ held, -held.sum(), sigma
+        )
         u = X @ dw
         u += db
-        length = _line_search(t, u, low, high, w.dot(dw), dw.dot(dw), sigma)
+        length = _line_search(t, u, low, high, w.dot(dw), dw.dot(dw), rates)
         w += length * dw
         b += length * db
         held = np.minimum(np.maximum(t, low), high)
         # How far the rows are from their margins, and how far this step moved them.
-        error = np.abs(held - v).max() / sigma
+        error = np.abs((held - v) / rates).max()
         moved = max(length, 1.0) * np.abs(u).max()
         # A full step on which no row changes sides lands on the minimum.
         restart = moved <= max(0.1 * error, 1e-15) or (
-            X.shape[1] <= _FACTORED
+            X.shape[1] <= MOST_FACTORED
             and length == 1
             and (held == np.where(inside, t, before)).all()
         )
@@ -90,33 +100,53 @@ def screen_by_newton(
     return NewtonResult(Hyperplane(w, b, sigma), n_steps, converged, unbounded)
 
 
-def _direction(X: Rows, gw: Array, gb: float, sigma: float) -> tuple[Array, float]:
+def _direction(
+    X: Rows, shares: Array, gw: Array, gb: float, sigma: float
+) -> tuple[Array, float]:
     """Return the Newton step for gradient (gw, gb), given the rows on the margin."""
     m, d = X.shape
     if not m:
         return -gw, -gb / sigma
     # Eliminating the intercept centres the rows.
+    total, root = shares.sum(), np.sqrt(shares)
+    mean = X.T @ (shares / total)
+    if total < m:
+        X = sparse.diags_array(root) @ X
     XT = X.T
-    mean = XT @ np.full(m, 1 / m)
     rhs = (gb * mean - gw) / sigma
-    if d <= _FACTORED:
+    if (
+        2 * m < d <= MOST_FACTORED
+        and isinstance(X, np.ndarray)
+        and d > 200
+        and sigma * squared_norms(X).max() < 1e12
+    ):
+        # Woodbury's formula needs a factor only as large as the rows are many. It
+        # loses the digits of sigma times their products, which repeating restores.
+        Z = X - root[:, None] * mean
+        gram = Z @ Z.T
+        solve = cholesky_solver(gram, 1 / sigma, 8 * EPS * gram.diagonal())
+        dw = np.zeros(d)
+        for _ in range(3):
+            rest = rhs - (Z @ dw) @ Z - dw / sigma
+            dw += sigma * (rest - solve(Z @ rest) @ Z)
+    elif d <= MOST_FACTORED:
         scatter = dense(XT @ X)
         ridge = 8 * EPS * scatter.diagonal()
-        scatter = np.ascontiguousarray(scatter - m * mean * mean[:, None])
-        dw = cholesky_solver(scatter.copy, 1 / sigma, ridge)(rhs)
+        scatter -= total * mean * mean[:, None]
+        dw = cholesky_solver(scatter, 1 / sigma, ridge)(rhs)
     else:
 
         def times(x: Array) -> Array:
             raise_if_cancelled()
             scores = X @ x
-            return XT @ (scores - scores.mean()) + x / sigma
+            return XT @ (scores - root * (root @ scores / total)) + x / sigma
 
         # Scaling by the diagonal evens out numeric columns that stand beside words.
-        own = np.maximum(squared_norms(XT) - m * mean**2, 0.0) + 1 / sigma
-        root = own**-0.5
-        scaled = LinearOperator((d, d), lambda x: root * times(root * x), dtype=float)
-        dw = root * cg(scaled, root * rhs, rtol=0.03, maxiter=300)[0]
-    return dw, -gb / (sigma * m) - mean @ dw
+        own = np.maximum(squared_norms(XT) - total * mean**2, 0.0) + 1 / sigma
+        unit = own**-0.5
+        scaled = LinearOperator((d, d), lambda x: unit * times(unit * x), dtype=float)
+        dw = unit * cg(scaled, unit * rhs, rtol=0.03, maxiter=300)[0]
+    return dw, -gb / (sigma * total) - mean @ dw
 
 
 @compiled(reorder=True)
@@ -127,9 +157,9 @@ def _line_search(
     high: Array,
     slope: float,
     curvature: float,
-    sigma: float,
+    rates: Array,
 ) -> float:
-    """Find the root of slope + bend * x - u @ clip(t - x * sigma * u, low, high).
+    """Find the root of slope + bend * x - u @ clip(t - x * rates * u, low, high).
 
     The function rises piecewise linearly, and is negative at 0. On return, t has
     moved to the root.
@@ -138,14 +168,14 @@ def _line_search(
     for _ in range(60):
         clipped_sum = free_squares = scale = 0.0
         for i in range(t.size):
-            moved = t[i] - x * sigma * u[i]
+            moved = t[i] - x * rates[i] * u[i]
             held = moved if moved > low[i] else low[i]
             held = held if held < high[i] else high[i]
             clipped_sum += held * u[i]
             scale += abs(held * u[i])
-            free_squares += u[i] * u[i] if held == moved else 0.0
+            free_squares += rates[i] * u[i] * u[i] if held == moved else 0.0
         value = slope + curvature * x - clipped_sum
-        rate = curvature + sigma * free_squares
+        rate = curvature + free_squares
         if abs(value) <= max(1e-3 * x * rate, 1e-15 * scale):
             break
         below, above = (x, above) if value < 0 else (below, x)
@@ -153,5 +183,5 @@ def _line_search(
         if not below < x < above:
             x = 4 * below if above == np.inf else (below + above) / 2
     for i in range(t.size):
-        t[i] -= x * sigma * u[i]
+        t[i] -= x * rates[i] * u[i]
     return x

@@ -13,8 +13,10 @@ from .._kernels.base import KernelData, kernel_data
 from .._kernels.functions import DotKernel, LinearKernel
 from .._utils.arrays import EPS, Array
 from ..exceptions import NotSeparableError
-from .dual_point import DualPoint, KernelScale
-from .dual_solver import DualSolution, DualSolver, Status
+from .dual import KernelDual, LinearDual
+from .scale import KernelScale
+from .solver import ACCEPTED, DualSolver
+from .verification import EXACT, DualSolution, Status
 
 
 @dataclass(frozen=True)
@@ -64,22 +66,24 @@ class SVMProblem(KernelData):
             else np.concatenate([np.arange(a, b), np.arange(c, d)])
         )
 
-    def dual(self, split: Split, **options: Any) -> DualSolver:
+    def solver(self, split: Split, memory: float, **options: Any) -> DualSolver:
         """Return the solver of a two-class problem."""
         rows, data = self.rows(split), self.merged.data
+        kind = LinearDual if isinstance(self.kernel, LinearKernel) else KernelDual
         signs = split.signs(data.codes[rows])
-        point = DualPoint(self.kernel, self.points[rows], signs, self.scale)
-        return DualSolver(point, data.weights[rows], **options)
+        dual = kind(self.kernel, self.points[rows], signs, self.scale, memory)
+        return DualSolver(dual, data.weights[rows], **options)
 
     def resolution(self, solution: DualSolution) -> float:
         """Return the least difference in a solution's scores that is not rounding."""
         # The error grows with the terms of a score, and so with C, until it reaches
         # the precision to which the solver works.
-        terms = float(np.abs(solution.v).sum()) * self.scale.variance
+        terms = solution.alpha_sum * self.scale.variance
         # The intercept is rounded beside the margin of 1, however small C is. That
         # must not turn all the scores of a tiny C into ties.
         intercept = min(ROUNDING, 1e-6 * terms)
-        return RESOLUTION * min(terms, 1e3) + intercept + 4 * solution.noise
+        inexact = 10 * min(solution.violation, ACCEPTED * EXACT * min(terms, 1.0))
+        return RESOLUTION * min(terms, 1e3) + intercept + 4 * solution.noise + inexact
 
     def tabulate(self, splits: list[Split], multipliers: list[Array]) -> Array:
         """Lay out the multipliers of all problems like `dual_coef_`, by merged row."""
@@ -105,10 +109,10 @@ def solve_split(
     **options: Any,
 ) -> DualSolution:
     """Solve a two-class problem, from the multipliers `start` if there are any."""
-    dual = problem.dual(split, **options)
+    solver = problem.solver(split, **options)
     if start is not None:
-        dual.point.start_from(start)
-    solution = dual.solve(C, lambda: progress.step("round"))
+        solver.dual.start_from(start)
+    solution = solver.solve(C, lambda: progress.step("round"))
     raise_on_failure(solution, split, problem.merged.data.classes)
     return solution
 

@@ -1,9 +1,12 @@
-"""The boundary to cvxopt: quadratic programmes with sum constraints and a box.
+"""The boundary to cvxopt, whose interior-point method solves the dual with its bounds.
 
-cvxopt's interior-point method (Vandenberghe, 2010) gets a custom KKT solver. The box
-adds only a diagonal to the Hessian, so an iteration costs one factorisation.
+The unknown is the change x of some multipliers. It minimises x @ K @ x / 2 - r @ x over
+low <= v + x <= high, keeping sum(x) = 0; `dual` defines the symbols. Several problems
+may share one programme, as the blocks of K. The bounds add only a diagonal to K, which
+the custom KKT solver relies on (Vandenberghe, 2010).
 """
 
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,33 +15,178 @@ from cvxopt import matrix, solvers
 
 from .._utils.arrays import Array
 from .._utils.threads import raise_if_cancelled
-from .hessian import Solve
+from .hessian import Hessian
+from .qp_loops import centre_start, move_to_bounds, scale_programme
 
+EE = lambda k, v: float(os.environ.get(k, v))
+_A, _B, _CORR = EE("QA", 1e-4), EE("QB", 1), EE("QC", 0)
 
-class Box(NamedTuple):
-    """Bounds on x, with what it takes to scale the programme for cvxopt."""
-
-    low: Array
-    high: Array
-    gradient: float  # the size of those differences in the gradient that matter
-    gap: float  # the duality gap at which to stop
+# From a start close to the solution, the method takes three to eight iterations. If it
+# needs more than this, it has jammed against the bounds.
+_FROM_CLOSE = 14
+# From well inside the bounds, it takes 20 to 60.
+_FROM_INSIDE = 100
+# Where the solution is not unique, steps along the flat directions would be rounding
+# error divided by zero. Damping stops a residual this far below the tolerance from
+# carrying a multiplier across its box.
+_DAMPING = 0.1
 
 
 class QPSolution(NamedTuple):
     """cvxopt's last iterate. Its status is not to be trusted, so callers verify."""
 
-    x: Array
-    multipliers: Array  # of the sums
-    slacks: Array  # shape (2, n): of the lower and of the upper bounds
-    bound_multipliers: Array  # their multipliers, in units of `Box.gradient`
+    v: Array  # exactly on the bounds where they hold
+    change: Array  # kept apart, since it may be too small to show in `v`
     n_iter: int
 
 
+def solve_qp(
+    K: Hessian,
+    state: Array,
+    sizes: Array,
+    score_sizes: Array,
+    variance: float,
+    tol: float,
+    *,
+    thorough: bool = True,
+    max_iter: int = 2**62,
+) -> QPSolution:
+    """Improve the feasible point `state` until its violation is about `tol`.
+
+    Block k has `sizes[k]` rows, and measures residuals in `score_sizes[k]`. Unless it
+    is `thorough`, the method does not wait for rows that are both on a bound and on
+    the margin, which converge slowly.
+    """
+    programme = _Programme(K, state, sizes, score_sizes, variance, tol, max_iter)
+    try:
+        result = programme.solve(thorough)
+    except (ArithmeticError, ValueError):  # its words for numbers beyond float64
+        result = None
+    v, change = state[1].copy(), np.zeros(state.shape[1])
+    # An iterate that was cut short may be worse than the start.
+    if result is not None and result["primal objective"] <= tol * v.size:
+        change = programme.unit * _view(result["x"])
+        slacks, duals = _pair(result["s"]), _pair(result["z"])
+        move_to_bounds(state, sizes, programme.stiffness, slacks, duals, tol, v, change)
+    return QPSolution(v, change, programme.n_iter)
+
+
+class _Programme:
+    """The problem in cvxopt's terms: x is in units of its block's largest multiplier."""
+
+    def __init__(
+        self,
+        K: Hessian,
+        state: Array,
+        sizes: Array,
+        score_sizes: Array,
+        variance: float,
+        tol: float,
+        max_iter: int,
+    ) -> None:
+        n = state.shape[1]
+        self.K, self.sizes, self.tol, self.max_iter = K, sizes, tol, max_iter
+        self.linear, self.bounds = matrix(0.0, (n, 1)), matrix(0.0, (2 * n, 1))
+        self.unit, self.ratio = np.empty((2, n))  # K is multiplied by the ratio
+        scaled = self.unit, self.ratio, _view(self.linear), _pair(self.bounds)
+        self.violation = min(
+            max(scale_programme(state, sizes, score_sizes, *scaled), tol), 1.0
+        )
+        # How far a row's change moves the residuals, even if the row is the origin.
+        self.stiffness = self.ratio * np.maximum(K.diagonal, variance)
+        self.n_iter = 0
+
+    def solve(self, thorough: bool) -> dict[str, Any]:
+        """Return cvxopt's result. mu is the mean of slack times multiplier."""
+        t, tol, n = self.violation, self.tol, self.unit.size
+        # Putting a row on its bound leaves an error of about mu / max(slack,
+        # multiplier), and among m rows that maximum is seldom below 1e-4 / m.
+        goal = min(
+            tol * _A * self.sizes.size / n / max(self.stiffness.max(), 1.0), t * t / 10
+        )
+        result = None
+        # If the multipliers are as near to their optimum as the residuals, mu is t**2.
+        if t < 0.1:
+            result = self._run(self._start(t * t), goal, _FROM_CLOSE)
+        # Where K is all but singular they may have a long way to go.
+        if result is None or (
+            result["gap"] > 2 * n * goal * 1e3 and self.n_iter < self.max_iter
+        ):
+            result = self._run(self._start(t), goal, _FROM_INSIDE)
+        last = np.inf
+        while thorough and self.n_iter < self.max_iter:
+            slacks, duals = _pair(result["s"]), _pair(result["z"])
+            error = np.minimum(slacks * self.stiffness, duals).max()
+            error = max(error, result["dual infeasibility"] / n**0.5)
+            if not tol / 3 < error < last / 2:
+                break
+            last, goal = error, result["gap"] / (2 * n) * (tol / 5 / error) ** 2
+            result = self._run(result, goal, 2 * _FROM_CLOSE)
+        return result
+
+    def _start(self, mu: float) -> dict[str, Any]:
+        slacks, duals = matrix(self.bounds), matrix(self.bounds)
+        centre_start(_view(self.linear), mu, _pair(slacks), _pair(duals))
+        return {"s": slacks, "z": duals}
+
+    def _run(self, start: dict[str, Any], mu: float, limit: int) -> dict[str, Any]:
+        """Iterate from the `start` until mu has fallen to this."""
+        K, sizes, ratio = self.K, self.sizes, self.ratio
+        n, starts = ratio.size, sizes.cumsum() - sizes
+        result = solvers.coneqp(
+            _operator(lambda x: ratio * K.times(x) if x.any() else x),
+            self.linear,
+            _operator(lambda x: np.concatenate([-x, x]), lambda z: z[n:] - z[:n]),
+            self.bounds,
+            A=_operator(
+                lambda x: np.add.reduceat(x, starts), lambda y: y.repeat(sizes)
+            ),
+            b=matrix(0.0, (sizes.size, 1)),
+            initvals=start,
+            kktsolver=self._kktsolver,
+            options={
+                "show_progress": False,
+                "abstol": float(2 * n * mu),
+                "reltol": 0.0,
+                # The residuals fall in step with the gap, so that alone decides.
+                "feastol": 1.0,
+                "maxiters": int(min(self.max_iter - self.n_iter, limit)),
+            },
+        )
+        self.n_iter += result["iterations"]
+        return result
+
+    def _kktsolver(self, scaling: dict[str, Any]) -> Callable[[Any, Any, Any], None]:
+        raise_if_cancelled()
+        di, ratio = _pair(scaling["di"]), self.ratio
+        weight = di * di
+        solve = self.K.solver((weight[0] + weight[1] + _DAMPING * self.tol) / ratio)
+
+        def step(bx: Any, by: Any, bz: Any) -> None:
+            x, y, z = _view(bx), _view(by), _pair(bz)
+            pull = weight * z
+            scaled, y[:] = solve(x + pull[1] - pull[0])
+            np.divide(scaled, ratio, out=x)
+            z[0] += x
+            z[1] -= x
+            z *= di
+            np.negative(z, out=z)
+
+        return step
+
+
 def _view(vector: Any) -> Array:
-    return np.asarray(vector).ravel()
+    return np.frombuffer(vector)
 
 
-def _operator(forward: Solve, backward: Solve | None = None) -> Callable[..., None]:
+def _pair(vector: Any) -> Array:
+    """Return the halves that belong to the lower and to the upper bounds."""
+    return np.frombuffer(vector).reshape(2, -1)
+
+
+def _operator(
+    forward: Callable[[Array], Array], backward: Callable[[Array], Array] | None = None
+) -> Callable[..., None]:
     """Wrap a linear map, and its transpose, in cvxopt's calling convention."""
 
     def apply(
@@ -46,73 +194,8 @@ def _operator(forward: Solve, backward: Solve | None = None) -> Callable[..., No
     ) -> None:
         term = (backward if backward and trans == "T" else forward)(_view(u))
         target = _view(v)
-        target[:] = alpha * term + beta * target if beta else alpha * term
+        if beta != 1.0:
+            target *= beta
+        target += term if alpha == 1.0 else alpha * term
 
     return apply
-
-
-def solve_qp(
-    times: Callable[[Array], Array],
-    factor: Callable[[Any], Solve],
-    linear: Array,
-    totals: Array,
-    sizes: Array,
-    box: Box | None = None,
-) -> QPSolution:
-    """Minimise x @ P @ x / 2 + linear @ x, with given sums, and x inside `box`.
-
-    P is block-diagonal, with blocks of `sizes`, and x sums to `totals` over them.
-    `times(x)` is P @ x, and `factor(d)` returns the solver of P + diag(d).
-    """
-    n, starts = linear.size, sizes.cumsum() - sizes
-    # cvxopt's starting point and tolerances assume that x and the gradient are near 1.
-    unit = float((box.high - box.low).mean()) if box else 1.0
-    gradient = box.gradient if box else 1.0
-    ratio = unit / gradient
-
-    def sums(x: Array) -> Array:
-        return np.add.reduceat(x, starts)
-
-    def kktsolver(scaling: dict[str, Any]) -> Callable[[Any, Any, Any], None]:
-        raise_if_cancelled()
-        if box:
-            di = _view(scaling["di"]).reshape(2, -1)
-            weight = di * di
-        solve = factor((weight[0] + weight[1]) / ratio if box else 0.0)
-        along = solve(np.ones(n))
-        schur = sums(along)
-
-        def step(bx: Any, by: Any, bz: Any) -> None:
-            x, y = _view(bx), _view(by)
-            if box:
-                z = _view(bz).reshape(2, -1)
-                x += weight[1] * z[1] - weight[0] * z[0]
-            free = solve(x)
-            y[:] = (sums(free) - ratio * y) / schur
-            x[:] = (free - y.repeat(sizes) * along) / ratio
-            if box:
-                z[0], z[1] = di[0] * (-x - z[0]), di[1] * (x - z[1])
-
-        return step
-
-    result = solvers.coneqp(
-        _operator(lambda x: ratio * times(x)),
-        matrix(linear / gradient),
-        _operator(lambda x: np.concatenate([-x, x]), lambda z: z[n:] - z[:n]),
-        matrix(np.concatenate([-box.low, box.high]) / unit) if box else None,
-        A=_operator(sums, lambda y: y.repeat(sizes)),
-        b=matrix(totals / unit),
-        kktsolver=kktsolver,
-        options={
-            "show_progress": False,
-            "abstol": float(box.gap / (unit * gradient)) if box else 1.0,
-            "reltol": 0.0,
-            "feastol": 1e-6,
-            "maxiters": 60,
-        },
-    )
-    x, y, s, z = (_view(result[name]) for name in "xysz")
-    n_iter = max(result["iterations"], 1)
-    return QPSolution(
-        unit * x, gradient * y, unit * s.reshape(2, -1), z.reshape(2, -1), n_iter
-    )

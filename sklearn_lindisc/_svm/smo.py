@@ -2,7 +2,7 @@
 
 As in Joachims (1999), it runs inside working sets, and shrinks the problem by dropping
 rows far from the margin. float32 is enough to find which multipliers end on a bound,
-since the result is verified in float64. `dual_point` defines the symbols.
+since the result is verified in float64. `dual` defines the symbols.
 """
 
 from collections.abc import Callable
@@ -14,25 +14,20 @@ from .._kernels.loops import gather, subtract_rows
 from .._utils.arrays import Array, Rows
 from .._utils.threads import raise_if_cancelled
 from .dual_loops import kkt_extremes, list_near
-from .hessian import anchor_block
-from .smo_loops import MAX_WORKING_SET, select_working_set, smo_steps
+from .smo_loops import SHRINKING_MARGIN, select_working_set, smo_steps
 
 # Up to this many rows, one block of them all is cheaper than rounds of smaller ones.
 _WHOLE = 640
 # Larger working sets fall out of the processor's cache.
-_WORKING_SET = 1024
+_WORKING_SET = 2048
 # Steps between returns to Python, where Ctrl-C is seen: about 30 ms.
 _STEPS = 100_000
-# Shrinking drops rows whose residual is this far past every violator's; few return.
-_SHRINKING_MARGIN = 0.05
 
 
 class _UncachedKernel:
     """Kernel values among the active rows, computed whenever they are needed."""
 
     full = True  # there is no cache for shrinking to spoil
-    # A working set has `room` rows per free row, and is solved to `aim` of the gap.
-    room, aim = 2.0, 0.1
 
     def __init__(self, kernel: Kernel, points: Rows) -> None:
         self.kernel, self.points = kernel, points
@@ -43,17 +38,12 @@ class _UncachedKernel:
 
     def subtract(self, rows: Array, change: Array, r: Array) -> None:
         moved = change.nonzero()[0]
-        factors = change[moved]
-        if self.points.dtype == np.float32:
-            factors = factors.astype(np.float32)
+        factors = change[moved].astype(np.result_type(self.points.dtype, np.float32))
         r -= self.kernel.product(self.points, self.points[rows[moved]], factors)
 
 
 class _KernelCache:
     """Kernel rows kept in a table, which is emptied whenever it fills."""
-
-    # Reading a block is most of a round's cost, so sets are small and well solved.
-    room, aim = 0.5, 0.05
 
     def __init__(
         self, kernel: Kernel, points: Rows, capacity: int, dtype: type
@@ -119,7 +109,7 @@ class SMO:
         for each to visit every row.
         """
         n, kernel = self.points.shape[0], self.kernel
-        if n > MAX_WORKING_SET or 4 * n * n > self.memory or self.precise:
+        if n > 2048 or 4 * n * n > self.memory or self.precise:
             return False
         cheap = kernel.is_cheap(self.points) and self.points.dtype == np.float32
         return (cheap or self.reused) and not isinstance(kernel, LinearKernel)
@@ -127,27 +117,27 @@ class SMO:
     def run(
         self,
         state: Array,
-        total: Array,
         tol: float,
         max_steps: int,
         stop: Callable[[], bool],
     ) -> tuple[int, bool]:
-        """Improve `state` in place, and add the move to `total`.
+        """Improve `state` in place.
 
         Return the number of steps, and whether they brought the violation down to
         `tol`. If `dropped_rows`, those far from the margin have stale residuals.
         """
         if self.whole is None:
-            return self._run_in_working_sets(state, total, tol, max_steps, stop)
+            return self._run_in_working_sets(state, tol, max_steps, stop)
         n_steps = 0
-        max_steps = min(max_steps, _step_limit(total.size, total.size // 2))
+        max_steps = min(
+            max_steps, _step_limit(self.everyone.size, self.everyone.size // 2)
+        )
         while True:
             limit = min(max_steps - n_steps, _STEPS)
             taken, change = smo_steps(
                 *self.single, state, self.everyone, 0.9 * tol, limit
             )
             subtract_rows(self.whole, self.everyone, change, state[0])
-            total += change
             n_steps += taken
             if taken < limit or n_steps >= max_steps or stop():
                 return n_steps, taken < limit
@@ -156,7 +146,6 @@ class SMO:
     def _run_in_working_sets(
         self,
         state: Array,
-        total: Array,
         tol: float,
         max_steps: int,
         stop: Callable[[], bool],
@@ -167,14 +156,15 @@ class SMO:
         n_steps = n_rounds = 0
         while True:
             raise_if_cancelled()
-            top, bottom, n_free = kkt_extremes(part)
-            left = min(max_steps, _step_limit(total.size, n_free)) - n_steps
+            top, bottom, n_free = kkt_extremes(part, 0, active.size)
+            left = min(max_steps, _step_limit(self.everyone.size, n_free)) - n_steps
             if top - bottom <= tol or left <= 0 or (n_steps and stop()):
                 break
             n_rounds += 1
-            size = min(max(size, int(n_free * values.room) // 64 * 64), _WORKING_SET)
+            size = min(max(size, 2 * n_free // 64 * 64), _WORKING_SET)
             if values.full and n_rounds % 3 == 0 and active.size > size:
-                keep = near_rows(part, top, bottom, _SHRINKING_MARGIN)
+                keep = np.empty(active.size, np.intp)
+                keep = keep[: list_near(part, 0, active.size, SHRINKING_MARGIN, keep)]
                 if keep.size < 0.7 * active.size:
                     state[:, active] = part
                     rows = keep.searchsorted(rows).clip(max=keep.size - 1)
@@ -184,7 +174,10 @@ class SMO:
                     self.values = _UncachedKernel(self.kernel, self.points)
                     values = self._values(self.points[active])
             # Solving a working set much better than the rows outside it is wasted.
-            aim, limit = max(0.5 * tol, values.aim * (top - bottom)), 16 * size
+            aim, limit = (
+                max(0.5 * tol, 0.1 * (top - bottom)),
+                16 * size,
+            )
             if active.size <= size:
                 rows, aim, limit = np.arange(active.size), 0.8 * tol, _STEPS
             else:
@@ -195,7 +188,6 @@ class SMO:
             if not taken:
                 break
             n_steps += taken
-            total[active[rows]] += change
             values.subtract(rows, change, part[0])
         self.dropped_rows = part is not state
         if self.dropped_rows:
@@ -207,7 +199,7 @@ class SMO:
         dtype = np.float64 if self.precise else np.float32
         capacity = int(self.memory / (n * np.dtype(dtype).itemsize))
         wanted = self.reused or not self.kernel.is_cheap(points)
-        if wanted and capacity >= min(n, 2 * _WORKING_SET):
+        if wanted and capacity >= min(n, _WORKING_SET):
             return _KernelCache(self.kernel, points, capacity, dtype)
         return _UncachedKernel(self.kernel, points)
 
@@ -217,16 +209,13 @@ class SMO:
             return block, 1.0
         # Only differences between points matter, and this keeps their digits.
         moved = block / self.variance
-        anchor_block(moved, 0.0)
+        shortest = moved.diagonal().argmin()
+        anchor = moved[shortest].copy()
+        moved -= anchor
+        moved -= (anchor - anchor[shortest])[:, None]
         return moved.astype(np.float32), self.variance
 
 
 def _step_limit(n_rows: int, n_free: int) -> int:
     """Return the steps after which the interior-point method would have been faster."""
     return 40 * (n_rows + 500) + min(n_free, 5000) ** 3 // 5000
-
-
-def near_rows(state: Array, top: float, bottom: float, margin: float) -> Array:
-    """Return the rows that are free, or within `margin` of being pulled off a bound."""
-    rows = np.empty(state.shape[1], np.intp)
-    return rows[: list_near(state, top + margin, bottom - margin, rows)]

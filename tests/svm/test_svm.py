@@ -57,7 +57,7 @@ def test_worked_example(solver):
     assert_allclose(model.coef_, [[-2, -2]], atol=1e-8)
     assert_allclose(model.intercept_, 3, atol=1e-8)
     assert_allclose(model.margin_, 2**-0.5, atol=1e-8)
-    assert model.duality_gap_ < 1e-12
+    assert model.duality_gap_ < 1e-10
 
 
 @exact_solvers

@@ -1,0 +1,207 @@
+"""Many small problems, solved side by side.
+
+Alone, each would spend most of its time in Python and in cvxopt's set-up, holding the
+GIL. Here compiled loops go from one problem to the next, and all share one programme.
+The steps are those of `solver`, which takes over any problem that is not finished.
+"""
+
+import os
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._kernels.loops import IDENTITY, TABLE, add_products, apply_link, gather
+from .._utils.arrays import Array, Rows, dense
+from .._utils.jit import compiled
+from .._utils.threads import raise_if_cancelled
+from .block_diagonal import BlockDiagonal, pack, triangle
+from .dual import Dual
+from .hessian import Hessian
+from .row_cache import KernelSource
+from .scale import KernelScale
+from .smo_loops import cache_entries, screen_problems
+from .solver import ACCEPTED, DOUBT, exact_violation, solve_rows_in_doubt
+from .verification import EXACT_GAP, DualSolution, Status, summarise, verify
+
+_T = float(os.environ.get("BT", 1e-5))
+
+# With more rows in doubt, a problem may be better off with another kind of Hessian.
+_MOST_IN_DOUBT = 1000
+# The second round is for the few solutions that are degenerate.
+_ROUNDS = 2
+
+
+class BatchDual(Dual):
+    """Problems whose rows are the `members` of one set of points.
+
+    For the linear kernel, `features`
+    are the rows behind the points.
+    """
+
+    def __init__(
+        self,
+        source: KernelSource,
+        members: Array,
+        signs: Array,
+        ends: Array,
+        scale: KernelScale,
+        error_factors: Array,
+        features: Rows | None,
+    ) -> None:
+        super().__init__(signs, ends, scale)
+        self.source, self.members, self.features = source, members, features
+        self.error_factors = error_factors.take(members, 1)
+        self.sizes = ends[1:] - ends[:-1]
+        self.moved = np.zeros(self.sizes.size, bool)
+
+    def screen(self, tols: Array) -> Array:
+        """Screen each problem by SMO. Return its steps, negated if it stalled."""
+        steps, done = np.zeros(tols.size, np.intp), 0
+        space = np.empty(cache_entries(int(self.sizes.max())), np.float32)
+        while done < tols.size:
+            raise_if_cancelled()
+            done = screen_problems(
+                self.source,
+                self.members,
+                self.ends,
+                self.state,
+                tols,
+                space,
+                steps,
+                done,
+            )
+        return steps
+
+    def restrict(self, rows: Array, sizes: Array) -> Hessian:
+        self.moved = sizes > 0
+        self._make_exact(rows, sizes)
+        sizes = sizes[self.moved]
+        packed = np.empty(triangle(sizes).sum())
+        _fill_blocks(self.source, self.members[rows], sizes, packed)
+        return BlockDiagonal(packed, sizes, self.scale)
+
+    def refresh(self) -> None:
+        rows = self.moved.repeat(self.sizes).nonzero()[0]
+        self._make_exact(rows, self.sizes * self.moved)
+
+    def _make_exact(self, rows: Array, sizes: Array) -> None:
+        _residuals(
+            self.source, self.members, self.ends, self.signs, rows, sizes, self.state
+        )
+
+    def weights(self) -> tuple[Array, Array] | None:
+        if self.features is None:
+            return None
+        shape = self.sizes.size, self.features.shape[0]
+        multipliers = sparse.csr_array((self.v, self.members, self.ends), shape)
+        coef = dense(multipliers @ self.features)
+        return coef, coef
+
+
+def solve_batch(dual: BatchDual, memory: float) -> list[tuple[DualSolution, bool]]:
+    """Return each problem's solution as far as it got, and whether that is exact."""
+    rough = _T * dual.score_sizes
+    steps, exact = dual.screen(rough), exact_violation(dual)
+    n_iter, finished, hopeful = np.abs(steps), np.zeros(steps.size, bool), steps >= 0
+    tol = min((exact / dual.score_sizes).max(), 1e-3)
+    verdict = None
+
+    def choose(state: Array, rows: Array, sizes: Array) -> tuple[Array, Array]:
+        kept = sizes <= _MOST_IN_DOUBT
+        kept &= (12 * sizes**2 * kept).cumsum() <= memory
+        return rows[kept.repeat(sizes)], sizes * kept
+
+    for count in range(_ROUNDS):
+        margins = DOUBT * rough * hopeful
+        _, sizes, taken = solve_rows_in_doubt(
+            dual, margins, choose, tol, thorough=count > 0
+        )
+        if not taken:
+            break
+        hopeful = sizes > 0
+        n_iter += hopeful * taken
+        dual.refresh()
+        verdict = verify(dual)
+        finished |= hopeful & (verdict.violation <= exact * ACCEPTED**count)
+        if not (hopeful := hopeful & ~finished).any():
+            break
+    solutions = summarise(
+        dual, verdict or verify(dual), Status.OPTIMAL, n_iter.tolist()
+    )
+    return [
+        (solution, done and solution.gap <= EXACT_GAP)
+        for solution, done in zip(solutions, finished.tolist(), strict=True)
+    ]
+
+
+@compiled()
+def _take(source: Any, members: Array, as_partners: bool) -> Array:
+    points, order, _ = source
+    out = np.empty((members.size, order.size))
+    for k, member in enumerate(members):
+        for f in range(order.size):
+            out[k, f] = points[member, f]
+        # Partners differ from points in their last two entries at most.
+        for f in range(max(order.size - 2, 0), order.size * as_partners):
+            out[k, f] = points[member, order[f]]
+    return out
+
+
+@compiled(reorder=True)
+def _residuals(
+    source: Any,
+    members: Array,
+    ends: Array,
+    signs: Array,
+    rows: Array,
+    sizes: Array,
+    state: Array,
+) -> None:
+    """Compute the residuals of some rows, `sizes[k]` of them from problem k."""
+    table, link, done = source.points, source.link, 0
+    for k, size in enumerate(sizes):
+        if not size:
+            continue
+        support = np.empty(ends[k + 1] - ends[k], np.intp)
+        v, count = np.empty(support.size), 0
+        for i in range(ends[k], ends[k + 1]):
+            support[count], v[count] = members[i], state[1, i]
+            count += state[1, i] != 0.0
+        own, scores = np.empty(size, np.intp), np.zeros(size)
+        for i in range(size):
+            own[i] = members[rows[done + i]]
+        if link == TABLE:
+            for i in range(size):
+                for j in range(count):
+                    scores[i] += table[own[i], np.uintp(support[j])] * v[j]
+        elif count:
+            partners = _take(source, support[:count], True)
+            if link == IDENTITY:  # the support vectors add up to one
+                weights = np.zeros((1, partners.shape[1]))
+                for j in range(count):
+                    for f in range(weights.size):
+                        weights[0, f] += v[j] * partners[j, f]
+                partners, v[0] = weights, 1.0
+            add_products(_take(source, own, False), partners, v, link, scores)
+        for i in range(size):
+            state[0, rows[done + i]] = signs[rows[done + i]] - scores[i]
+        done += size
+
+
+@compiled()
+def _fill_blocks(source: Any, members: Array, sizes: Array, packed: Array) -> None:
+    """Write the kernel among each run of `members` as `BlockDiagonal` keeps it."""
+    row = entry = 0
+    for n in sizes:
+        own, block = members[row : row + n], np.empty((n, n))
+        triangle = packed[entry : entry + n * (n + 1) // 2]
+        if source.link == TABLE:
+            gather(source.points, own, own, block)
+        else:
+            np.dot(_take(source, own, False), _take(source, own, True).T, block)
+        pack(block, 0, triangle)
+        if source.link != TABLE:
+            apply_link(triangle, source.link)
+        row += n
+        entry += triangle.size

@@ -1,0 +1,175 @@
+"""The first step in solving an SVM dual: finding roughly which bounds hold."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._kernels.functions import Kernel
+from .._utils.arrays import EPS, Array, Rows
+from .coordinate_descent import screen_by_coordinates
+from .dual import LinearDual, SingleDual
+from .dual_loops import kkt_extremes
+from .low_rank import low_rank_factor
+from .newton import MOST_FACTORED, Hyperplane, NewtonResult, screen_by_newton
+from .route import LOSSY, STIFF, Screen, choose_screens
+from .smo import SMO
+from .verification import Status
+
+
+class Screening:
+    """The screens of one problem, with what they keep from one run to the next.
+
+    `shortcut` is a kernel, with its points, that is faster than the true one. `reused`
+    says that many values of C will follow, for which kernel values are kept.
+    """
+
+    def __init__(
+        self, dual: SingleDual, shortcut: tuple[Kernel, Rows] | None, reused: bool
+    ) -> None:
+        self.dual, self.shortcut, self.reused = dual, shortcut, reused
+        self.stalled: list[Screen] = []
+        self.smo: SMO | None = None
+
+    def plan(self, largest: float) -> None:
+        """Choose the screens for the largest bound on a multiplier."""
+        dual, scale = self.dual, self.dual.scale
+        linear = isinstance(dual, LinearDual)
+        self.screens = list(
+            choose_screens(
+                dual.points.shape,
+                linear=linear,
+                sparse=not isinstance(dual.points, np.ndarray),
+                stiff=largest * scale.variance > STIFF
+                or (linear and largest * scale.peak > LOSSY),
+            )
+        )
+        # A screen that was too slow for a smaller C will be too slow again.
+        for screen in self.stalled:
+            if screen in self.screens[:-1]:
+                self.screens.remove(screen)
+        self.largest = largest
+        self.plane: Hyperplane | None = None
+        self.factor: Array | None = None
+
+    @property
+    def by_weights(self) -> bool:
+        """Whether only screens are left that work on the weights, at any C."""
+        return isinstance(self.dual, LinearDual) and Screen.SMO not in self.screens
+
+    @property
+    def residuals_are_current(self) -> bool:
+        """Whether the last run left a model that needs no float64 pass to be used."""
+        by_smo = self.smo is not None and not self.smo.dropped_rows
+        return by_smo or isinstance(self.dual, LinearDual)
+
+    def run(
+        self, tol: float, max_steps: int, stop: Callable[[], bool]
+    ) -> tuple[Status, int]:
+        """Bring the violation down to `tol`. Return the outcome, and the steps taken."""
+        n_steps = 0
+        while True:
+            method = {
+                Screen.SMO: self._by_smo,
+                Screen.COORDINATE_DESCENT: self._by_coordinates,
+                Screen.NEWTON: self._by_newton,
+                Screen.LOW_RANK_NEWTON: self._by_low_rank_newton,
+            }[self.screens[0]]
+            status, taken = method(tol, max_steps - n_steps, stop)
+            n_steps += taken
+            last = len(self.screens) == 1 or n_steps >= max_steps
+            if status is not Status.STALLED or last or stop():
+                return status, n_steps
+            self.stalled.append(self.screens.pop(0))
+
+    def _by_smo(self, tol: float, *limits: Any) -> tuple[Status, int]:
+        dual, smo = self.dual, self.smo
+        precise = not dual.scale.suits_float32(self._bound())
+        if smo is None or smo.precise != precise:
+            true = dual.kernel, dual.points
+            source = true if precise else self.shortcut or true
+            smo = SMO(*source, dual.scale.variance, dual.memory, precise, self.reused)
+        n_steps, converged = smo.run(dual.state, tol, *limits)
+        # Unless it will be reused, its cache makes way for cvxopt's block.
+        self.smo = smo if self.reused and converged else None
+        if isinstance(dual, LinearDual):
+            dual.start_from(dual.v)
+        return _outcome(converged), n_steps
+
+    def _by_coordinates(self, tol: float, *limits: Any) -> tuple[Status, int]:
+        dual = self.dual
+        n_passes, converged = screen_by_coordinates(
+            dual.points, dual.signs, dual.state, self._intercept(), tol, *limits
+        )
+        dual.balance()
+        dual.start_from(dual.v)
+        return _outcome(converged), n_passes
+
+    def _by_newton(self, tol: float, *limits: Any) -> tuple[Status, int]:
+        dual = self.dual
+        assert isinstance(dual, LinearDual)
+        lossy = self._bound() * dual.scale.peak > LOSSY
+        if lossy:
+            # cvxopt sees the features only through their products, which have lost
+            # digits. It must be left next to nothing to correct.
+            tol = min(tol, 1e-12)
+        result = self._newton(dual.points, dual.signs, tol, *limits)
+        if result.unbounded:
+            return Status.OVERLAP, result.n_steps
+        if lossy and result.converged:
+            dual.start_from_weights(result.plane.coef)
+        else:
+            dual.start_from(dual.v)
+        return _outcome(result.converged), result.n_steps
+
+    def _by_low_rank_newton(self, tol: float, *limits: Any) -> tuple[Status, int]:
+        dual, n = self.dual, self.dual.v.size
+        if self.factor is None:
+            # The factor's error in a score is about its own times a multiplier.
+            accuracy = max(1e-5 / self.largest, 1e3 * EPS * dual.scale.peak)
+            max_rank = min(n // 2, MOST_FACTORED, int(dual.memory / (16 * n)))
+            self.factor = low_rank_factor(dual.kernel, dual.points, accuracy, max_rank)
+            if self.factor is None:
+                return Status.STALLED, 0
+        # With these targets in place of the signs, the factor gives exact residuals
+        # here. Its error then comes only from the way that is left to go.
+        dual.refresh()
+        coef = self.factor.T @ dual.v
+        if self.plane is not None:
+            self.plane = replace(self.plane, coef=coef)
+        result = self._newton(self.factor, dual.r + self.factor @ coef, tol, *limits)
+        return _outcome(result.converged), result.n_steps
+
+    def _newton(
+        self,
+        X: Rows,
+        targets: Array,
+        tol: float,
+        max_steps: int,
+        stop: Callable[[], bool],
+    ) -> NewtonResult:
+        dual = self.dual
+        if self.plane is None:
+            # With this sigma, a row that crosses the margin crosses its whole box.
+            sigma = min((dual.high - dual.low).mean() / 2, 1e3 / dual.scale.variance)
+            self.plane = Hyperplane(X.T @ dual.v, self._intercept(), sigma)
+        # A far row's multiplier is tiny, and a usual sigma would drown it in rounding.
+        shares = 1 / np.maximum(dual.lengths**2 / (1e4 * dual.scale.magnitude), 1.0)
+        result = screen_by_newton(
+            X, targets, dual.state, self.plane, shares, tol, min(max_steps, 300), stop
+        )
+        self.plane = result.plane
+        dual.balance()
+        return result
+
+    def _bound(self) -> float:
+        return float((self.dual.high - self.dual.low).max())
+
+    def _intercept(self) -> float:
+        top, bottom, _ = kkt_extremes(self.dual.state, 0, self.dual.v.size)
+        return (top + bottom) / 2
+
+
+def _outcome(converged: bool) -> Status:
+    return Status.OPTIMAL if converged else Status.STALLED

@@ -1,0 +1,169 @@
+"""The last step in solving an SVM dual: checking every row, and measuring the gap.
+
+Each residual is taken to be uncertain by its rounding error. That error is forgiven in
+the violation, and held against the gap. `dual` defines the symbols.
+"""
+
+import enum
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils.arrays import EPS, Array, squared_norms
+from .._utils.jit import compiled
+from .dual import Dual
+
+# The violation at which a solution counts as exact, in units of the margin.
+EXACT = 1e-10
+# Heavy rows turn even that into a large gap, so the gap must be below this too.
+EXACT_GAP = 1e-9
+
+
+class Status(enum.Enum):
+    OPTIMAL = enum.auto()
+    STOPPED = enum.auto()  # by the caller
+    STALLED = enum.auto()  # short of the tolerance, but not necessarily by much
+    OVERLAP = enum.auto()  # a hard margin does not exist
+    IMPRECISE = enum.auto()  # rounding error swamps the scores
+
+
+class Verdict(NamedTuple):
+    """For each problem, how far it is from optimal."""
+
+    violation: Array
+    intercept: Array
+    noise: Array  # the usual rounding error of a score
+    row_noise: Array
+
+
+class DualSolution(NamedTuple):
+    v: Array
+    coef: Array | None  # for the linear kernel
+    intercept: float
+    alpha_sum: float
+    norm: float  # of the weight vector, squared
+    objective: float
+    gap: float  # relative
+    mismatch: float  # the squared distance from X.T @ v to `coef`, relative
+    violation: float
+    noise: float  # rounding error of the scores
+    n_iter: int
+    status: Status
+
+
+def verify(dual: Dual) -> Verdict:
+    """Test the optimality conditions on residuals that are exact."""
+    row_noise, noise = dual.noise()
+    found, aims = (
+        np.empty((2, noise.size)),
+        dual.r + far_row_shifts(dual, row_noise, noise),
+    )
+    _violations(aims, dual.state, row_noise, dual.ends, found)
+    return Verdict(found[0], found[1], noise, row_noise)
+
+
+def far_row_shifts(dual: Dual, row_noise: Array, noise: Array) -> Array:
+    """Return what to add to the residuals, so that far rows aim beyond the margin.
+
+    Rounding blurs a far row's score much more than the others. Just inside the margin
+    it would cost C times that error, and just outside only its tiny multiplier times it.
+    """
+    excess = row_noise - 10 * noise.repeat(dual.ends[1:] - dual.ends[:-1])
+    return 3 * dual.signs * np.maximum(excess, 0.0)
+
+
+def summarise(
+    dual: Dual, verdict: Verdict, status: Status, n_iter: list[int]
+) -> list[DualSolution]:
+    """Return the solution of each problem, as it stands."""
+    intercept, ends = verdict.intercept, dual.ends
+    if status is not Status.OPTIMAL and np.isfinite(dual.state).all():
+        intercept = np.array([_intercept_of_least_loss(dual.state)])
+    found, v = np.empty((4, ends.size - 1)), dual.v.copy()
+    _gaps(
+        dual.state, dual.signs, dual.upper, verdict.row_noise, ends, intercept, v, found
+    )
+    stretch, alpha_sum, norm, gap = found
+    dual_norm, mismatch, coefs = norm, 0 * norm, [None] * norm.size
+    if (weights := dual.weights()) is not None:
+        kept, summed = (part * stretch[:, None] for part in weights)
+        norm, dual_norm, distance = map(squared_norms, (kept, summed, kept - summed))
+        # Weights near zero are compared with those that would move a score.
+        mismatch = distance / np.maximum(
+            norm, dual.score_sizes**2 / dual.scale.variance
+        )
+        gap, coefs = gap + distance / 2, list(kept)
+    objective = alpha_sum - dual_norm / 2
+    # The primal objective is the dual plus the gap, and at least its own first term.
+    gap = np.minimum(gap, 1e300)
+    gap /= np.maximum(objective + gap, norm / 2) + 1e-320
+    columns = intercept * stretch, alpha_sum, norm, objective, gap, mismatch
+    numbers = np.array([*columns, verdict.violation, verdict.noise]).T.tolist()
+    return [
+        DualSolution(v[start:stop], coef, *row, count, status)
+        for (start, stop), coef, row, count in zip(
+            pairwise(ends.tolist()), coefs, numbers, n_iter, strict=True
+        )
+    ]
+
+
+def _intercept_of_least_loss(state: Array) -> float:
+    """Return the best intercept for any multipliers: a weighted median of r."""
+    r, _, low, high = state
+    order = r.argsort()
+    passed = (high - low)[order].cumsum()
+    return float(r[order[min(passed.searchsorted(high.sum()), r.size - 1)]])
+
+
+@compiled()
+def _violations(r: Array, state: Array, noise: Array, ends: Array, out: Array) -> None:
+    for k in range(ends.size - 1):
+        top, bottom, total = -np.inf, np.inf, 0.0
+        for i in range(ends[k], ends[k + 1]):
+            top = max(top, r[i] - noise[i] if state[1, i] < state[3, i] else -np.inf)
+            bottom = min(
+                bottom, r[i] + noise[i] if state[1, i] > state[2, i] else np.inf
+            )
+            total += r[i] + noise[i]
+        # A maximum passes over NaN, which must not look optimal.
+        out[0, k] = max(top - bottom, 0.0) if abs(total) < np.inf else np.inf
+        out[1, k] = (top + bottom) / 2
+
+
+@compiled()
+def _gaps(
+    state: Array,
+    signs: Array,
+    upper: Array,
+    noise: Array,
+    ends: Array,
+    intercepts: Array,
+    v: Array,
+    out: Array,
+) -> None:
+    """Stretch v; give the stretch, sum(alpha), v @ K @ v and a bound on primal - dual.
+
+    Rounding can leave a free row just inside the margin, at a cost of C, which may be
+    infinite. If the bounds allow it, a stretch just above 1 moves that row out.
+    """
+    r = state[0]
+    for k, b in enumerate(intercepts):
+        worst, fullest = 0.0, 0.0
+        for i in range(ends[k], ends[k + 1]):
+            worst = max(worst, signs[i] * (r[i] - b) + noise[i])
+            fullest = max(fullest, abs(v[i]) / upper[i])
+        stretch = 1 / (1 - worst - 4 * EPS) if worst < 1e-6 else 1.0
+        stretch = stretch if stretch * fullest < 1 else 1.0
+        alpha_sum = norm = gap = 0.0
+        for i in range(ends[k], ends[k + 1]):
+            v[i] *= stretch
+            alpha = abs(v[i])
+            alpha_sum += alpha
+            norm += v[i] * stretch * (signs[i] - r[i])
+            # The gap is a sum of these terms, none negative, so nothing cancels.
+            inside = (1 - stretch) + stretch * signs[i] * (r[i] - b)
+            gap += alpha * max(noise[i] - inside, 0.0)
+            if inside + noise[i] > 0:
+                gap += (upper[i] - alpha) * (inside + noise[i])
+        out[0, k], out[1, k], out[2, k], out[3, k] = stretch, alpha_sum, norm, gap
