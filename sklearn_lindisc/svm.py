@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ._base.callbacks import Progress
 from ._base.classifier import AmbiguityMixin
 from ._base.linear import LinearMixin, linear_values
-from ._base.multiclass import Split
+from ._base.multiclass import Split, split_sides
 from ._base.param_validation import check_flag, check_number, check_option
 from ._base.tasks import on_cluster, run_tasks
 from ._base.training_set import TrainingSet
@@ -21,7 +21,7 @@ from ._kernels.parameters import check_kernel_params
 from ._svm.batching import solve_in_batches
 from ._svm.problem import SVMProblem, multipliers_of, solve_split
 from ._svm.route import max_qp_rows
-from ._svm.verification import DualSolution, Status
+from ._svm.verification import Solutions, Status
 from ._utils.arrays import Array, Rows
 from ._utils.size_limit import check_size
 from ._utils.threads import thread_budget
@@ -174,69 +174,85 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
             raise NotSeparableError(
                 "The classes overlap: the same row has two labels. Use a finite C."
             )
-        splits = self._splits()
-        memory = self._memory_per_problem(problem, splits)
-        solve = functools.partial(
-            solve_split,
-            C=self.C,
-            memory=memory,
-            method=self.solver,
-            tol=self.tol,
-            max_iter=self.max_iter,
-        )
-        starts = dict(zip(splits, self._starts(data, problem, splits), strict=True))
-        # Batches take no start or limit, and do not report on each problem.
-        plain = self.solver == "auto" and self.max_iter == -1
-        found = {}
-        if plain and starts[splits[0]] is None and not progress and not on_cluster():
-            for split, (solution, exact) in solve_in_batches(
-                problem, splits, self.C, memory
-            ).items():
-                found[split], starts[split] = solution, solution.v
-                if exact:
-                    del starts[split]
-        tasks = [(problem, *task) for task in starts.items()]
-        threaded = len(tasks) > 1 and problem.suits_threads(splits)
-        solved = run_tasks(solve, tasks, progress, threaded=threaded, portable=True)
-        for split, solution in zip(starts, solved, strict=True):
-            earlier = found[split].n_iter if split in found else 0
-            found[split] = solution._replace(n_iter=earlier + solution.n_iter)
-        solutions = [found[split] for split in splits]
+        solutions = self._solve(data, problem, progress)
         if not progress.stopped:
             self._warn_if_inexact(solutions)
         self._adopt(data, problem, solutions)
 
+    def _solve(
+        self, data: TrainingSet, problem: SVMProblem, progress: Progress
+    ) -> Solutions:
+        """Solve the small problems in batches, and then the others one by one."""
+        splits = self._splits()
+        with thread_budget() as n_threads:
+            memory = self.cache_size * 2**20 / min(n_threads, len(splits))
+        self._check_size(problem, splits, memory)
+        starts, batches = self._starts(data, problem, splits), []
+        # Batches take no start or limit, and do not report on each problem.
+        plain = self.solver == "auto" and self.max_iter == -1 and starts[0] is None
+        if plain and not progress and not on_cluster():
+            sides = split_sides(self._scheme, data.classes.size)
+            batches = solve_in_batches(problem, sides, self.C, memory, n_threads)
+        # For each problem, the place of its latest solution among all that are found.
+        places, n_found = np.full(len(splits), -1), 0
+        solved, n_iter = np.zeros(len(splits), bool), np.zeros(len(splits), np.intp)
+        for chosen, found in batches:
+            places[chosen], n_found = (
+                n_found + np.arange(chosen.size),
+                n_found + chosen.size,
+            )
+            solved[chosen], n_iter[chosen] = (
+                found.status == Status.OPTIMAL,
+                found.n_iter,
+            )
+            for k in (~solved[chosen]).nonzero()[0]:
+                starts[chosen[k]] = found.v[k]
+        parts = [found for _, found in batches]
+        left = (~solved).nonzero()[0]
+        if len(parts) == 1 and not left.size:
+            return parts[0]
+        options = {"method": self.solver, "tol": self.tol, "max_iter": self.max_iter}
+        parts += run_tasks(
+            functools.partial(solve_split, C=self.C, memory=memory, **options),
+            [(problem, splits[k], starts[k]) for k in left],
+            progress,
+            threaded=problem.suits_threads(splits),
+            portable=True,
+        )
+        places[left] = n_found + np.arange(left.size)
+        solutions = Solutions.join(parts).take(places)
+        solutions.n_iter[left] += n_iter[left]
+        return solutions
+
     def _adopt(
-        self, data: TrainingSet, problem: SVMProblem, solutions: list[DualSolution]
+        self, data: TrainingSet, problem: SVMProblem, solutions: Solutions
     ) -> None:
         """Become the fitted model that has these solutions."""
         self._set_classes(data)
         self.n_features_in_ = data.X.shape[1]
         self.multi_class_ = self.multi_class
         splits = self._splits()
-        table = problem.tabulate(splits, [solution.v for solution in solutions])
+        table = problem.tabulate(splits, solutions.v)
         self._keep_support(data, problem, table)
         self._keep_solutions(problem, solutions)
 
-    def _memory_per_problem(self, problem: SVMProblem, splits: list[Split]) -> float:
+    def _check_size(
+        self, problem: SVMProblem, splits: list[Split], memory: float
+    ) -> None:
         if self.kernel == "linear":
             remedy = "Use multi_class='ovr', or fewer features."
             size = len(splits) * problem.points.shape[1]
             check_size(size, f"coef_ for {len(splits)} problems", remedy)
-        memory = self.cache_size * 2**20
-        with thread_budget() as n_threads:
-            share = memory / min(n_threads, len(splits))
         if self.solver == "qp":
             counts = np.sort(np.bincount(problem.merged.data.codes))
             n = int(counts.sum() if splits[0].negative is None else counts[-2:].sum())
-            most = max_qp_rows(problem.points.shape[1], self.kernel == "linear", share)
+            most = max_qp_rows(problem.points.shape[1], self.kernel == "linear", memory)
             if n > most:
                 raise ValueError(
                     f"solver='qp' would give cvxopt {n} rows at once, but "
                     f"cache_size={self.cache_size} MB holds only {most}. Use "
                     "solver='auto', which is as exact, or raise cache_size."
                 )
-        return share
 
     def _starts(
         self, data: TrainingSet, problem: SVMProblem, splits: list[Split]
@@ -263,16 +279,15 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
     def _support_codes(self) -> Array:
         return np.repeat(np.arange(self.n_support_.size), self.n_support_)
 
-    def _falls_short(self, solution: DualSolution) -> bool:
+    def _warn_if_inexact(self, solutions: Solutions) -> None:
         if self.solver == "smo":
-            return solution.status is not Status.OPTIMAL
-        return not solution.gap <= max(1e-8, 100 * solution.noise)
-
-    def _warn_if_inexact(self, solutions: list[DualSolution]) -> None:
-        if gaps := [s.gap for s in solutions if self._falls_short(s)]:
-            message = f"The solver stopped at a duality gap of {max(gaps):.2g}"
+            short = solutions.status != Status.OPTIMAL
+        else:
+            short = ~(solutions.gap <= np.maximum(1e-8, 100 * solutions.noise))
+        if short.any():
+            message = f"The solver stopped at a duality gap of {solutions.gap[short].max():.2g}"
             remedy = "raise max_iter" if self.max_iter > 0 else "raise cache_size"
-        elif (noise := max(s.noise for s in solutions)) > 1e-4:
+        elif (noise := solutions.noise.max()) > 1e-4:
             message = f"Rounding leaves errors of about {noise:.1g} in the scores"
             remedy = "centre them"
         else:
@@ -298,27 +313,20 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         )
         self.support_vectors_ = self._expansion_rows(data.X, support)
 
-    def _keep_solutions(
-        self, problem: SVMProblem, solutions: list[DualSolution]
-    ) -> None:
-        self.intercept_ = np.array([s.intercept for s in solutions])
-        self.margin_ = np.array(
-            [2 / s.norm**0.5 if s.norm > 0 else np.inf for s in solutions]
-        )
-        self.dual_objective_ = np.array([s.objective for s in solutions])
-        # With an indefinite kernel, the gap is also zero at optima that are only local.
-        self.duality_gap_ = np.array(
-            [
-                max(s.gap, min(s.mismatch, 1)) if problem.definite else np.nan
-                for s in solutions
-            ]
-        )
-        self.n_iter_ = np.array([s.n_iter for s in solutions])
-        self._resolution = np.array([problem.resolution(s) for s in solutions])
+    def _keep_solutions(self, problem: SVMProblem, solutions: Solutions) -> None:
+        self.intercept_, self.dual_objective_ = solutions.intercept, solutions.objective
+        with np.errstate(divide="ignore"):
+            self.margin_ = 2 / np.sqrt(np.maximum(solutions.norm, 0.0))
+        # The gap must hold for dual_coef_ too, which may have lost digits that coef_ has.
+        self.duality_gap_ = np.maximum(solutions.gap, np.minimum(solutions.mismatch, 1))
+        if not problem.definite:
+            # The gap is then also zero at optima that are only local.
+            self.duality_gap_[:] = np.nan
+        self.n_iter_, self._resolution = solutions.n_iter, problem.resolution(solutions)
         self.__dict__.pop("coef_", None)
         if self.kernel == "linear":
-            self.coef_ = np.array([s.coef for s in solutions], order="F")
-            self.intercept_ -= self.coef_ @ problem.origin
+            self.coef_ = np.asfortranarray(solutions.coef)
+            self.intercept_ = self.intercept_ - self.coef_ @ problem.origin
         self._keep_kernel(problem)
 
     def _expand(self) -> Expansion | None:

@@ -28,7 +28,7 @@ from ._kernels.parameters import check_square, resolve_gamma
 from ._svm.folds import Fold, folds_by_content
 from ._svm.grid_search import DistanceTable, results_table
 from ._svm.problem import SVMProblem, raise_on_failure
-from ._svm.verification import DualSolution
+from ._svm.verification import Solutions
 from ._utils.arrays import Array, Rows
 from ._utils.scaling import centre_on_bulk
 from ._utils.threads import thread_budget
@@ -76,8 +76,8 @@ class _Search:
             model.C, model.gamma = C, gamma
             try:
                 for split, solution in zip(splits, solutions[C], strict=True):
-                    raise_on_failure(solution, split, data.classes)
-                model._adopt(data, problem, solutions[C])
+                    raise_on_failure(solution.status[0], split, data.classes)
+                model._adopt(data, problem, Solutions.join(solutions[C]))
             except ValueError as failure:
                 failures.append(str(failure))
                 continue
@@ -94,7 +94,7 @@ class _Search:
 
     def _solve(
         self, gamma: Any, fold: Fold
-    ) -> tuple[TrainingSet, SVMProblem, dict[float, list[DualSolution]]]:
+    ) -> tuple[TrainingSet, SVMProblem, dict[float, list[Solutions]]]:
         """Solve each two-class problem for rising C, each start being the last end."""
         svm, train, weights = self.template, fold.train, fold.train_weights
         targets = check_targets(self.y[train], train.size, weights, svm.class_weight)
@@ -102,7 +102,7 @@ class _Search:
         problem = SVMProblem.of(data, svm.kernel, gamma, svm.degree, svm.coef0)
         sources = np.empty(problem.ends[-1], np.intp)
         sources[problem.merged.target] = train[problem.merged.source]
-        solutions: dict[float, list[DualSolution]] = {C: [] for C in sorted(self.Cs)}
+        solutions: dict[float, list[Solutions]] = {C: [] for C in sorted(self.Cs)}
         for split in make_splits(svm.multi_class, data.classes.size):
             screening_kernel = None
             if self.distances is not None:

@@ -7,6 +7,8 @@ from typing import Any
 
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 
+from .._utils.threads import give_blas_the_cores
+
 __all__ = ["CallbackSupportMixin", "Progress", "reporting", "with_callbacks"]
 
 # Builds the fitted attributes as they stand, for callbacks that score a model.
@@ -62,6 +64,7 @@ class Progress:
         """Fit a sub-estimator, whose own tasks are reported inside this one."""
         listening = self and hasattr(estimator, "set_callbacks")
         inside = self._context.propagate_callback_context if listening else nullcontext
+        give_blas_the_cores()
         with inside(estimator):
             estimator.fit(X, y, **params)
         return estimator

@@ -13,7 +13,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from .._utils.arrays import Array, Rows
-from .._utils.threads import TILE, map_rows, thread_budget
+from .._utils.threads import TILE, expect_work, map_rows, thread_budget
 from .callbacks import CallbackSupportMixin, Progress, reporting, with_callbacks
 from .dask_collections import is_dask, map_lazily, reduce_rows, refuse_dask
 from .feature_validation import check_finite, check_rows
@@ -324,6 +324,7 @@ class Discriminant(Classifier):
             if is_dask(sample_weight):
                 sample_weight = sample_weight.compute()
             rows = check_rows(self, X, reset=reset, finite=not self._fit_finds_nan)
+            expect_work(rows.size)
             class_weight = getattr(self, "class_weight", None)
             targets = check_targets(
                 y, rows.shape[0], sample_weight, class_weight, classes

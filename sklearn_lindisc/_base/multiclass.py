@@ -44,6 +44,7 @@ class Split(NamedTuple):
         return f"class {labels[self.positive]!r} against {against}"
 
 
+@functools.lru_cache(maxsize=2)
 def make_splits(scheme: str, n_classes: int) -> list[Split]:
     """List the problems: by class, or by pair (0, 1), (0, 2), ..., (1, 2), ..."""
     if scheme == "ovo" and n_classes > _MOST_PAIRED_CLASSES:
@@ -54,6 +55,13 @@ def make_splits(scheme: str, n_classes: int) -> list[Split]:
     if scheme == "ovo" or n_classes <= 2:
         return [Split(*pair) for pair in combinations(range(n_classes), 2)]
     return [Split(None, code) for code in range(n_classes)]
+
+
+@functools.lru_cache(maxsize=2)
+def split_sides(scheme: str, n_classes: int) -> Array:
+    """Return the classes of `make_splits` as two columns, with -1 for "the rest"."""
+    splits = make_splits(scheme, n_classes)
+    return np.array([(-1 if a is None else a, b) for a, b in splits])
 
 
 def one_or_all(values: Sequence[Any]) -> Any:

@@ -11,6 +11,7 @@ from .._base.classifier import Discriminant
 from .._base.training_set import MergedRows, TrainingSet, merge_rows
 from .._utils.arrays import Array, Rows, dense, in_float64
 from .._utils.scaling import centre_on_bulk
+from .._utils.threads import expect_work
 from .expansion import Expansion
 from .functions import Kernel, PrecomputedKernel
 from .parameters import (
@@ -43,6 +44,7 @@ def kernel_data(
 ) -> KernelData:
     """Resolve the kernel's parameters on the training rows, and check the kernel."""
     origin, value, dominant = None, np.nan, None
+    expect_work(data.codes.size**2 // 4)
     if kernel == "precomputed":
         check_square(data.X)
         if not isinstance(data.X, np.ndarray):

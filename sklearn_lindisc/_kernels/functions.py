@@ -12,9 +12,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._utils.arrays import Array, Rows, dense, in_float64, squared_norms
-from .._utils.threads import TILE, map_threads, tiles
-from .loops import EXP2, IDENTITY, add_products, add_sparse_products, apply_link, gather
+from .._utils.arrays import Array, Rows, dense, flatten_rows, in_float64, squared_norms
+from .._utils.threads import TILE, map_threads, thread_budget, tiles
+from .loops import (
+    EXP2,
+    IDENTITY,
+    add_products,
+    add_sparse_products,
+    apply_link,
+    fill_block,
+    gather,
+)
 
 # Exponents come from |x|^2 + |y|^2 - 2 x.y, which loses the digits of the norms.
 # With terms larger than this, the error of an exponent would exceed 1e-10.
@@ -69,6 +77,13 @@ class Kernel(ABC):
             if A.shape[0] * B.shape[0] <= tile_area(A):
                 return self.block(A, B)
             out = np.empty((A.shape[0], B.shape[0]))
+        if (link := self.link(B)) is not None and out.dtype == B.dtype:
+            partners = self.partners(B)
+            strips = _strips(A, B)
+            map_threads(
+                lambda rows: fill_block(A[rows], partners, link, out[rows]), strips
+            )
+            return _finite(out) if link > IDENTITY and out.itemsize == 8 else out
         rows, columns = _tiling(A, B)
 
         def fill(at: tuple[slice, slice]) -> None:
@@ -96,15 +111,23 @@ class Kernel(ABC):
 def _linked_product(A: Array, B: Array, coef: Array, link: int) -> Array:
     """Return link(A @ B.T) @ coef. Threads need the GIL only between long strips."""
     out, coef = np.zeros(len(A)), coef.astype(A.dtype)
-    work = len(A) * len(B) * (A.shape[1] + 12) * A.itemsize
-    # A strip takes 0.2 ms at least, which repays a thread, and 30 ms at most.
-    count = max(min(work // 2**26, 2 * int((work / 2**28) ** 0.5) + 2), work >> 33, 1)
 
     def strip(rows: slice) -> None:
         add_products(A[rows], B, coef, link, out[rows])
 
-    map_threads(strip, tiles(len(A), -(-len(A) // count)))
+    map_threads(strip, _strips(A, B))
     return _finite(out) if link > IDENTITY else out
+
+
+def _strips(A: Array, B: Array) -> list[slice]:
+    """Cut the rows of A for threads, each of which multiplies its share by all of B."""
+    # This is about a nanosecond for each 300.
+    work = len(A) * len(B) * (A.shape[1] + 12) * A.itemsize
+    with thread_budget() as n_threads:
+        # A strip must repay waking a thread, and arranging B for BLAS.
+        count = min(work >> 24, 4 * n_threads, max(len(A) // max(A.shape[1], 128), 2))
+    # Ctrl-C waits for a strip, so it takes 30 ms at most.
+    return tiles(len(A), -(-len(A) // max(count // 2 * 2, work >> 33, 1)))
 
 
 def _finite(values: Array) -> Array:
@@ -264,13 +287,8 @@ def _inner_products(A: Rows, B: Rows) -> Array:
     # Where a tile is this full, BLAS wins even though it multiplies the zeros.
     if min(M.nnz / max(M.shape[0] * M.shape[1], 1) for M in (A, B)) > 0.1:
         return dense(A) @ dense(B).T
-    by_column = B.tocsc()
     products = np.zeros((A.shape[0], B.shape[0]))
-    add_sparse_products(
-        (A.data, A.indices, A.indptr),
-        (by_column.data, by_column.indices, by_column.indptr),
-        products,
-    )
+    add_sparse_products(flatten_rows(A), flatten_rows(B), A.shape[1], products)
     return products
 
 

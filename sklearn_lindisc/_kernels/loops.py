@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._utils.arrays import Array
+from .._utils.arrays import Array, FlatRows
 from .._utils.jit import compiled
 
 # Taylor's series of 2**f for |f| <= 1/2, long enough for each precision.
@@ -59,6 +59,16 @@ def add_products(A: Array, B: Array, coef: Array, link: int, out: Array) -> None
 
 
 @compiled(reorder=True)
+def fill_block(A: Array, B: Array, link: int, out: Array) -> None:
+    """Set `out = link(A @ B.T)`, in strips that are linked while they are in cache."""
+    height = max(2 * A.shape[1], 32, 2**16 // len(B))
+    for top in range(0, len(A), height):
+        strip = out[top : top + height]
+        np.dot(A[top : top + height], B.T, strip)
+        apply_link(strip.reshape(strip.size), link)
+
+
+@compiled(reorder=True)
 def dot(a: Array, b: Array) -> float:
     """Return the inner product of a with as much of b, without the cost of BLAS."""
     total = a.dtype.type(0)
@@ -94,22 +104,41 @@ def _exp2_double(values: Array) -> None:
         values[i] = y * power if values[i] > -300.0 else 0.0
 
 
-@compiled()
-def add_sparse_products(
-    by_row: tuple[Array, Array, Array],
-    by_column: tuple[Array, Array, Array],
-    out: Array,
-) -> None:
-    """Add A @ B.T to `out`, given (data, indices, indptr) of CSR A and of CSC B."""
-    a, a_columns, a_starts = by_row
-    b, b_rows, b_starts = by_column
+@compiled(reorder=True)
+def add_sparse_products(A: FlatRows, B: FlatRows, width: int, out: Array) -> None:
+    """Add A @ B.T to `out`, for sparse rows of some width."""
+    values, starts, columns = B
+    n = out.shape[1]
+    # B is sorted into columns. One that is a sixth full is given a place for every
+    # row, since a loop over those runs six times as fast as scattered additions.
+    ends = np.zeros(width + 2, np.uintp)
+    for p in range(starts[n]):
+        ends[columns[p] + 2] += 1
+    full = np.zeros(width, np.bool_)
+    for j in range(width):
+        full[j] = 6 * ends[j + 2] > n
+        ends[j + 2] = ends[j + 1] + (np.uintp(n) if full[j] else ends[j + 2])
+    sorted_values, rows = np.zeros(ends[-1]), np.empty(ends[-1], np.uint32)
+    for k in range(n):
+        for p in range(starts[k], starts[k + 1]):
+            j = columns[p]
+            place = ends[j + 1] + np.uintp(k * full[j])
+            sorted_values[place], rows[place] = values[p], k
+            ends[j + 1] += np.uintp(not full[j])
+    for j in range(width):
+        ends[j + 1] += np.uintp(n * full[j])
+    values, starts, columns = A
     for i in range(out.shape[0]):
         row = out[i]
-        for p in range(a_starts[i], a_starts[i + 1]):
-            column, value = a_columns[p], a[p]
-            # Unsigned indices spare numba's test for negative ones.
-            for q in range(b_starts[column], b_starts[column + 1]):
-                row[np.uintp(b_rows[np.uintp(q)])] += value * b[np.uintp(q)]
+        for p in range(starts[i], starts[i + 1]):
+            j, value = columns[p], values[p]
+            if full[j]:
+                column = sorted_values[ends[j] :]
+                for k in range(n):
+                    row[k] += value * column[k]
+            else:
+                for q in range(ends[j], ends[j + 1]):
+                    row[rows[q]] += value * sorted_values[q]
 
 
 @compiled()

@@ -5,7 +5,6 @@ GIL. Here compiled loops go from one problem to the next, and all share one prog
 The steps are those of `solver`, which takes over any problem that is not finished.
 """
 
-import os
 from typing import Any
 
 import numpy as np
@@ -21,10 +20,14 @@ from .hessian import Hessian
 from .row_cache import KernelSource
 from .scale import KernelScale
 from .smo_loops import cache_entries, screen_problems
-from .solver import ACCEPTED, DOUBT, exact_violation, solve_rows_in_doubt
-from .verification import EXACT_GAP, DualSolution, Status, summarise, verify
-
-_T = float(os.environ.get("BT", 1e-5))
+from .solver import (
+    ACCEPTED,
+    DOUBT,
+    exact_violation,
+    screening_tolerance,
+    solve_rows_in_doubt,
+)
+from .verification import EXACT_GAP, Solutions, Status, summarise, verify
 
 # With more rows in doubt, a problem may be better off with another kind of Hessian.
 _MOST_IN_DOUBT = 1000
@@ -51,7 +54,7 @@ class BatchDual(Dual):
     ) -> None:
         super().__init__(signs, ends, scale)
         self.source, self.members, self.features = source, members, features
-        self.error_factors = error_factors.take(members, 1)
+        self.error_factors = error_factors
         self.sizes = ends[1:] - ends[:-1]
         self.moved = np.zeros(self.sizes.size, bool)
 
@@ -99,9 +102,9 @@ class BatchDual(Dual):
         return coef, coef
 
 
-def solve_batch(dual: BatchDual, memory: float) -> list[tuple[DualSolution, bool]]:
-    """Return each problem's solution as far as it got, and whether that is exact."""
-    rough = _T * dual.score_sizes
+def solve_batch(dual: BatchDual, memory: float) -> Solutions:
+    """Return each problem's solution as far as it got; STALLED if it is not exact."""
+    rough = screening_tolerance(0) * dual.score_sizes
     steps, exact = dual.screen(rough), exact_violation(dual)
     n_iter, finished, hopeful = np.abs(steps), np.zeros(steps.size, bool), steps >= 0
     tol = min((exact / dual.score_sizes).max(), 1e-3)
@@ -126,25 +129,23 @@ def solve_batch(dual: BatchDual, memory: float) -> list[tuple[DualSolution, bool
         finished |= hopeful & (verdict.violation <= exact * ACCEPTED**count)
         if not (hopeful := hopeful & ~finished).any():
             break
-    solutions = summarise(
-        dual, verdict or verify(dual), Status.OPTIMAL, n_iter.tolist()
-    )
-    return [
-        (solution, done and solution.gap <= EXACT_GAP)
-        for solution, done in zip(solutions, finished.tolist(), strict=True)
-    ]
+    status = np.full(steps.size, Status.OPTIMAL)
+    solutions = summarise(dual, verdict or verify(dual), status, n_iter)
+    status[~(finished & (solutions.gap <= EXACT_GAP))] = Status.STALLED
+    return solutions
 
 
 @compiled()
 def _take(source: Any, members: Array, as_partners: bool) -> Array:
-    points, order, _ = source
+    points, order = source.points, source.order
     out = np.empty((members.size, order.size))
     for k, member in enumerate(members):
+        row, point = out[k], points[member]
         for f in range(order.size):
-            out[k, f] = points[member, f]
+            row[f] = point[f]
         # Partners differ from points in their last two entries at most.
         for f in range(max(order.size - 2, 0), order.size * as_partners):
-            out[k, f] = points[member, order[f]]
+            row[f] = point[order[f]]
     return out
 
 

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.multiclass import Split
 from .._kernels.functions import LinearKernel
 from .._utils.arrays import Array
 from .._utils.threads import map_threads
 from .batch import BatchDual, solve_batch
 from .problem import SVMProblem
-from .row_cache import NO_SOURCE, KernelSource
-from .verification import DualSolution
+from .row_cache import KernelSource
+from .verification import Solutions
 
 # Kernel rows are computed one at a time if the points stay in a core's cache, and are
 # short enough for that to be nearly as fast as a matrix product.
@@ -30,108 +29,96 @@ _BATCH_ROWS = 2**16
 
 
 class Batch(NamedTuple):
-    splits: list[Split]
+    problems: Array  # positions in the list of splits
     tabled: bool
 
 
 def choose_batches(
-    splits: list[Split], counts: list[int], width: float, linked: bool, memory: float
+    sides: Array,
+    counts: Array,
+    width: float,
+    linked: bool,
+    memory: float,
+    n_threads: int,
 ) -> list[Batch]:
     """Sort problems into batches, leaving out those that are better solved alone.
 
-    The classes have `counts` points, of `width` entries. If they are `linked`,
-    compiled loops can compute their kernel.
+    `sides` is as `split_sides` gives it. The classes have `counts` points, of `width`
+    entries. If they are `linked`, compiled loops can compute their kernel.
     """
+    paired = sides[0, 0] >= 0
     if linked and width <= _MOST_COLUMNS:
-        most, total = (
-            min(_MOST_ROWS, _MOST_ENTRIES / width, (memory / 8) ** 0.5 - 16),
-            sum(counts),
+        sizes = (
+            counts[sides].sum(axis=1) if paired else np.full(len(sides), counts.sum())
         )
-        sizes = [total if a is None else counts[a] + counts[b] for a, b in splits]
-        chosen = [s for s, size in zip(splits, sizes, strict=True) if size <= most]
-        n_rows = sum(size for size in sizes if size <= most)
-        # Threads end together if there are many batches, but each costs half a
-        # millisecond with the GIL. The root balances the two.
-        count = max(
-            2 * int((n_rows / 6000) ** 0.5),
-            2 * (n_rows > 2500),
-            -(-n_rows // _BATCH_ROWS),
-            1,
-        )
-        return [Batch(chosen[k::count], False) for k in range(min(count, len(chosen)))]
-    table = 8 * min(2 * _GROUP_ROWS, sum(counts)) ** 2
-    if len(splits) < 3 or splits[0].negative is None or table > memory / 2:
+        # A batch runs on one thread, so a lone problem has to be small.
+        most = _MOST_ROWS if len(sides) > 1 else _MOST_ROWS // 2
+        most = min(most, _MOST_ENTRIES / width, (memory / 8) ** 0.5 - 16)
+        chosen = (sizes <= most).nonzero()[0]
+        count = min(_n_batches(sizes[chosen], n_threads), chosen.size)
+        return [Batch(chosen[k::count], False) for k in range(count)]
+    table = 8 * min(2 * _GROUP_ROWS, counts.sum()) ** 2
+    if len(sides) < 3 or not paired or table > memory / 2:
         return []
     largest = _MOST_TABLED if width <= 100 else _MOST_TABLED_IF_LONG
-    groups: dict[int | None, int] = {}
+    groups: dict[int, int] = {}
     group = filled = 0
-    for code, count in enumerate(counts):
+    for code, count in enumerate(counts.tolist()):
         if count <= largest:
             if (filled := filled + count) > _GROUP_ROWS:
                 group, filled = group + 1, count
             groups[code] = group
     batches = defaultdict(list)
-    for split in splits:
-        if split.negative in groups and split.positive in groups:
-            low, high = groups[split.negative], groups[split.positive]
+    for k, (negative, positive) in enumerate(sides.tolist()):
+        if negative in groups and positive in groups:
+            low, high = groups[negative], groups[positive]
             # Pairs inside a group join a table that holds that group anyway.
-            key = (low, high) if low < high else (0, min(max(low, 1), group))
-            batches[key].append(split)
-    return [Batch(batch, True) for batch in batches.values()]
+            batches[(low, high) if low < high else (0, min(max(low, 1), group))].append(
+                k
+            )
+    return [Batch(np.array(batch), True) for batch in batches.values()]
+
+
+def _n_batches(sizes: Array, n_threads: int) -> int:
+    """Return how many batches to make of problems with these numbers of rows."""
+    milliseconds = float(sizes @ (sizes + 300)) / 3e6
+    # Each batch costs half a millisecond with the GIL, but threads end closer together
+    # if there are many. The root balances the two.
+    threads = max(min(n_threads, int(milliseconds)), 1)
+    each = max(round((milliseconds / threads / 4) ** 0.5), 1) if threads > 1 else 1
+    return max(threads * each, -(-int(sizes.sum()) // _BATCH_ROWS))
 
 
 def solve_in_batches(
-    problem: SVMProblem, splits: list[Split], C: float, memory: float
-) -> dict[Split, tuple[DualSolution, bool]]:
-    """Return the solutions that batches reach, and whether each is exact."""
+    problem: SVMProblem, sides: Array, C: float, memory: float, n_threads: int
+) -> list[tuple[Array, Solutions]]:
+    """Return the problems of each batch, and the solutions that it reached."""
     kernel, points, scale = problem.kernel, problem.points, problem.scale
-    upper, counts = C * problem.merged.data.weights, np.diff(problem.ends)
+    upper, n = C * problem.merged.data.weights, points.shape[0]
     if not scale.suits_float32(upper.max()):
-        return {}
-    link, n = kernel.link(points), points.shape[0]
-    batches = choose_batches(
-        splits, counts.tolist(), points.size / n, link is not None, memory
-    )
+        return []
+    link, counts = kernel.link(points), np.bincount(problem.merged.data.codes)
+    width, linked = points.size / n, link is not None
+    batches = choose_batches(sides, counts, width, linked, memory, n_threads)
     if not batches:
-        return {}
+        return []
     factors = kernel.error_factors(points)
+    shared = (
+        None
+        if link is None or batches[0].tabled
+        else KernelSource.of(kernel, points, link)
+    )
 
-    def solve(batch: Batch) -> list[tuple[DualSolution, bool]]:
-        members, signs, ends = _members(batch.splits, problem)
-        bounds, own, own_factors = upper[members], points, factors
+    def solve(batch: Batch) -> tuple[Array, Solutions]:
+        members, signs, ends = problem.members(sides[batch.problems])
+        bounds, own, errors = upper[members], points, factors.take(members, 1)
         if batch.tabled:
             used = np.bincount(members, minlength=n) > 0
-            members, own, own_factors = (
-                (used.cumsum() - 1)[members],
-                points[used],
-                factors[:, used],
-            )
-            source = NO_SOURCE._replace(points=kernel.matrix(own, own))
-        else:
-            order = kernel.partners(np.arange(points.shape[1])[None])[0]
-            source = KernelSource(points, order, link)
+            members, own = (used.cumsum() - 1)[members], points[used]
+        source = shared or KernelSource.of_table(kernel.matrix(own, own))
         features = own if isinstance(kernel, LinearKernel) else None
-        dual = BatchDual(source, members, signs, ends, scale, own_factors, features)
+        dual = BatchDual(source, members, signs, ends, scale, errors, features)
         dual.bound(bounds, np.inf)
-        return solve_batch(dual, memory / 2)
+        return batch.problems, solve_batch(dual, memory / 2)
 
-    return {
-        split: outcome
-        for batch, found in zip(batches, map_threads(solve, batches), strict=True)
-        for split, outcome in zip(batch.splits, found, strict=True)
-    }
-
-
-def _members(splits: list[Split], problem: SVMProblem) -> tuple[Array, Array, Array]:
-    """Return the rows of some problems in turn, their signs, and where each ends."""
-    codes, starts = problem.merged.data.codes, np.array(problem.ends)
-    if splits[0].negative is None:
-        signs = np.concatenate([split.signs(codes) for split in splits])
-        places = np.arange(signs.size + 1)
-        return places[:-1] % codes.size, signs, places[:: codes.size].copy()
-    classes = np.array([code for split in splits for code in split])
-    counts = starts[classes + 1] - starts[classes]
-    ends = counts.cumsum()
-    members = np.arange(ends[-1]) + (starts[classes + 1] - ends).repeat(counts)
-    signs = np.array([-1.0, 1.0] * len(splits)).repeat(counts)
-    return members, signs, np.concatenate([[0], ends[1::2]])
+    return map_threads(solve, batches)

@@ -23,6 +23,9 @@ from .scale import KernelScale
 _STALE = 1e-3
 # Beyond this many operations for a block, LAPACK repays the cost of calling it.
 _LOOPED = 100**3
+# A factor of this many rows is tried in float32, which halves the time. It is kept if
+# its pivots are above this share of the variance, and so leave it three digits.
+_SINGLE_ROWS, _SINGLE_PIVOT = 600, 2e-3
 # A thread's share of a product, in entries of the triangle.
 _SHARE = 2**20
 
@@ -37,6 +40,9 @@ class BlockDiagonal:
         self.diagonal = self.work[0]
         _prepare(packed, sizes, scale.variance, scale.magnitude, self.work)
         self.factors: Array | None = None
+        self.least_pivot = (_SINGLE_PIVOT * scale.variance) ** 0.5
+        large = sizes.size == 1 and sizes[0] >= _SINGLE_ROWS
+        self.dtype = np.float32 if large and scale.suits_float32(1.0) else np.float64
 
     @classmethod
     def of(cls, kernel: Kernel, points: Rows, scale: KernelScale) -> "BlockDiagonal":
@@ -71,10 +77,12 @@ class BlockDiagonal:
     def solver(self, extra: Array) -> Solve:
         sizes, work = self.sizes, self.work
         if self.factors is None:
-            self.factors = np.empty(sizes @ sizes)
+            self.factors = np.empty(sizes @ sizes, self.dtype)
         factors, left = self.factors, np.empty((sizes.size, 5), np.intp)
         for place in left[: _refactor(self.packed, sizes, extra, work, factors, left)]:
-            self._refactor_by_lapack(*place.tolist())
+            if not self._refactor_by_lapack(*place.tolist()):
+                self.factors, self.dtype, work[3] = None, np.float64, np.nan
+                return self.solver(extra)
 
         def solve(b: Array) -> tuple[Array, Array]:
             y = np.empty(sizes.size)
@@ -85,7 +93,8 @@ class BlockDiagonal:
 
     def _refactor_by_lapack(
         self, row: int, entry: int, corner: int, n: int, first: int
-    ) -> None:
+    ) -> bool:
+        """Redo one block's factor from row `first` on. Fail only in float32."""
         assert self.factors is not None
         L = self.factors[corner : corner + n * n].reshape(n, n)
 
@@ -93,10 +102,14 @@ class BlockDiagonal:
             _copy_tail(self.packed[entry:], self.work, row, first, growth, L)
             return L
 
-        if not (first and factor_in_place(build(1.0, first), first)):
+        if self.dtype == np.float32:
+            if not factor_in_place(build(1.0, first), first, self.least_pivot):
+                return False
+        elif not (first and factor_in_place(build(1.0, first), first)):
             factor_with_ridge(build)
             first = 0
         _update_ones(L, first, self.work[4, row:])
+        return True
 
 
 @compiled()

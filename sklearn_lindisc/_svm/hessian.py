@@ -66,7 +66,7 @@ class LowRankHessian:
 class IterativeHessian:
     """A matrix that is solved by projected conjugate gradients (Gould et al., 2001).
 
-    Once a solve has taken `patience` products, the matrix that `direct` makes takes
+    Once an iteration of cvxopt's has taken `patience` products, the matrix that `direct` makes takes
     over. Without one, cvxopt gets the step as it stands.
     """
 
@@ -91,6 +91,7 @@ class IterativeHessian:
     def solver(self, extra: Array) -> Solve:
         # The two solves of an iteration are alike, so the second starts from the first.
         x, image = np.zeros((2, extra.size))
+        self.left = self.patience
 
         @functools.cache
         def direct_solver() -> Solve:
@@ -115,12 +116,13 @@ class IterativeHessian:
         shares = inverse / inverse.sum()
         goal = _ACCURACY * np.linalg.norm((b - shares @ b) * inverse)
         direction, last = np.zeros(b.size), np.inf
-        for count in range(self.patience + 1):
+        while True:
             residual = b - image
             residual -= (y := shares @ residual)
             step = residual * inverse
-            if (converged := np.linalg.norm(step) <= goal) or count == self.patience:
+            if (converged := np.linalg.norm(step) <= goal) or not self.left:
                 break
+            self.left -= 1
             size = step @ residual
             direction, last = step + size / last * direction, size
             direction -= shares * direction.sum()

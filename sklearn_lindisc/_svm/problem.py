@@ -16,7 +16,7 @@ from ..exceptions import NotSeparableError
 from .dual import KernelDual, LinearDual
 from .scale import KernelScale
 from .solver import ACCEPTED, DualSolver
-from .verification import EXACT, DualSolution, Status
+from .verification import EXACT, Solutions, Status
 
 
 @dataclass(frozen=True)
@@ -74,21 +74,38 @@ class SVMProblem(KernelData):
         dual = kind(self.kernel, self.points[rows], signs, self.scale, memory)
         return DualSolver(dual, data.weights[rows], **options)
 
-    def resolution(self, solution: DualSolution) -> float:
-        """Return the least difference in a solution's scores that is not rounding."""
+    def members(self, sides: Array) -> tuple[Array, Array, Array]:
+        """Return the rows of some problems in turn, their signs, and where each ends."""
+        codes, starts = self.merged.data.codes, np.array(self.ends)
+        if sides[0, 0] < 0:
+            signs = np.where(codes == sides[:, 1:], 1.0, -1.0).ravel()
+            places = np.arange(signs.size + 1)
+            return places[:-1] % codes.size, signs, places[:: codes.size].copy()
+        last = starts[sides.ravel() + 1]
+        counts = last - starts[sides.ravel()]
+        ends = counts.cumsum()
+        members = np.arange(ends[-1]) + (last - ends).repeat(counts)
+        signs = np.array([-1.0, 1.0] * len(sides)).repeat(counts)
+        return members, signs, np.concatenate([[0], ends[1::2]])
+
+    def resolution(self, solutions: Solutions) -> Array:
+        """Return the least difference in each problem's scores that is not an error."""
         # The error grows with the terms of a score, and so with C, until it reaches
         # the precision to which the solver works.
-        terms = solution.alpha_sum * self.scale.variance
+        terms = np.minimum(solutions.alpha_sum * self.scale.variance, 1e3)
         # The intercept is rounded beside the margin of 1, however small C is. That
         # must not turn all the scores of a tiny C into ties.
-        intercept = min(ROUNDING, 1e-6 * terms)
-        inexact = 10 * min(solution.violation, ACCEPTED * EXACT * min(terms, 1.0))
-        return RESOLUTION * min(terms, 1e3) + intercept + 4 * solution.noise + inexact
+        intercept = np.minimum(ROUNDING, 1e-6 * terms)
+        # A solution that was stopped early is taken as it is.
+        violation = np.minimum(
+            solutions.violation, ACCEPTED * EXACT * terms.clip(max=1)
+        )
+        return RESOLUTION * terms + intercept + 4 * solutions.noise + 10 * violation
 
-    def tabulate(self, splits: list[Split], multipliers: list[Array]) -> Array:
+    def tabulate(self, splits: list[Split], multipliers: Array) -> Array:
         """Lay out the multipliers of all problems like `dual_coef_`, by merged row."""
         if splits[0].negative is None:
-            return np.array(multipliers)
+            return np.stack(list(multipliers))
         table = np.empty((len(self.ends) - 2, self.ends[-1]))
         for split, v in zip(splits, multipliers, strict=True):
             i, j = split
@@ -107,23 +124,23 @@ def solve_split(
     *,
     C: float,
     **options: Any,
-) -> DualSolution:
+) -> Solutions:
     """Solve a two-class problem, from the multipliers `start` if there are any."""
     solver = problem.solver(split, **options)
     if start is not None:
         solver.dual.start_from(start)
     solution = solver.solve(C, lambda: progress.step("round"))
-    raise_on_failure(solution, split, problem.merged.data.classes)
+    raise_on_failure(solution.status[0], split, problem.merged.data.classes)
     return solution
 
 
-def raise_on_failure(solution: DualSolution, split: Split, classes: Array) -> None:
-    if solution.status is Status.OVERLAP:
+def raise_on_failure(status: Status, split: Split, classes: Array) -> None:
+    if status == Status.OVERLAP:
         raise NotSeparableError(
             f"No hard margin separates {split.describe(classes)}, to within "
             "float64's precision. Use a finite C."
         )
-    if solution.status is Status.IMPRECISE:
+    if status == Status.IMPRECISE:
         raise ValueError(
             f"float64 cannot resolve {split.describe(classes)}: the kernel "
             "values times C are so large, or small, that rounding swamps the scores. "

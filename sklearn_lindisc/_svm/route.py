@@ -11,8 +11,8 @@ STIFF = 1e5
 # Past this value of C times the largest kernel value, sums over the multipliers have
 # lost too many digits to give the weights.
 LOSSY = 1e10
-# The most products that conjugate gradients may take for one step.
-_MOST_PRODUCTS = 300
+# The most products that conjugate gradients may take for one iteration of cvxopt's.
+_MOST_PRODUCTS = 400
 
 
 class Screen(enum.Enum):
@@ -66,7 +66,7 @@ def choose_algebra(
     if entries is not None and max(2 * d, 256) < m <= _most_low_rank_rows(d, memory):
         return Algebra(Form.LOW_RANK, 0, False)
     # Times are in nanoseconds, on one core. Only their ratios matter.
-    form, product, block = Form.STORED, m * m / 8, 0.0
+    form, product, block = Form.STORED, m * m / 5, 0.0
     if entries is not None and 2 * entries < product:
         form, product, block = Form.COMPUTED, 2 * entries, 5.0 * m * m
     elif 4 * m * m > memory:
@@ -74,7 +74,7 @@ def choose_algebra(
     if m > _most_factored_rows(memory):
         return Algebra(form, _MOST_PRODUCTS, False)
     # Conjugate gradients are tried for as long as they could still be the faster. A
-    # programme takes about six solves, and none takes much under ten products.
+    # programme takes about six iterations, and none takes much under ten products.
     cholesky = m**3 / 200 + 3 * m * m + block
     patience = min(int(cholesky / (product + 3e4) / 6), _MOST_PRODUCTS)
     return Algebra(form, patience if patience >= 10 else 0, True)

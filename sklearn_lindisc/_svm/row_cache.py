@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._kernels.functions import Kernel
 from .._kernels.loops import TABLE, apply_link
 from .._utils.arrays import Array
 from .._utils.jit import compiled
@@ -15,6 +16,24 @@ class KernelSource(NamedTuple):
     points: Array  # or, if the link is TABLE, all the kernel values
     order: Array
     link: int
+    diagonal: Array  # in float32, as are
+    partners: Array  # the second factors, a feature to a row
+
+    @classmethod
+    def of(cls, kernel: Kernel, points: Array, link: int) -> "KernelSource":
+        order = kernel.partners(np.arange(points.shape[1])[None])[0]
+        diagonal = kernel.diagonal(points).astype(np.float32)
+        return cls(
+            points, order, link, diagonal, points.T[order].astype(np.float32, "C")
+        )
+
+    @classmethod
+    def of_table(cls, table: Array) -> "KernelSource":
+        diagonal, nothing = (
+            table.diagonal().astype(np.float32),
+            np.empty((0, 0), np.float32),
+        )
+        return cls(table, np.empty(0, np.intp), TABLE, diagonal, nothing)
 
 
 class RowCache(NamedTuple):
@@ -33,28 +52,23 @@ class RowCache(NamedTuple):
         return cls(block, slots, block.diagonal().copy(), slots, block)
 
 
-NO_SOURCE = KernelSource(np.empty((0, 0)), np.empty(0, np.intp), TABLE)
+NO_SOURCE = KernelSource.of_table(np.empty((0, 0)))
 
 
 @compiled(reorder=True)
 def empty_cache(source: Any, members: Array, space: Array) -> RowCache:
     """Return a cache for some points, whose table is the start of `space`."""
-    points, order, link = source
-    n = members.size
+    partners, n = source.partners, members.size
     # Whole vectors of 16 spare each loop a slow remainder.
     width = (n + 15) // 16 * 16
-    columns = np.zeros(((order.size + 3) // 4 * 4, width), np.float32)
+    columns = np.zeros(((len(partners) + 3) // 4 * 4, width), np.float32)
     diagonal, slots = np.zeros(width, np.float32), np.empty(n + 1, np.intp)
+    for f in range(len(partners)):
+        for k in range(n):
+            columns[f, k] = partners[f, np.uintp(members[k])]
     for k in range(n):
-        row, total = members[k], 0.0
-        for f in range(order.size):
-            columns[f, k] = partner = points[row, np.uintp(order[f])]
-            total += points[row, f] * partner
-        diagonal[k] = points[row, row] if link == TABLE else total
-        slots[k] = -1
+        diagonal[k], slots[k] = source.diagonal[members[k]], -1
     slots[n] = 0
-    if link != TABLE:
-        apply_link(diagonal, link)
     table = space[: n * width].reshape(n, width)
     return RowCache(table, slots, diagonal, members, columns)
 
@@ -62,7 +76,7 @@ def empty_cache(source: Any, members: Array, space: Array) -> RowCache:
 @compiled(reorder=True)
 def fill_row(source: Any, cache: Any, k: int) -> None:
     """Compute the row of the cache's k-th point."""
-    points, order, link = source
+    points, order, link, _, _ = source
     table, slots, _, members, columns = cache
     slots[k] = slots[-1]
     slots[-1] += 1

@@ -12,7 +12,7 @@ import numpy as np
 from .._kernels.functions import Kernel, LinearKernel
 from .._kernels.loops import gather, subtract_rows
 from .._utils.arrays import Array, Rows
-from .._utils.threads import raise_if_cancelled
+from .._utils.threads import map_threads, raise_if_cancelled, tiles
 from .dual_loops import kkt_extremes, list_near
 from .smo_loops import SHRINKING_MARGIN, select_working_set, smo_steps
 
@@ -34,7 +34,7 @@ class _UncachedKernel:
 
     def block(self, rows: Array) -> Array:
         points = self.points[rows]
-        return self.kernel.block(points, points)
+        return _square_block(self.kernel, points)
 
     def subtract(self, rows: Array, change: Array, r: Array) -> None:
         moved = change.nonzero()[0]
@@ -66,11 +66,27 @@ class _KernelCache:
             self.slots[missing] = np.arange(self.used, end)
             self.used = end
         block = np.empty((rows.size, rows.size), self.table.dtype)
-        gather(self.table, self.slots[rows], rows, block)
+        slots, parts = self.slots[rows], self._shares(rows.size)
+        map_threads(
+            lambda part: gather(self.table, slots[part], rows, block[part]), parts
+        )
         return block
 
     def subtract(self, rows: Array, change: Array, r: Array) -> None:
-        subtract_rows(self.table, self.slots[rows], change, r)
+        moved = change.nonzero()[0]
+        slots, factors = self.slots[rows[moved]], change[moved]
+
+        def negated_sum(part: slice) -> Array:
+            total = np.zeros(r.size)
+            subtract_rows(self.table, slots[part], factors[part], total)
+            return total
+
+        r += sum(map_threads(negated_sum, self._shares(moved.size)))
+
+    def _shares(self, n_rows: int) -> list[slice]:
+        """Cut some of the table's rows into shares that each repay a thread."""
+        count = min(n_rows * self.table.shape[1] >> 20 << 1, 8)
+        return tiles(n_rows, -(-n_rows // max(count, 1)))
 
 
 class SMO:
@@ -97,7 +113,7 @@ class SMO:
         self.everyone = np.arange(n)
         self.whole = None
         if n <= _WHOLE or self._is_best_whole():
-            self.whole = kernel.block(self.points, self.points)
+            self.whole = _square_block(kernel, self.points)
             self.single = self._in_float32(self.whole)
         else:
             self.values = self._values(self.points)
@@ -214,6 +230,13 @@ class SMO:
         moved -= anchor
         moved -= (anchor - anchor[shortest])[:, None]
         return moved.astype(np.float32), self.variance
+
+
+def _square_block(kernel: Kernel, points: Rows) -> Array:
+    n = points.shape[0]
+    if n < 512 or kernel.link(points) is None:
+        return kernel.block(points, points)
+    return kernel.matrix(points, points, np.empty((n, n), points.dtype))
 
 
 def _step_limit(n_rows: int, n_free: int) -> int:

@@ -21,7 +21,7 @@ from .screening import Screening
 from .verification import (
     EXACT,
     EXACT_GAP,
-    DualSolution,
+    Solutions,
     Status,
     Verdict,
     far_row_shifts,
@@ -45,7 +45,7 @@ ACCEPTED = 100
 def screening_tolerance(n_rows: int) -> float:
     """Return the violation at which cvxopt becomes the cheaper way on."""
     # On a small problem, an iteration of cvxopt's costs as much as a thousand steps.
-    return 1e-5 if n_rows < SMALL else 3e-4
+    return 1e-5 if n_rows < SMALL else float(__import__("os").environ.get("ST", 3e-4))
 
 
 def solve_rows_in_doubt(
@@ -120,7 +120,7 @@ class DualSolver:
         self.max_iter = max_iter if max_iter > 0 else 2**62
         self.screening = Screening(dual, screening_kernel, reused=method == "path")
 
-    def solve(self, C: float, stop: Callable[[], bool] = bool) -> DualSolution:
+    def solve(self, C: float, stop: Callable[[], bool] = bool) -> Solutions:
         """Maximise with alpha <= C * weights. Between rounds, `stop` may end it."""
         dual, variance = self.dual, self.dual.scale.variance
         upper = C * self.weights
@@ -153,8 +153,10 @@ class DualSolver:
     def _by_weights(self) -> bool:
         return self.method != "qp" and self.screening.by_weights
 
-    def _summary(self, verdict: Verdict, status: Status) -> DualSolution:
-        return summarise(self.dual, verdict, status, [self.n_iter])[0]
+    def _summary(self, verdict: Verdict, status: Status) -> Solutions:
+        return summarise(
+            self.dual, verdict, np.array([status]), np.array([self.n_iter])
+        )
 
     def _rounds(self) -> tuple[Status, Verdict]:
         dual, exact = self.dual, float(exact_violation(self.dual)[0])
@@ -187,7 +189,9 @@ class DualSolver:
             if not verdict.noise[0] <= _HOPELESS:
                 return Status.IMPRECISE, verdict
             if violation <= max(goal, ACCEPTED * exact):
-                gap = 0 if approximate else self._summary(verdict, Status.OPTIMAL).gap
+                gap = (
+                    0 if approximate else self._summary(verdict, Status.OPTIMAL).gap[0]
+                )
                 if gap <= EXACT_GAP or not violation:
                     return Status.OPTIMAL, verdict
                 goal = exact = violation / ACCEPTED / 10

@@ -5,8 +5,9 @@ the violation, and held against the gap. `dual` defines the symbols.
 """
 
 import enum
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,7 @@ EXACT = 1e-10
 EXACT_GAP = 1e-9
 
 
-class Status(enum.Enum):
+class Status(enum.IntEnum):
     OPTIMAL = enum.auto()
     STOPPED = enum.auto()  # by the caller
     STALLED = enum.auto()  # short of the tolerance, but not necessarily by much
@@ -37,19 +38,30 @@ class Verdict(NamedTuple):
     row_noise: Array
 
 
-class DualSolution(NamedTuple):
-    v: Array
-    coef: Array | None  # for the linear kernel
-    intercept: float
-    alpha_sum: float
-    norm: float  # of the weight vector, squared
-    objective: float
-    gap: float  # relative
-    mismatch: float  # the squared distance from X.T @ v to `coef`, relative
-    violation: float
-    noise: float  # rounding error of the scores
-    n_iter: int
-    status: Status
+class Solutions(NamedTuple):
+    """Solved problems. Each array has an entry for each."""
+
+    v: Array  # of arrays
+    coef: Array  # with no columns unless the kernel is linear
+    intercept: Array
+    alpha_sum: Array
+    norm: Array  # of the weight vector, squared
+    objective: Array
+    gap: Array  # relative
+    mismatch: Array  # the squared distance from X.T @ v to `coef`, relative
+    violation: Array
+    noise: Array  # the usual rounding error of a score
+    n_iter: Array
+    status: Array
+
+    @classmethod
+    def join(cls, parts: Sequence["Solutions"]) -> "Solutions":
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, problems: Any) -> "Solutions":
+        return Solutions(*(field[problems] for field in self))
 
 
 def verify(dual: Dual) -> Verdict:
@@ -73,39 +85,37 @@ def far_row_shifts(dual: Dual, row_noise: Array, noise: Array) -> Array:
     return 3 * dual.signs * np.maximum(excess, 0.0)
 
 
-def summarise(
-    dual: Dual, verdict: Verdict, status: Status, n_iter: list[int]
-) -> list[DualSolution]:
+def summarise(dual: Dual, verdict: Verdict, status: Array, n_iter: Array) -> Solutions:
     """Return the solution of each problem, as it stands."""
     intercept, ends = verdict.intercept, dual.ends
-    if status is not Status.OPTIMAL and np.isfinite(dual.state).all():
+    if (
+        status.size == 1
+        and status[0] != Status.OPTIMAL
+        and np.isfinite(dual.state).all()
+    ):
         intercept = np.array([_intercept_of_least_loss(dual.state)])
-    found, v = np.empty((4, ends.size - 1)), dual.v.copy()
+    found, v = np.empty((4, status.size)), dual.v.copy()
     _gaps(
         dual.state, dual.signs, dual.upper, verdict.row_noise, ends, intercept, v, found
     )
     stretch, alpha_sum, norm, gap = found
-    dual_norm, mismatch, coefs = norm, 0 * norm, [None] * norm.size
+    dual_norm, mismatch, coef = norm, np.zeros(norm.size), np.empty((norm.size, 0))
     if (weights := dual.weights()) is not None:
-        kept, summed = (part * stretch[:, None] for part in weights)
-        norm, dual_norm, distance = map(squared_norms, (kept, summed, kept - summed))
+        coef, summed = (part * stretch[:, None] for part in weights)
+        norm, dual_norm, distance = map(squared_norms, (coef, summed, coef - summed))
         # Weights near zero are compared with those that would move a score.
-        mismatch = distance / np.maximum(
-            norm, dual.score_sizes**2 / dual.scale.variance
-        )
-        gap, coefs = gap + distance / 2, list(kept)
+        least = dual.score_sizes**2 / dual.scale.variance
+        gap, mismatch = gap + distance / 2, distance / np.maximum(norm, least + 1e-320)
     objective = alpha_sum - dual_norm / 2
     # The primal objective is the dual plus the gap, and at least its own first term.
     gap = np.minimum(gap, 1e300)
     gap /= np.maximum(objective + gap, norm / 2) + 1e-320
-    columns = intercept * stretch, alpha_sum, norm, objective, gap, mismatch
-    numbers = np.array([*columns, verdict.violation, verdict.noise]).T.tolist()
-    return [
-        DualSolution(v[start:stop], coef, *row, count, status)
-        for (start, stop), coef, row, count in zip(
-            pairwise(ends.tolist()), coefs, numbers, n_iter, strict=True
-        )
-    ]
+    multipliers = np.fromiter((v[a:b] for a, b in pairwise(ends.tolist())), object)
+    sizes = alpha_sum, norm, objective
+    errors = gap, mismatch, verdict.violation, verdict.noise
+    return Solutions(
+        multipliers, coef, intercept * stretch, *sizes, *errors, n_iter, status
+    )
 
 
 def _intercept_of_least_loss(state: Array) -> float:

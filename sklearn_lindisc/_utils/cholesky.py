@@ -23,10 +23,11 @@ _PANEL = 256
 _ONE_PANEL = 512
 
 
-def factor_in_place(A: Array, first: int = 0) -> bool:
+def factor_in_place(A: Array, first: int = 0, least_pivot: float = 0.0) -> bool:
     """Overwrite the lower triangle of A with its factor; say if A was definite.
 
-    The columns before `first` must hold the factor already.
+    The columns before `first` must hold the factor already. It also gives up at a
+    diagonal entry of the factor that is below `least_pivot`.
     """
     n = len(A)
     if first:
@@ -34,8 +35,8 @@ def factor_in_place(A: Array, first: int = 0) -> bool:
     for panel in tiles(n - first, _PANEL if n - first > _ONE_PANEL else n):
         raise_if_cancelled()
         a, b, failed = first + panel.start, first + panel.stop, np.zeros(1, np.intc)
-        _call("lapack", "dpotrf", b"U", b - a, A[a:, a:], n, failed)
-        if failed[0]:
+        _call(A, "lapack", "potrf", b"U", b - a, A[a:, a:], n, failed)
+        if failed[0] or (least_pivot and A.diagonal()[a:b].min() < least_pivot):
             return False
         if b < n:
             _divide_panel(A, slice(a, b))
@@ -50,7 +51,17 @@ def _divide_panel(A: Array, panel: slice) -> None:
     def divide(rows: slice) -> None:
         part, flags = below[rows], (b"L", b"U", b"T", b"N")
         _call(
-            "blas", "dtrsm", *flags, width, len(part), 1.0, A[panel, panel], n, part, n
+            A,
+            "blas",
+            "trsm",
+            *flags,
+            width,
+            len(part),
+            1.0,
+            A[panel, panel],
+            n,
+            part,
+            n,
         )
 
     map_threads(divide, tiles(len(below), _PANEL))
@@ -65,8 +76,9 @@ def _subtract_panel(A: Array, panel: slice) -> None:
         own, height, left = below[rows], rows.stop - rows.start, rows.start
         sizes = left, height, width
         _call(
+            A,
             "blas",
-            "dgemm",
+            "gemm",
             b"T",
             b"N",
             *sizes,
@@ -80,8 +92,9 @@ def _subtract_panel(A: Array, panel: slice) -> None:
             n,
         )
         _call(
+            A,
             "blas",
-            "dsyrk",
+            "syrk",
             b"U",
             b"T",
             height,
@@ -98,16 +111,19 @@ def _subtract_panel(A: Array, panel: slice) -> None:
     map_threads(subtract, tiles(len(below), _PANEL)[::-1])
 
 
-def _call(library: str, name: str, *arguments: Any) -> None:
-    _routine(library, name, len(arguments))(*map(_pointer, arguments))
+def _call(A: Array, library: str, name: str, *arguments: Any) -> None:
+    """Call a routine in the precision of A."""
+    letter, real = ("s", ctypes.c_float) if A.itemsize == 4 else ("d", ctypes.c_double)
+    routine = _routine(library, letter + name, len(arguments))
+    routine(*(_pointer(value, real) for value in arguments))
 
 
-def _pointer(value: Any) -> Any:
+def _pointer(value: Any, real: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.ctypes.data
     if isinstance(value, bytes):
         return value
-    kind = ctypes.c_double if isinstance(value, float) else ctypes.c_int
+    kind = real if isinstance(value, float) else ctypes.c_int
     return ctypes.byref(kind(value))
 
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from .arrays import Array
-from .threads import raise_if_cancelled
+from .threads import give_blas_the_cores, raise_if_cancelled
 
 Result = TypeVar("Result")
 
@@ -24,8 +24,11 @@ def interruptibly(call: Callable[[], Result]) -> Result:
 
 
 def decompose(method: Callable[[Array], Result], A: Array) -> Result:
-    """Call one of NumPy's decompositions, interruptibly if the matrix is large."""
-    return method(A) if min(A.shape) < 1000 else interruptibly(lambda: method(A))
+    """Call one of NumPy's decompositions, on all cores if the matrix is large."""
+    if min(A.shape) < 1000:
+        return method(A)
+    give_blas_the_cores()
+    return interruptibly(lambda: method(A))
 
 
 def eigh(A: Array) -> tuple[Array, Array]:

@@ -51,6 +51,7 @@ def _dispatcher(loop: Any) -> Any:
     # entries after the loop, so the name is made to depend on the callees' files too.
     for path in sorted(_link_callees(function) - {function.__code__.co_filename}):
         function.__qualname__ += f"_{zlib.crc32(Path(path).read_bytes()):x}"
+    options = options | {"no_cfunc_wrapper": True}  # which only lengthens compiling
     try:
         return numba.njit(function, nogil=True, cache=True, **options)
     except RuntimeError:  # a read-only install with no writable cache directory

@@ -1,36 +1,97 @@
 """Sharing work among threads without oversubscribing the cores.
 
 Parallelism comes from Python threads around code that releases the GIL, with BLAS
-held to one thread. Threads live for one call, so forking is safe.
+held to one thread. A call starts them when it first has work for them, and ends them
+before it returns, so forking is safe.
 """
 
 import contextvars
-import functools
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-import joblib
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from sklearn import config_context, get_config
 
 from .arrays import Array, Rows
+from .blas_limit import allowed_threads, one_blas_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # float64 values in a tile of work: about the size of a core's own cache.
 TILE = 2**17
+# On fewer values than this, neither this package nor BLAS starts a thread.
+_SHARED = 2**13
 
 
-@dataclass(frozen=True)
-class _Budget:
-    size: int
+class _Team:
+    """The threads of one call. Whichever is idle joins the newest unfinished job."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.closed, self.process = size, False, os.getpid()
+        self.threads: list[threading.Thread] = []
+        self.jobs: list[Callable[[], None]] = []
+        self.changed = threading.Condition()
+        # It is kept between jobs, since BLAS's own threads spin long after their work.
+        self.blas_limit: ExitStack | None = None
+
+    def hold_blas(self) -> None:
+        if self.blas_limit is None:
+            self.blas_limit = ExitStack()
+            self.blas_limit.enter_context(one_blas_thread())
+
+    def release_blas(self) -> None:
+        if self.blas_limit is not None:
+            self.blas_limit.close()
+            self.blas_limit = None
+
+    def offer(self, job: Callable[[], None], n_threads: int) -> None:
+        """Let others join a job, starting threads until the team has `n_threads`."""
+        with self.changed:
+            self.hold_blas()
+            self.jobs.append(job)
+            self.changed.notify(n_threads - 1)
+            while len(self.threads) < n_threads - 1:
+                self.threads.append(threading.Thread(target=self._work))
+                self.threads[-1].start()
+
+    def serve(self, until: Callable[[], bool]) -> None:
+        """Join the jobs that are on offer, or wait for one, until something is true."""
+        while True:
+            with self.changed:
+                self.changed.wait_for(lambda: until() or self.jobs)
+                if until():
+                    return
+                job = self.jobs[-1]
+            job()
+            del job  # whose arrays must not outlive it
+
+    def _work(self) -> None:
+        with one_blas_thread():
+            self.serve(lambda: self.closed)
+
+    def close(self, wait: bool) -> None:
+        if self.threads:
+            with self.changed:
+                self.closed = True
+                self.changed.notify_all()
+        try:
+            for thread in self.threads if wait else ():
+                thread.join()
+        finally:
+            self.release_blas()
+
+
+class _Budget(NamedTuple):
+    team: _Team
+    share: int  # the threads that this task can count on, if all others are busy
     # One list per enclosing `map_threads`; any entry cancels its work.
     failures: tuple[list[BaseException], ...] = ()
+    capped: bool = False  # by `n_jobs`
 
 
 class _Cancelled(BaseException):
@@ -38,40 +99,54 @@ class _Cancelled(BaseException):
 
 
 _budget: contextvars.ContextVar[_Budget | None] = contextvars.ContextVar(
-    "team", default=None
+    "budget", default=None
 )
-_limiting = threading.Lock()
-_cpu_count = functools.cache(joblib.cpu_count)
-
-
-@functools.cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
 def thread_budget(n_jobs: int | None = None) -> Iterator[int]:
-    """Hold BLAS to one thread, and let `map_threads` use the threads it had instead.
+    """Share one team among the `map_threads` inside, and yield a task's share of it.
 
-    BLAS's own limit is what joblib, Dask and `threadpool_limits` set for a worker,
-    so following it respects them all. `n_jobs` can only lower the number.
+    `n_jobs` can only lower the number of threads.
     """
-    with ExitStack() as stack:
-        budget = _budget.get()
-        if budget is None:
-            with _limiting:
-                limits = (library.num_threads for library in _blas().lib_controllers)
-                allowed = max(limits, default=_cpu_count())
-                # The limit is process-wide. A second thread that "restored" the
-                # one it found here would leave BLAS on one thread for good.
-                if allowed > 1:
-                    stack.enter_context(_blas().limit(limits=1))
-            budget = _Budget(min(allowed, _cpu_count()))
-        size = budget.size
-        if n_jobs is not None:
-            size = max(1, min(size, n_jobs if n_jobs > 0 else size + 1 + n_jobs))
-        stack.callback(_budget.reset, _budget.set(_Budget(size, budget.failures)))
+    outer = _budget.get()
+    if outer is not None and outer.team.process != os.getpid():
+        outer = None  # a forked child has none of its parent's threads
+    if outer is not None and n_jobs is None:
+        yield outer.share
+        return
+    allowed = size = allowed_threads() if outer is None else outer.share
+    if n_jobs is not None:
+        size = max(1, min(size, n_jobs if n_jobs > 0 else size + 1 + n_jobs))
+    team, capped = _Team(size), size < allowed or (outer is not None and outer.capped)
+    token = _budget.set(_Budget(team, size, outer.failures if outer else (), capped))
+    finished = False
+    try:
+        if capped:
+            team.hold_blas()
         yield size
+        finished = True
+    finally:
+        _budget.reset(token)
+        # After Ctrl-C, a thread may be in the middle of a long call.
+        team.close(wait=finished)
+
+
+def expect_work(n_values: int) -> None:
+    """Hold BLAS from now on, if work on this many values is going to be shared.
+
+    Its own threads would otherwise start first, and then spin beside ours.
+    """
+    budget = _budget.get()
+    if n_values >= _SHARED and budget is not None and not budget.failures:
+        budget.team.hold_blas()
+
+
+def give_blas_the_cores() -> None:
+    """Let BLAS use its own threads until the next `map_threads`, if ours are idle."""
+    budget = _budget.get()
+    if budget is not None and not budget.failures and not budget.capped:
+        budget.team.release_blas()
 
 
 def raise_if_cancelled() -> None:
@@ -86,45 +161,74 @@ def map_threads(
 ) -> list[Result]:
     """Return `[function(item) for item in items]`, computed on the allowed threads.
 
-    Starting a thread takes about 0.1 ms; pass `threaded=False` for less work than
-    repays that. Nested calls share the threads of the outer one.
+    Waking a thread takes about 0.05 ms; pass `threaded=False` for less work than
+    repays that. Nested calls get those threads of the outer one that are idle.
     """
     if len(items) < 2 or not threaded:
         return [function(item) for item in items]
-    results: list[Any] = [None] * len(items)
-    failures: list[BaseException] = []
-    queue = enumerate(items)
+    with thread_budget():
+        budget = _budget.get()
+        assert budget is not None
+        if budget.team.size == 1:
+            return [function(item) for item in items]
+        return _Job(function, items, budget).run()
 
-    def work(budget: _Budget) -> None:
-        _budget.set(budget)
-        try:
-            for index, item in queue:
-                raise_if_cancelled()
-                results[index] = function(item)
-        except BaseException as failure:
-            failures.append(failure)
 
-    with thread_budget() as size:
-        n_threads = min(size, len(items))
-        outer = _budget.get()
-        assert outer is not None
-        budget = _Budget(size // n_threads, (*outer.failures, failures))
-        threads = [
-            threading.Thread(target=contextvars.copy_context().run, args=(work, budget))
-            for _ in range(n_threads - 1)
-        ]
+class _Job:
+    """One `map_threads`. Its counters change only under the team's lock."""
+
+    def __init__(
+        self, function: Callable[[Any], Any], items: Sequence[Any], budget: _Budget
+    ) -> None:
+        self.function, self.items, self.team = function, items, budget.team
+        self.results: list[Any] = [None] * len(items)
+        self.failures: list[BaseException] = []
+        self.n_begun = self.n_done = 0
+        share = max(budget.share // len(items), 1)
+        inner = budget._replace(share=share, failures=(*budget.failures, self.failures))
+        self.context = contextvars.copy_context()
+        self.context.run(_budget.set, inner)
+        # scikit-learn keeps its settings by thread, so the context does not carry them.
+        self.config = get_config()
+
+    def run(self) -> list[Any]:
         try:
-            for thread in threads:
-                thread.start()
-            contextvars.copy_context().run(work, budget)
-            for thread in threads:
-                thread.join()
+            self.team.offer(self, min(self.team.size, len(self.items)))
+            self.context.copy().run(self._take_items)
+            self.team.serve(lambda: self.n_done == len(self.items))
         except BaseException as interrupt:
-            failures.append(interrupt)
+            self.failures.append(interrupt)
             raise
-    if failures:
-        raise failures[0]
-    return results
+        if self.failures:
+            raise self.failures[0]
+        return self.results
+
+    def __call__(self) -> None:
+        with config_context(**self.config):
+            self.context.copy().run(self._take_items)
+
+    def _take_items(self) -> None:
+        index = self._next(0)
+        while index is not None:
+            try:
+                raise_if_cancelled()
+                self.results[index] = self.function(self.items[index])
+            except BaseException as failure:
+                self.failures.append(failure)
+            index = self._next(1)
+
+    def _next(self, n_finished: int) -> int | None:
+        """Count the items just finished, and claim another if any is left."""
+        with self.team.changed:
+            self.n_done += n_finished
+            if self.n_done == len(self.items):
+                self.team.changed.notify_all()
+            if self.n_begun == len(self.items):
+                return None
+            self.n_begun += 1
+            if self.n_begun == len(self.items):
+                self.team.jobs.remove(self)
+            return self.n_begun - 1
 
 
 def tiles(n: int, size: int) -> list[slice]:
