@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 from scipy import sparse
@@ -10,11 +11,36 @@ from sklearn.svm import LinearSVC
 from sklearn_lindisc import SupportVectorMachine
 
 from .datasets import TEXTS, gaussians, load, split, text, whole
-from .harness import OURS, Case, fitting, peak_memory, predicting, table
+from .harness import (
+    OURS,
+    Case,
+    fitting,
+    peak_memory,
+    predicting,
+    race,
+    ratios_table,
+    table,
+)
 from .peers import svm_peers
 
 TWO_CLASS = ("spam", "letter-2", "fashion10k-2")
 MANY_CLASS = ("satellite", "dna", "letter", "shuttle", "fashion10k")
+# The tables of that size, and generated classes that lie well apart.
+TWO_CLASS_TABLES = (
+    "Caravan",
+    "credit_data",
+    "grants_other",
+    "lending_club",
+    "mlc_churn",
+    "wa_churn",
+)
+MANY_CLASS_TABLES = (
+    "diamonds",
+    "hpc_data",
+    "leaf_id_flavia",
+    *(f"separated-{n_classes}" for n_classes in (7, 10, 18, 30)),
+)
+SMALL_TABLES = ("ad_data", "CreditCard", "fgl", "OJ", "olive", "pd_speech", "scat")
 SMALL = (
     "iris",
     "wine",
@@ -49,19 +75,44 @@ def fit_case(name, C, kernel):
     return case
 
 
-def kernel_cases(names):
-    for name in names:
-        for kernel in ("rbf", "poly"):
+def kernel_settings(clean, tables):
+    for name in (*clean, *tables):
+        for kernel in ("rbf", "poly") if name in clean else ("rbf",):
             for C in (1, 10, 100):
-                yield fit_case(name, C, kernel)
+                yield name, C, kernel
 
 
 def kernel_two_class():
-    table("SVM fit, two classes", kernel_cases(TWO_CLASS))
+    settings = kernel_settings(TWO_CLASS, TWO_CLASS_TABLES)
+    table("SVM fit, two classes", starmap(fit_case, settings))
 
 
 def kernel_many_class():
-    table("SVM fit, many classes", kernel_cases(MANY_CLASS))
+    settings = kernel_settings(MANY_CLASS, MANY_CLASS_TABLES)
+    table("SVM fit, many classes", starmap(fit_case, settings))
+
+
+def threads():
+    """The kernel fits at C=1 and 100 that take over 30 ms on one thread."""
+
+    def rows():
+        clean, tables = TWO_CLASS + MANY_CLASS, TWO_CLASS_TABLES + MANY_CLASS_TABLES
+        for name, C, kernel in kernel_settings(clean, tables):
+            if C != 10:
+                models = {
+                    label: SupportVectorMachine(C, kernel, n_jobs=n_jobs)
+                    for label, n_jobs in ((OURS, 2), ("one thread", 1))
+                }
+                times, _ = race(fitting(name, models, load(name)).calls)
+                if times["one thread"] > 0.03:
+                    yield (
+                        f"{name}, {kernel}, C={C}",
+                        times,
+                        dict.fromkeys(times, ""),
+                        (),
+                    )
+
+    ratios_table("SVM fit, two threads against one", rows())
 
 
 def linear_two_class():
@@ -106,16 +157,51 @@ def liblinear():
 
 
 def small():
-    table("SVM fit, under 1,000 rows", (fit_case(name, 10, "rbf") for name in SMALL))
+    table(
+        "SVM fit, under 1,000 rows",
+        (fit_case(name, 10, "rbf") for name in SMALL + SMALL_TABLES),
+    )
+
+
+def other_case(name, data, params):
+    models = {OURS: SupportVectorMachine(**params), **svm_peers(data, **params)}
+    return replace(fitting(name, models, data), impatient=True)
+
+
+def wrong_labels():
+    X, y = gaussians(10_000, 20)
+    y[::4] ^= 1
+    return split(X, y)
+
+
+def all_free():
+    def cases():
+        for gamma in (0.5, 10):
+            yield f"25% wrong labels, gamma={gamma}", wrong_labels(), {"gamma": gamma}
+        yield "satellite, gamma=2", load("satellite"), {"gamma": 2}
+        yield "text 4,000 x 30,000", split(*text(5000, 30_000)), {}
+        yield "tweets", load("tweets"), {}
+        yield "tweets, C=10", load("tweets"), {"C": 10}
+
+    title = "SVM fit, most rows free support vectors"
+    table(title, starmap(other_case, cases()))
+
+
+def large_C():
+    X, y = gaussians(4000, 3, distance=0.0)
+    model = SupportVectorMachine(C=1e6)
+    seconds = race({OURS: lambda: model.fit(X, y)})[0][OURS]
+    print(
+        f"\n### Pure noise, 4,000 x 3, RBF, C=1e6\n\n"
+        f"Fit {seconds:.1f} s, gap {model.duality_gap_.max():.0e}."
+    )
 
 
 def untuned_cases():
-    noisy_X, noisy_y = gaussians(10_000, 20)
-    noisy_y[::4] ^= 1
     rare_X, rare_y = gaussians(50_000, 20)
     kept = (rare_y == 0) | (np.arange(50_000) < 50)
     dna_X, dna_y = whole("dna")
-    noisy, spam = split(noisy_X, noisy_y), load("spam")
+    noisy, spam = wrong_labels(), load("spam")
     many = split(*gaussians(6250, 20, 100, distance=6))
     for name, data, params in [
         ("100 classes", many, {}),
@@ -124,17 +210,14 @@ def untuned_cases():
         ("25% wrong labels", noisy, {}),
         ("25% wrong labels, C=100", noisy, {"C": 100}),
         ("25% wrong labels, C=1e-4", noisy, {"C": 1e-4}),
-        ("25% wrong labels, gamma=10", noisy, {"gamma": 10}),
         ("25% wrong labels, gamma=1e-6", noisy, {"gamma": 1e-6}),
         ("two features, C=1e4", split(*gaussians(5000, 2)), {"C": 1e4}),
         ("spam, unscaled", load("spam", standardise=False), {}),
         ("spam, float32", spam._replace(X=spam.X.astype(np.float32)), {}),
         ("dna, sparse", split(sparse.csr_matrix(dna_X), dna_y), {}),
-        ("text 4,000 x 30,000", split(*text(5000, 30_000)), {}),
         ("wide, linear", load("wide"), {"kernel": "linear"}),
     ]:
-        models = {OURS: SupportVectorMachine(**params), **svm_peers(data, **params)}
-        yield replace(fitting(name, models, data), impatient=True)
+        yield other_case(name, data, params)
 
 
 def untuned():
@@ -172,11 +255,14 @@ def full_fashion():
 SUITES = [
     kernel_two_class,
     kernel_many_class,
+    threads,
     linear_two_class,
     linear_many_class,
     linear_sparse,
     liblinear,
     small,
+    all_free,
+    large_C,
     untuned,
     predict,
     one_row,

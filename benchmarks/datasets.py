@@ -185,6 +185,10 @@ def whole(name):
         return tuple(part[:12_500] for part in _fashion("train"))
     return {
         "wordnet": _glosses,
+        "separated-7": lambda: gaussians(3750, 10, 7, distance=8.0),
+        "separated-10": lambda: gaussians(11_250, 16, 10, distance=8.0),
+        "separated-18": lambda: gaussians(15_000, 30, 18, distance=7.0, seed=1),
+        "separated-30": lambda: gaussians(7500, 20, 30, distance=8.0),
         "tall": lambda: gaussians(1_250_000, 50),
         "wide": lambda: gaussians(250, 20_000, distance=10.0),
         "text": lambda: text(25_000, 100_000),

@@ -4,13 +4,16 @@ import numpy as np
 from scipy import sparse
 from sklearn.svm import SVC
 
+# Megabytes, as this package has by default.
+CACHE = 512
+
 
 class LibSVM:
     """LIBSVM's own Python interface, behind `fit` and `predict`."""
 
     def __init__(self, C, kernel, gamma, options=""):
         kind = ["linear", "poly", "rbf"].index(kernel)
-        self.options = f"-q -c {C} -t {kind} -g {gamma} -m 200 {options}"
+        self.options = f"-q -c {C} -t {kind} -g {gamma} -m {CACHE} {options}"
 
     def fit(self, X, y):
         from libsvm import svmutil
@@ -40,7 +43,7 @@ def svm_peers(data, C=1.0, kernel="rbf", gamma=None):
         squares = X.multiply(X) if sparse.issparse(X) else X**2
         gamma = 1 / float(squares.mean(axis=0).sum() - np.square(X.mean(axis=0)).sum())
     return {
-        "SVC": SVC(C=C, kernel=kernel, gamma=gamma),
-        "intelex": IntelexSVC(C=C, kernel=kernel, gamma=gamma),
+        "SVC": SVC(C=C, kernel=kernel, gamma=gamma, cache_size=CACHE),
+        "intelex": IntelexSVC(C=C, kernel=kernel, gamma=gamma, cache_size=CACHE),
         "LIBSVM": LibSVM(C, kernel, gamma),
     }

@@ -63,8 +63,8 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
     multi_class : {"ovo", "ovr"}, default="ovo"
         How more than two classes are split into two-class problems.
     solver : {"auto", "qp", "smo"}, default="auto"
-        "auto" screens out the multipliers that end on a bound and gives cvxopt the
-        rest. "qp" gives cvxopt the whole dual. Both are exact. "smo" stops after
+        "auto" screens out the multipliers that clearly end on a bound, and gives cvxopt
+        the rest. "qp" gives cvxopt the whole dual. Both are exact. "smo" stops after
         screening, at `tol`.
     tol : float, default=1e-3
         The violation of the optimality conditions at which "smo" stops. The exact
@@ -102,8 +102,10 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
     dual_objective_ : ndarray of shape (n_problems,)
         The maximum reached.
     duality_gap_ : ndarray of shape (n_problems,)
-        (primal - dual) / primal, which bounds the distance from the optimum. NaN if
-        the kernel breaks Mercer's condition, since it then bounds nothing.
+        (primal - dual) / primal, which bounds the distance from the optimum. It allows
+        for rounding. For the linear kernel it is also at least the squared relative
+        distance of ``dual_coef_ @ support_vectors_`` from `coef_`. NaN if the kernel
+        breaks Mercer's condition, since it then bounds nothing.
     n_iter_ : ndarray of shape (n_problems,)
         Screening steps plus cvxopt's iterations.
     gamma_ : float
@@ -211,7 +213,11 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         left = (~solved).nonzero()[0]
         if len(parts) == 1 and not left.size:
             return parts[0]
-        options = {"method": self.solver, "tol": self.tol, "max_iter": self.max_iter}
+        options: dict[str, Any] = {
+            "method": self.solver,
+            "tol": self.tol,
+            "max_iter": self.max_iter,
+        }
         parts += run_tasks(
             functools.partial(solve_split, C=self.C, memory=memory, **options),
             [(problem, splits[k], starts[k]) for k in left],
@@ -231,8 +237,8 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         self._set_classes(data)
         self.n_features_in_ = data.X.shape[1]
         self.multi_class_ = self.multi_class
-        splits = self._splits()
-        table = problem.tabulate(splits, solutions.v)
+        sides = split_sides(self._scheme, data.classes.size)
+        table = problem.tabulate(sides, solutions.v)
         self._keep_support(data, problem, table)
         self._keep_solutions(problem, solutions)
 
@@ -285,7 +291,8 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         else:
             short = ~(solutions.gap <= np.maximum(1e-8, 100 * solutions.noise))
         if short.any():
-            message = f"The solver stopped at a duality gap of {solutions.gap[short].max():.2g}"
+            gap = solutions.gap[short].max()
+            message = f"The solver stopped at a duality gap of {gap:.2g}"
             remedy = "raise max_iter" if self.max_iter > 0 else "raise cache_size"
         elif (noise := solutions.noise.max()) > 1e-4:
             message = f"Rounding leaves errors of about {noise:.1g} in the scores"
@@ -317,7 +324,7 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         self.intercept_, self.dual_objective_ = solutions.intercept, solutions.objective
         with np.errstate(divide="ignore"):
             self.margin_ = 2 / np.sqrt(np.maximum(solutions.norm, 0.0))
-        # The gap must hold for dual_coef_ too, which may have lost digits that coef_ has.
+        # The gap must hold for dual_coef_ too, which may be less exact than coef_.
         self.duality_gap_ = np.maximum(solutions.gap, np.minimum(solutions.mismatch, 1))
         if not problem.definite:
             # The gap is then also zero at optima that are only local.

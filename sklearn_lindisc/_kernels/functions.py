@@ -77,6 +77,8 @@ class Kernel(ABC):
             if A.shape[0] * B.shape[0] <= tile_area(A):
                 return self.block(A, B)
             out = np.empty((A.shape[0], B.shape[0]))
+        # Threads that first touch the same page of memory would each wait for one.
+        out.reshape(-1)[:: 2**17] = 0
         if (link := self.link(B)) is not None and out.dtype == B.dtype:
             partners = self.partners(B)
             strips = _strips(A, B)

@@ -78,11 +78,15 @@ class BatchDual(Dual):
 
     def restrict(self, rows: Array, sizes: Array) -> Hessian:
         self.moved = sizes > 0
-        self._make_exact(rows, sizes)
-        sizes = sizes[self.moved]
         packed = np.empty(triangle(sizes).sum())
-        _fill_blocks(self.source, self.members[rows], sizes, packed)
-        return BlockDiagonal(packed, sizes, self.scale)
+        _fill_blocks(self.source, self.members[rows], sizes[self.moved], packed)
+        K = BlockDiagonal(packed, sizes[self.moved], self.scale)
+        # These rows' own part of their scores needs no further kernel values.
+        own, self.v[rows] = self.v[rows], 0.0
+        self._make_exact(rows, sizes)
+        self.v[rows] = own
+        self.r[rows] -= K.times(own)
+        return K
 
     def refresh(self) -> None:
         rows = self.moved.repeat(self.sizes).nonzero()[0]
@@ -107,7 +111,6 @@ def solve_batch(dual: BatchDual, memory: float) -> Solutions:
     rough = screening_tolerance(0) * dual.score_sizes
     steps, exact = dual.screen(rough), exact_violation(dual)
     n_iter, finished, hopeful = np.abs(steps), np.zeros(steps.size, bool), steps >= 0
-    tol = min((exact / dual.score_sizes).max(), 1e-3)
     verdict = None
 
     def choose(state: Array, rows: Array, sizes: Array) -> tuple[Array, Array]:
@@ -118,7 +121,7 @@ def solve_batch(dual: BatchDual, memory: float) -> Solutions:
     for count in range(_ROUNDS):
         margins = DOUBT * rough * hopeful
         _, sizes, taken = solve_rows_in_doubt(
-            dual, margins, choose, tol, thorough=count > 0
+            dual, margins, choose, exact, thorough=count > 0
         )
         if not taken:
             break
@@ -126,7 +129,9 @@ def solve_batch(dual: BatchDual, memory: float) -> Solutions:
         n_iter += hopeful * taken
         dual.refresh()
         verdict = verify(dual)
-        finished |= hopeful & (verdict.violation <= exact * ACCEPTED**count)
+        finished |= hopeful & (
+            verdict.violation <= exact * ACCEPTED ** ((count + 1) / 2)
+        )
         if not (hopeful := hopeful & ~finished).any():
             break
     status = np.full(steps.size, Status.OPTIMAL)

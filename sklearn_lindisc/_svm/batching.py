@@ -25,7 +25,7 @@ _MOST_TABLED, _MOST_TABLED_IF_LONG = 256, 100
 # share a table, which then fits in the processor's last cache.
 _GROUP_ROWS = 768
 # A batch's vectors, cvxopt's among them, should stay in that cache too.
-_BATCH_ROWS = 2**16
+_BATCH_ROWS = 20_000
 
 
 class Batch(NamedTuple):
@@ -52,7 +52,7 @@ def choose_batches(
             counts[sides].sum(axis=1) if paired else np.full(len(sides), counts.sum())
         )
         # A batch runs on one thread, so a lone problem has to be small.
-        most = _MOST_ROWS if len(sides) > 1 else _MOST_ROWS // 2
+        most: float = _MOST_ROWS if len(sides) > 1 else _MOST_ROWS // 2
         most = min(most, _MOST_ENTRIES / width, (memory / 8) ** 0.5 - 16)
         chosen = (sizes <= most).nonzero()[0]
         count = min(_n_batches(sizes[chosen], n_threads), chosen.size)
@@ -86,7 +86,7 @@ def _n_batches(sizes: Array, n_threads: int) -> int:
     # if there are many. The root balances the two.
     threads = max(min(n_threads, int(milliseconds)), 1)
     each = max(round((milliseconds / threads / 4) ** 0.5), 1) if threads > 1 else 1
-    return max(threads * each, -(-int(sizes.sum()) // _BATCH_ROWS))
+    return threads * max(each, -(-int(sizes.sum()) // (threads * _BATCH_ROWS)))
 
 
 def solve_in_batches(

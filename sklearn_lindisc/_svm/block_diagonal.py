@@ -72,7 +72,9 @@ class BlockDiagonal:
         count = min(self.packed.size // _SHARE // 2 * 2, 8)
         if not count:
             return share(0, 1)
-        return sum(map_threads(lambda first: share(first, count), range(count)))
+        return np.sum(
+            map_threads(lambda first: share(first, count), range(count)), axis=0
+        )
 
     def solver(self, extra: Array) -> Solve:
         sizes, work = self.sizes, self.work

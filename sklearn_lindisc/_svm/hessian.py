@@ -66,8 +66,8 @@ class LowRankHessian:
 class IterativeHessian:
     """A matrix that is solved by projected conjugate gradients (Gould et al., 2001).
 
-    Once an iteration of cvxopt's has taken `patience` products, the matrix that `direct` makes takes
-    over. Without one, cvxopt gets the step as it stands.
+    Once an iteration of cvxopt's has taken `patience` products, the matrix that
+    `direct` makes takes over. Without one, cvxopt gets the step as it stands.
     """
 
     def __init__(

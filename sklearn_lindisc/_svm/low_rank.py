@@ -12,21 +12,26 @@ _CANDIDATES = 128
 
 
 def low_rank_factor(
-    kernel: Kernel, points: Rows, tol: float, max_rank: int
+    kernel: Kernel, points: Rows, tols: Array, max_rank: int
 ) -> Array | None:
-    """Return Z with Z @ Z.T within `tol` of K, or None if it needs too many columns."""
-    residual = kernel.diagonal(points).copy()
+    """Return Z with Z @ Z.T close to K, or None if that takes too many columns.
+
+    Each row has its own tolerance, since far rows have larger rounding errors.
+    """
+    unit = tols**-0.5
+    residual = kernel.diagonal(points) / tols
     ZT, rank = np.empty((max_rank, residual.size)), 0
-    while (worst := residual.max()) > tol:
+    while (worst := residual.max()) > 1:
         raise_if_cancelled()
         rows = residual.argsort()[-_CANDIDATES:]
-        rest = kernel.matrix(points[rows], points) - ZT[:rank, rows].T @ ZT[:rank]
+        rest = kernel.matrix(points[rows], points) * unit * unit[rows, None]
+        rest -= ZT[:rank, rows].T @ ZT[:rank]
         # A pivot far below the worst residual would magnify rounding errors.
-        least = max(tol, 1e-3 * worst)
+        least = max(1.0, 1e-3 * worst)
         L, pivots, count, _ = lapack.dpstrf(rest[:, rows], tol=least, lower=True)
         if not 0 < count <= max_rank - rank:
             return None
         new = solve_triangular(L[:count, :count], rest[pivots[:count] - 1], lower=True)
         ZT[rank : rank + count], rank = new, rank + count
         residual -= squared_norms(new.T)
-    return np.ascontiguousarray(ZT[:rank].T)
+    return np.divide(ZT[:rank].T, unit[:, None], order="C")

@@ -14,13 +14,16 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from .._separability.convex_hulls import hulls_touch
-from .._utils.arrays import EPS, Array, Rows, dense, squared_norms
+from .._utils.arrays import EPS, Array, Rows, dense, squared_norms, with_values
 from .._utils.cholesky import cholesky_solver
 from .._utils.jit import compiled
-from .._utils.threads import raise_if_cancelled
+from .._utils.threads import raise_if_cancelled, sum_over_tiles
+from .scale import KernelScale
 
 # With more features than this, conjugate gradients replace the factorisation.
 MOST_FACTORED = 1500
+# A ratio of squares at which a row stands far out; ordinary tails stay below it.
+_DWARFS = 1e4
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,10 @@ def screen_by_newton(
     # Beyond this, the rounding error of the scores would show in the multipliers.
     max_sigma = 1e7 * (high - low).mean()
     hard = bool(np.isinf(high).any())
-    column_sizes = dense(abs(X).max(axis=0)).ravel() if hard else np.ones(0)
+    if hard:
+        # Far rows must not make the classes' distance look like rounding error.
+        damped = sparse.diags_array(np.sqrt(least_shares)) @ X
+        column_sizes = dense(abs(damped).max(axis=0)).ravel()
     n_steps, converged, unbounded, restart = 0, False, False, True
     while n_steps < max_steps and not (converged or unbounded):
         raise_if_cancelled()
@@ -100,6 +106,22 @@ def screen_by_newton(
     return NewtonResult(Hyperplane(w, b, sigma), n_steps, converged, unbounded)
 
 
+def lone_row_shares(X: Rows, scale: KernelScale) -> Array:
+    """Return 1 for each row, or less if in some column it dwarfs all the others.
+
+    Nothing can cancel such a row, so its multiplier is tiny. The usual sigma would
+    drown that in rounding.
+    """
+    shares = np.ones(X.shape[0])
+    if scale.peak > _DWARFS * scale.magnitude:
+        far = np.flatnonzero(squared_norms(X) > _DWARFS * scale.magnitude)
+        squares = sparse.csr_array(X[far]) ** 2
+        others = (squared_norms(X.T)[squares.indices] - squares.data).clip(0)
+        excess = with_values(squares, squares.data / (others + scale.magnitude))
+        shares[far] /= np.maximum(excess.sum(axis=1) / _DWARFS, 1.0)
+    return shares
+
+
 def _direction(
     X: Rows, shares: Array, gw: Array, gb: float, sigma: float
 ) -> tuple[Array, float]:
@@ -110,43 +132,64 @@ def _direction(
     # Eliminating the intercept centres the rows.
     total, root = shares.sum(), np.sqrt(shares)
     mean = X.T @ (shares / total)
+    rhs = (gb * mean - gw) / sigma
     if total < m:
         X = sparse.diags_array(root) @ X
-    XT = X.T
-    rhs = (gb * mean - gw) / sigma
-    if (
-        2 * m < d <= MOST_FACTORED
-        and isinstance(X, np.ndarray)
-        and d > 200
-        and sigma * squared_norms(X).max() < 1e12
-    ):
-        # Woodbury's formula needs a factor only as large as the rows are many. It
-        # loses the digits of sigma times their products, which repeating restores.
-        Z = X - root[:, None] * mean
-        gram = Z @ Z.T
-        solve = cholesky_solver(gram, 1 / sigma, 8 * EPS * gram.diagonal())
-        dw = np.zeros(d)
-        for _ in range(3):
-            rest = rhs - (Z @ dw) @ Z - dw / sigma
-            dw += sigma * (rest - solve(Z @ rest) @ Z)
-    elif d <= MOST_FACTORED:
-        scatter = dense(XT @ X)
+    if d > MOST_FACTORED:
+        dw = _by_conjugate_gradients(X, root, mean, sigma, rhs)
+    elif _few_rows(X, sigma):
+        dw = _by_woodbury(X - root[:, None] * mean, sigma, rhs)
+    else:
+        scatter = _scatter(X)
         ridge = 8 * EPS * scatter.diagonal()
         scatter -= total * mean * mean[:, None]
         dw = cholesky_solver(scatter, 1 / sigma, ridge)(rhs)
-    else:
-
-        def times(x: Array) -> Array:
-            raise_if_cancelled()
-            scores = X @ x
-            return XT @ (scores - root * (root @ scores / total)) + x / sigma
-
-        # Scaling by the diagonal evens out numeric columns that stand beside words.
-        own = np.maximum(squared_norms(XT) - total * mean**2, 0.0) + 1 / sigma
-        unit = own**-0.5
-        scaled = LinearOperator((d, d), lambda x: unit * times(unit * x), dtype=float)
-        dw = unit * cg(scaled, unit * rhs, rtol=0.03, maxiter=300)[0]
     return dw, -gb / (sigma * total) - mean @ dw
+
+
+def _scatter(X: Rows) -> Array:
+    m, d = X.shape
+    # Threads pay once the product takes a few milliseconds.
+    if m * d * d < 2e8 or not isinstance(X, np.ndarray):
+        return dense(X.T @ X)
+    return sum_over_tiles(lambda rows: (X[rows].T @ X[rows],), m, m, threaded=True)[0]
+
+
+def _few_rows(X: Rows, sigma: float) -> bool:
+    """Whether a factor as large as the rows are many is cheaper, and exact enough."""
+    m, d = X.shape
+    # Below 200 features the calls cost more than the factor.
+    if d < 200 or m > 0.9 * d or not isinstance(X, np.ndarray):
+        return False
+    return bool(sigma * squared_norms(X).max() < 1e12)
+
+
+def _by_woodbury(Z: Array, sigma: float, rhs: Array) -> Array:
+    """Solve (Z.T @ Z + 1 / sigma) @ dw = rhs in the space of Z's rows."""
+    gram, dw = Z @ Z.T, np.zeros(rhs.size)
+    solve = cholesky_solver(gram, 1 / sigma, 8 * EPS * gram.diagonal())
+    # The formula loses the digits of sigma times a product, which repeating restores.
+    for _ in range(3):
+        rest = rhs - (Z @ dw) @ Z - dw / sigma
+        dw += sigma * (rest - solve(Z @ rest) @ Z)
+    return dw
+
+
+def _by_conjugate_gradients(
+    X: Rows, root: Array, mean: Array, sigma: float, rhs: Array
+) -> Array:
+    """Solve roughly, for rows that have been multiplied by `root` but not centred."""
+    XT, total = X.T, root @ root
+    # Scaling by the diagonal evens out numeric columns that stand beside words.
+    unit = (np.maximum(squared_norms(XT) - total * mean**2, 0.0) + 1 / sigma) ** -0.5
+
+    def times(x: Array) -> Array:
+        raise_if_cancelled()
+        scores = X @ (x := unit * x)
+        return unit * (XT @ (scores - root * (root @ scores / total)) + x / sigma)
+
+    scaled = LinearOperator((rhs.size, rhs.size), times, dtype=float)
+    return unit * cg(scaled, unit * rhs, rtol=0.03, maxiter=300)[0]
 
 
 @compiled(reorder=True)

@@ -13,7 +13,8 @@ from .._kernels.base import KernelData, kernel_data
 from .._kernels.functions import DotKernel, LinearKernel
 from .._utils.arrays import EPS, Array
 from ..exceptions import NotSeparableError
-from .dual import KernelDual, LinearDual
+from .kernel_dual import KernelDual
+from .linear_dual import LinearDual
 from .scale import KernelScale
 from .solver import ACCEPTED, DualSolver
 from .verification import EXACT, Solutions, Status
@@ -75,7 +76,7 @@ class SVMProblem(KernelData):
         return DualSolver(dual, data.weights[rows], **options)
 
     def members(self, sides: Array) -> tuple[Array, Array, Array]:
-        """Return the rows of some problems in turn, their signs, and where each ends."""
+        """Return the rows of some problems in turn, their signs, and their ends."""
         codes, starts = self.merged.data.codes, np.array(self.ends)
         if sides[0, 0] < 0:
             signs = np.where(codes == sides[:, 1:], 1.0, -1.0).ravel()
@@ -102,17 +103,16 @@ class SVMProblem(KernelData):
         )
         return RESOLUTION * terms + intercept + 4 * solutions.noise + 10 * violation
 
-    def tabulate(self, splits: list[Split], multipliers: Array) -> Array:
+    def tabulate(self, sides: Array, multipliers: Array) -> Array:
         """Lay out the multipliers of all problems like `dual_coef_`, by merged row."""
-        if splits[0].negative is None:
+        if sides[0, 0] < 0 or len(sides) == 1:
             return np.stack(list(multipliers))
+        members, _, _ = self.members(sides)
+        lines = (
+            (sides[:, ::-1] - [1, 0]).ravel().repeat(np.diff(self.ends)[sides.ravel()])
+        )
         table = np.empty((len(self.ends) - 2, self.ends[-1]))
-        for split, v in zip(splits, multipliers, strict=True):
-            i, j = split
-            assert i is not None
-            size = self.ends[i + 1] - self.ends[i]
-            table[j - 1, self.ends[i] : self.ends[i + 1]] = v[:size]
-            table[i, self.ends[j] : self.ends[j + 1]] = v[size:]
+        table[lines, members] = np.concatenate(list(multipliers))
         return table
 
 

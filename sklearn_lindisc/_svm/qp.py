@@ -6,7 +6,6 @@ may share one programme, as the blocks of K. The bounds add only a diagonal to K
 the custom KKT solver relies on (Vandenberghe, 2010).
 """
 
-import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,9 +16,6 @@ from .._utils.arrays import Array
 from .._utils.threads import raise_if_cancelled
 from .hessian import Hessian
 from .qp_loops import centre_start, move_to_bounds, scale_programme
-
-EE = lambda k, v: float(os.environ.get(k, v))
-_A, _B, _CORR = EE("QA", 1e-4), EE("QB", 1), EE("QC", 0)
 
 # From a start close to the solution, the method takes three to eight iterations. If it
 # needs more than this, it has jammed against the bounds.
@@ -72,7 +68,7 @@ def solve_qp(
 
 
 class _Programme:
-    """The problem in cvxopt's terms: x is in units of its block's largest multiplier."""
+    """The problem for cvxopt, with x in units of its block's largest multiplier."""
 
     def __init__(
         self,
@@ -100,9 +96,10 @@ class _Programme:
         """Return cvxopt's result. mu is the mean of slack times multiplier."""
         t, tol, n = self.violation, self.tol, self.unit.size
         # Putting a row on its bound leaves an error of about mu / max(slack,
-        # multiplier), and among m rows that maximum is seldom below 1e-4 / m.
+        # multiplier), and among m rows that maximum is seldom below 3e-3 / m.
         goal = min(
-            tol * _A * self.sizes.size / n / max(self.stiffness.max(), 1.0), t * t / 10
+            tol * 3e-3 * self.sizes.size / n / max(self.stiffness.max(), 1.0),
+            t * t / 10,
         )
         result = None
         # If the multipliers are as near to their optimum as the residuals, mu is t**2.

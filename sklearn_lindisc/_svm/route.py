@@ -61,7 +61,7 @@ class Algebra(NamedTuple):
 def choose_algebra(
     shape: tuple[int, int], entries: int | None, memory: float
 ) -> Algebra:
-    """Choose for points of some shape, which store `entries` if the kernel is linear."""
+    """Choose for points of some shape; `entries` is their size, if linear."""
     m, d = shape
     if entries is not None and max(2 * d, 256) < m <= _most_low_rank_rows(d, memory):
         return Algebra(Form.LOW_RANK, 0, False)

@@ -9,10 +9,17 @@ import numpy as np
 from .._kernels.functions import Kernel
 from .._utils.arrays import EPS, Array, Rows
 from .coordinate_descent import screen_by_coordinates
-from .dual import LinearDual, SingleDual
+from .dual import SingleDual
 from .dual_loops import kkt_extremes
+from .linear_dual import LinearDual
 from .low_rank import low_rank_factor
-from .newton import MOST_FACTORED, Hyperplane, NewtonResult, screen_by_newton
+from .newton import (
+    MOST_FACTORED,
+    Hyperplane,
+    NewtonResult,
+    lone_row_shares,
+    screen_by_newton,
+)
 from .route import LOSSY, STIFF, Screen, choose_screens
 from .smo import SMO
 from .verification import Status
@@ -50,8 +57,11 @@ class Screening:
             if screen in self.screens[:-1]:
                 self.screens.remove(screen)
         self.largest = largest
-        self.plane: Hyperplane | None = None
         self.factor: Array | None = None
+
+    def begin_stage(self) -> None:
+        """Forget Newton's penalty, which suited the bounds as they were."""
+        self.plane: Hyperplane | None = None
 
     @property
     def by_weights(self) -> bool:
@@ -67,7 +77,7 @@ class Screening:
     def run(
         self, tol: float, max_steps: int, stop: Callable[[], bool]
     ) -> tuple[Status, int]:
-        """Bring the violation down to `tol`. Return the outcome, and the steps taken."""
+        """Bring the violation down to `tol`. Return the outcome and the steps."""
         n_steps = 0
         while True:
             method = {
@@ -127,7 +137,8 @@ class Screening:
         dual, n = self.dual, self.dual.v.size
         if self.factor is None:
             # The factor's error in a score is about its own times a multiplier.
-            accuracy = max(1e-5 / self.largest, 1e3 * EPS * dual.scale.peak)
+            allowed = min(1e-3 / self.largest, 1e-6 * dual.scale.variance)
+            accuracy = np.maximum(allowed, 1e3 * EPS * dual.lengths**2)
             max_rank = min(n // 2, MOST_FACTORED, int(dual.memory / (16 * n)))
             self.factor = low_rank_factor(dual.kernel, dual.points, accuracy, max_rank)
             if self.factor is None:
@@ -154,8 +165,7 @@ class Screening:
             # With this sigma, a row that crosses the margin crosses its whole box.
             sigma = min((dual.high - dual.low).mean() / 2, 1e3 / dual.scale.variance)
             self.plane = Hyperplane(X.T @ dual.v, self._intercept(), sigma)
-        # A far row's multiplier is tiny, and a usual sigma would drown it in rounding.
-        shares = 1 / np.maximum(dual.lengths**2 / (1e4 * dual.scale.magnitude), 1.0)
+        shares = lone_row_shares(X, dual.scale)
         result = screen_by_newton(
             X, targets, dual.state, self.plane, shares, tol, min(max_steps, 300), stop
         )

@@ -173,7 +173,9 @@ class SMO:
         while True:
             raise_if_cancelled()
             top, bottom, n_free = kkt_extremes(part, 0, active.size)
-            left = min(max_steps, _step_limit(self.everyone.size, n_free)) - n_steps
+            # A round takes as long as a hundred steps, even if rounding allows it few.
+            patience = _step_limit(self.everyone.size, n_free) - 100 * n_rounds
+            left = min(max_steps, patience) - n_steps
             if top - bottom <= tol or left <= 0 or (n_steps and stop()):
                 break
             n_rounds += 1

@@ -29,7 +29,7 @@ from .verification import (
     verify,
 )
 
-# With more rounding error than this in the scores, there is no model to speak of.
+# With more rounding error than this in the scores, or a gap, there is no model.
 _HOPELESS = 1e-2
 # Beyond this value of C times K, float64 cannot check the gap of Newton's solution.
 _NEWTON_CEILING = 1e26
@@ -40,25 +40,27 @@ DOUBT = 30
 # cvxopt aims at `EXACT`. Where thousands of rows all but lie on the margin, it may end
 # this many times higher, and another round would cost much and gain little.
 ACCEPTED = 100
+_FINISHED = Status.OPTIMAL, Status.STALLED
 
 
 def screening_tolerance(n_rows: int) -> float:
     """Return the violation at which cvxopt becomes the cheaper way on."""
     # On a small problem, an iteration of cvxopt's costs as much as a thousand steps.
-    return 1e-5 if n_rows < SMALL else float(__import__("os").environ.get("ST", 3e-4))
+    return 1e-5 if n_rows < SMALL else 1e-4
 
 
 def solve_rows_in_doubt(
     dual: Dual,
     margins: Array,
     choose: Callable[[Array, Array, Array], tuple[Array, Array]],
-    tol: float,
+    exact: Array | float,
     **options: Any,
 ) -> tuple[Array, Array, int]:
     """Let cvxopt optimise the free rows, and those within `margins` of the margin.
 
-    A problem whose margin is zero is left out. `choose(state, rows, sizes)` may keep
-    fewer. Return by problem how many were in doubt, and kept; then the iterations.
+    It aims at the violation `exact`. A problem whose margin is zero is left out, and
+    `choose(state, rows, sizes)` may keep fewer rows. Return how many of each problem
+    were in doubt, how many were kept, and the iterations.
     """
     shifts, state = far_row_shifts(dual, *dual.noise()), dual.state.copy()
     state[0] += shifts
@@ -75,14 +77,11 @@ def solve_rows_in_doubt(
     K = dual.restrict(rows, sizes)
     part = dual.state.take(rows, 1)
     part[0] += shifts[rows]
+    # Residuals are near 1, so no unit for them can be below their rounding.
+    units = np.maximum(dual.score_sizes, 1e3 * EPS)
+    tol = float((exact / units).max())
     solution = solve_qp(
-        K,
-        part,
-        sizes[used],
-        dual.score_sizes[used],
-        dual.scale.variance,
-        tol,
-        **options,
+        K, part, sizes[used], units[used], dual.scale.variance, tol, **options
     )
     dual.move(rows, solution.v, solution.change)
     return counts, sizes, solution.n_iter
@@ -117,6 +116,7 @@ class DualSolver:
         screening_kernel: tuple[Kernel, Rows] | None = None,
     ) -> None:
         self.dual, self.weights, self.method, self.tol = dual, weights, method, tol
+        self.exactly = method in ("auto", "qp")
         self.max_iter = max_iter if max_iter > 0 else 2**62
         self.screening = Screening(dual, screening_kernel, reused=method == "path")
 
@@ -124,29 +124,31 @@ class DualSolver:
         """Maximise with alpha <= C * weights. Between rounds, `stop` may end it."""
         dual, variance = self.dual, self.dual.scale.variance
         upper = C * self.weights
-        largest, hard = float(upper.max()), bool(np.isinf(C))
-        self.n_iter, self.stop, self.hard = 0, stop, hard
+        largest = float(upper.max())
+        self.n_iter, self.stop, self.hard = 0, stop, bool(np.isinf(C))
         self.screening.plan(largest)
         # The bounds are raised in stages, as long as some multiplier reaches them.
         ceiling = STIFF / variance
         while True:
             if self._by_weights:
-                ceiling = np.inf if hard else _NEWTON_CEILING / variance
+                ceiling = np.inf if self.hard else _NEWTON_CEILING / variance
             dual.bound(upper, ceiling)
-            self.screening.plane = None
             if min(dual.score_sizes[0], largest) < 1e-250:
                 return self._summary(verify(dual), Status.IMPRECISE)
+            self.screening.begin_stage()
             status, verdict = self._rounds()
             at_ceiling = largest > ceiling and np.abs(dual.v).max() > ceiling / 2
-            noise = verdict.noise[0]
             # Multipliers that outgrow float64 mean that the classes all but touch.
             lost = status is Status.STALLED and verdict.violation[0] > _HOPELESS
-            if hard and (lost or (at_ceiling and noise > 1e-4)):
-                status = Status.OVERLAP
-            elif at_ceiling and ceiling * variance > _NEWTON_CEILING / 2:
-                status = Status.IMPRECISE
-            if status not in (Status.OPTIMAL, Status.STALLED) or not at_ceiling:
-                return self._summary(verdict, status)
+            if self.hard and (lost or (at_ceiling and verdict.noise[0] > 1e-4)):
+                return self._summary(verdict, Status.OVERLAP)
+            if at_ceiling and ceiling * variance > _NEWTON_CEILING / 2:
+                return self._summary(verdict, Status.IMPRECISE)
+            if status not in _FINISHED or not at_ceiling:
+                solution = self._summary(verdict, status)
+                if self.exactly and status in _FINISHED and solution.gap[0] > _HOPELESS:
+                    solution.status[0] = Status.IMPRECISE
+                return solution
             ceiling *= 100
 
     @property
@@ -159,80 +161,111 @@ class DualSolver:
         )
 
     def _rounds(self) -> tuple[Status, Verdict]:
-        dual, exact = self.dual, float(exact_violation(self.dual)[0])
-        approximate = self.method in ("smo", "path")
-        rough = self.tol if approximate else screening_tolerance(dual.v.size)
-        rough = max(rough * dual.score_sizes[0], exact / 4)
-        goal, screen = max(exact, rough * approximate), self.method != "qp"
-        best, least, n_idle = 0.0, np.inf, 0
+        """Screen, solve and verify, until every row passes or nothing improves."""
+        dual = self.dual
+        # The violations that cvxopt and screening aim at.
+        self.exact = float(exact_violation(dual)[0])
+        rough = screening_tolerance(dual.v.size) if self.exactly else self.tol
+        self.rough = max(rough * dual.score_sizes[0], self.exact / 4)
+        screen, watch = self.method != "qp", _StallWatch()
         for _ in range(_MAX_ROUNDS):
             raise_if_cancelled()
-            status = self._screen(rough) if screen else None
-            if status in (Status.OVERLAP, Status.STOPPED):
-                dual.refresh()
-                return status, verify(dual)
-            screened = status is Status.OPTIMAL
-            if (
-                screened
-                and self.method == "path"
-                and self.screening.residuals_are_current
-            ):
-                return status, verify(dual)
-
-            crowded = not (screened and approximate) and self._solve(rough, exact)
-
-            dual.refresh()
-            verdict = verify(dual)
-            violation = verdict.violation[0]
-            if self.hard and not self._by_weights and dual.proves_overlap():
-                return Status.OVERLAP, verdict
-            if not verdict.noise[0] <= _HOPELESS:
-                return Status.IMPRECISE, verdict
-            if violation <= max(goal, ACCEPTED * exact):
-                gap = (
-                    0 if approximate else self._summary(verdict, Status.OPTIMAL).gap[0]
-                )
-                if gap <= EXACT_GAP or not violation:
-                    return Status.OPTIMAL, verdict
-                goal = exact = violation / ACCEPTED / 10
-            if self.n_iter >= self.max_iter or self.stop():
-                return Status.STOPPED, verdict
-            objective = dual.v @ (dual.signs + dual.r) / 2
-            idle = not (objective > best + 1e-9 * abs(best) or violation < least / 2)
-            best, least = max(best, objective), min(least, violation)
-            if (n_idle := (n_idle + 1) * idle) == 3:
+            screened = self._screen() if screen else None
+            crowded = self._solve(screened)
+            verdict = self._verify(screened)
+            if (status := self._outcome(screened, verdict)) is not None:
+                return status, verdict
+            if watch.has_stalled(dual, verdict):
                 break
-            if (crowded or self._by_weights) and screened and not approximate:
-                rough = max(rough * 1e-3, exact / 4)
-            # Where screening is slow, cvxopt alone is the faster way on, provided that
-            # it can take all the rows in doubt.
-            screen = (
-                self.method != "qp"
-                and violation > rough
-                and (status is not Status.STALLED or crowded)
-            )
+            screen = self._plan_next_round(screened, crowded, verdict.violation[0])
         return Status.STALLED, verdict
 
-    def _screen(self, tol: float) -> Status:
-        status, n_steps = self.screening.run(
-            tol, self.max_iter - self.n_iter, self.stop
-        )
+    def _screen(self) -> Status:
+        allowed = self.max_iter - self.n_iter
+        status, n_steps = self.screening.run(self.rough, allowed, self.stop)
         self.n_iter += n_steps
-        stopped = self.n_iter >= self.max_iter or self.stop()
-        return Status.STOPPED if stopped and status is not Status.OVERLAP else status
+        if status is not Status.OVERLAP and self._must_stop():
+            return Status.STOPPED
+        return status
 
-    def _solve(self, rough: float, exact: float) -> bool:
+    def _solve(self, screened: Status | None) -> bool:
         """Give cvxopt the rows in doubt. Say if there were too many to give it all."""
+        if screened in (Status.OVERLAP, Status.STOPPED):
+            return False
+        if screened is Status.OPTIMAL and not self.exactly:
+            return False
         whole = self.method == "qp"
         in_doubt, kept, n_iter = solve_rows_in_doubt(
             self.dual,
-            np.array([np.inf if whole else DOUBT * rough]),
+            np.array([np.inf if whole else DOUBT * self.rough]),
             (lambda _, *rows: rows) if whole else _most_doubtful,
-            min(exact / self.dual.score_sizes[0], 1e-3),
+            self.exact,
             max_iter=self.max_iter - self.n_iter,
         )
         self.n_iter += n_iter
         return bool(kept[0] < in_doubt[0])
+
+    def _verify(self, screened: Status | None) -> Verdict:
+        if not self._trusts(screened):
+            self.dual.refresh()
+        return verify(self.dual)
+
+    def _trusts(self, screened: Status | None) -> bool:
+        """Whether screening's own residuals will do, as for the cells of a search."""
+        on_path = self.method == "path" and screened is Status.OPTIMAL
+        return on_path and self.screening.residuals_are_current
+
+    def _outcome(self, screened: Status | None, verdict: Verdict) -> Status | None:
+        """Return how the solver ends, or None if another round is due."""
+        violation = verdict.violation[0]
+        if screened in (Status.OVERLAP, Status.STOPPED) or self._trusts(screened):
+            return screened
+        if self.hard and not self._by_weights and self.dual.proves_overlap():
+            return Status.OVERLAP
+        if not verdict.noise[0] <= _HOPELESS:
+            return Status.IMPRECISE
+        if not violation or (not self.exactly and violation <= self.rough):
+            return Status.OPTIMAL
+        small = violation <= ACCEPTED * self.exact
+        if small and self._summary(verdict, Status.OPTIMAL).gap[0] <= EXACT_GAP:
+            return Status.OPTIMAL
+        return Status.STOPPED if self._must_stop() else None
+
+    def _plan_next_round(
+        self, screened: Status | None, crowded: bool, violation: float
+    ) -> bool:
+        """Tighten the tolerances as needed, and return whether to screen again."""
+        if violation <= ACCEPTED * self.exact:  # so it was the gap that failed
+            self.exact = violation / ACCEPTED / 10
+        if (
+            self.exactly
+            and screened is Status.OPTIMAL
+            and (crowded or self._by_weights)
+        ):
+            self.rough = max(self.rough / 1000, self.exact / 4)
+        # Where screening is slow, cvxopt alone is the faster way on, provided that it
+        # can take all the rows in doubt.
+        slow = screened is Status.STALLED and not crowded
+        return self.method != "qp" and violation > self.rough and not slow
+
+    def _must_stop(self) -> bool:
+        return self.n_iter >= self.max_iter or self.stop()
+
+
+class _StallWatch:
+    """Notices three rounds in a row that improve neither objective nor violation."""
+
+    def __init__(self) -> None:
+        self.objective, self.violation, self.n_idle = 0.0, np.inf, 0
+
+    def has_stalled(self, dual: Dual, verdict: Verdict) -> bool:
+        objective = float(dual.v @ (dual.signs + dual.r) / 2)
+        violation = float(verdict.violation[0])
+        higher = objective > self.objective * (1 + 1e-9)
+        self.n_idle = 0 if higher or violation < self.violation / 2 else self.n_idle + 1
+        self.objective = max(self.objective, objective)
+        self.violation = min(self.violation, violation)
+        return self.n_idle == 3
 
 
 def _most_doubtful(state: Array, rows: Array, sizes: Array) -> tuple[Array, Array]:

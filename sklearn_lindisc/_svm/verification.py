@@ -79,7 +79,7 @@ def far_row_shifts(dual: Dual, row_noise: Array, noise: Array) -> Array:
     """Return what to add to the residuals, so that far rows aim beyond the margin.
 
     Rounding blurs a far row's score much more than the others. Just inside the margin
-    it would cost C times that error, and just outside only its tiny multiplier times it.
+    that error would be multiplied by C, and just outside by the row's tiny multiplier.
     """
     excess = row_noise - 10 * noise.repeat(dual.ends[1:] - dual.ends[:-1])
     return 3 * dual.signs * np.maximum(excess, 0.0)

@@ -1,4 +1,4 @@
-"""The boundary to threadpoolctl: reading BLAS's limit on threads, and holding it at one.
+"""The boundary to threadpoolctl: reading BLAS's limit on threads, and lowering it.
 
 With most builds the limit belongs to the whole process, so it is changed as seldom as
 possible, and never set back to a value that another holder may have left.
@@ -34,7 +34,7 @@ def allowed_threads() -> int:
     with _lock:
         limits = [library.num_threads for library in _blas().lib_controllers]
     if not limits:
-        # Apple's BLAS cannot be asked. joblib and Dask also state a worker's share here.
+        # Apple's BLAS cannot be asked, but joblib and Dask state the share here too.
         share = os.environ.get("OMP_NUM_THREADS", "")
         limits = [int(share) if share.isdigit() else _cpu_count()]
     return max(min(max(limits), _cpu_count()), 1)

@@ -134,7 +134,7 @@ def _routine(library: str, name: str, n_arguments: int) -> Any:
 
 
 def factor_with_ridge(build: Callable[[float], Array]) -> Array:
-    """Factor `build(growth)`, whose ridge is multiplied by `growth` until it succeeds."""
+    """Factor `build(growth)`, for the least growth of its ridge that succeeds."""
     # These reach from rounding error to beyond the size of any eigenvalue.
     for growth in 100.0 ** np.arange(12):
         if factor_in_place(matrix := build(growth)):

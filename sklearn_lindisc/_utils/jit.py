@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _lock = threading.Lock()
 # Each loop, as Python calls it, with its numba options.
-_loops: dict[Any, dict[str, Any]] = {}
+_loops: dict[Any, Any] = {}
 
 
 def compiled(*, reorder: bool = False) -> Callable[[Function], Function]:

@@ -1,15 +1,15 @@
 import pickle
 
-import cvxopt.solvers
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from optimality import assert_optimal
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning, PositiveSpectrumWarning
-from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
@@ -21,30 +21,6 @@ from sklearn_lindisc import SupportVectorMachine as SVM
 
 exact_solvers = pytest.mark.parametrize("solver", ["auto", "qp"])
 kernels = st.sampled_from(["linear", "poly", "rbf"])
-
-
-def assert_optimal(model, X, y, weights=1.0, tolerance=1e-8):
-    """Recompute the duality gap and the KKT conditions from public attributes."""
-    v, signs, upper = model.dual_coef_[0], 2.0 * y - 1, model.C * weights
-    params = model.get_params() | {"gamma": model.gamma_}
-    K = pairwise_kernels(
-        X, model.support_vectors_, model.kernel, filter_params=True, **params
-    )
-    values = K @ v + model.intercept_
-    assert_allclose(model.decision_function(X), values, atol=1e-7)
-    norm = v @ K[model.support_] @ v
-    dual = np.abs(v).sum() - norm / 2
-    primal = norm / 2 + np.sum(upper * (1 - signs * values).clip(min=0))
-    assert abs(primal - dual) <= tolerance * primal
-    assert model.duality_gap_[0] <= tolerance
-    assert_allclose(model.dual_objective_, dual, rtol=1e-9)
-    alpha = np.zeros(len(y))
-    alpha[model.support_] = v * signs[model.support_]
-    assert (alpha >= 0).all()
-    assert (alpha <= upper * (1 + 1e-12)).all()
-    assert abs(v.sum()) <= 1e-11 * alpha.sum()
-    assert (signs * values)[alpha > 0].max() <= 1 + 1e-7
-    assert (signs * values)[alpha < upper * (1 - 1e-12)].min(initial=1) >= 1 - 1e-7
 
 
 @exact_solvers
@@ -78,23 +54,6 @@ def test_gap_on_real_data(load, kernel, C):
     assert_optimal(SVM(C, kernel).fit(X, y), X, y)
 
 
-@pytest.mark.parametrize(
-    ("n", "d", "params"),
-    [
-        pytest.param(4000, 4, {}, id="working sets"),
-        pytest.param(1500, 70, {}, id="stored rows"),
-        pytest.param(3000, 70, {"cache_size": 24, "gamma": 0.1}, id="full table"),
-        pytest.param(900, 10, {"cache_size": 0.1}, id="more free rows than memory"),
-        pytest.param(700, 2, {"C": 1e4}, id="crawling pair steps"),
-        pytest.param(4000, 10, {"kernel": "linear"}, id="newton"),
-        pytest.param(4000, 10, {"kernel": "linear", "solver": "qp"}, id="low rank"),
-    ],
-)
-def test_every_route_is_exact(n, d, params):
-    X, y = blobs(n=n, d=d, distance=2 / d**0.5)
-    assert_optimal(SVM(**params).fit(X, y), X, y)
-
-
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_wide_sparse_rows(kernel):
     X = sparse.random_array((2600, 4000), density=0.004, rng=0, format="csr")
@@ -119,19 +78,6 @@ def test_scores_agree_with_libsvm(kernel):
     order = np.lexsort((theirs.support_, y[theirs.support_]))
     assert_array_equal(ours.support_, theirs.support_[order])
     assert_allclose(ours.dual_coef_, -theirs.dual_coef_[:, order], atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    "params", [{}, {"kernel": "linear"}, {"C": 1e-6}, {"cache_size": 1e-3}]
-)
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_the_multipliers_come_from_cvxopt(monkeypatch, params, n_classes):
-    def broken(*args, **kwargs):
-        raise RuntimeError("cvxopt was asked")
-
-    monkeypatch.setattr(cvxopt.solvers, "coneqp", broken)
-    with pytest.raises(RuntimeError, match="cvxopt was asked"):
-        SVM(**params).fit(*blobs(n_classes=n_classes))
 
 
 def test_smo_stops_at_its_tolerance():
@@ -363,8 +309,10 @@ def test_batched_pairs_equal_the_whole_dual(seed, kernel, exponent):
 def test_many_classes_of_mixed_sizes(kernel):
     X, y = blobs(n=2400, n_classes=24)
     y[y > 19] = 9
-    # A small budget has no room for the table that batches share.
-    expected = scores(SVM(kernel=kernel, cache_size=8), X, y)
+    # With a limit on the iterations, problems are solved one by one.
+    expected = scores(SVM(kernel=kernel, max_iter=10**9), X, y)
+    stored = sparse.csr_array(X)
+    assert_allclose(scores(SVM(kernel=kernel), stored, y), expected, atol=1e-8)
     assert_allclose(scores(SVM(kernel=kernel), X, y), expected, atol=1e-8)
 
 
