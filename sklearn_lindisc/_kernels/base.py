@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import Tags
 
 from .._base.classifier import Discriminant
@@ -65,12 +66,33 @@ def kernel_data(
         function = make_kernel(kernel, value, degree, coef0)
         dominant = dominant_column(moments) if kernel in WITH_GAMMA else None
         origin = origin if is_centred else None
+        if kernel == "rbf":
+            centred = _sparse_if_faster(centred)
         points = function.points(centred if is_centred else in_float64(X))
     definite = check_mercer(function, points)
     if kernel == "precomputed":
         function = PrecomputedKernel(symmetrised(table))
     merged = replace(merged, data=replace(merged.data, X=None))
     return KernelData(merged, function, points, value, origin, definite, dominant)
+
+
+def _sparse_if_faster(X: Rows) -> Rows:
+    """Return X or, if it is mostly one value in each column, sparse rows less those.
+
+    Standardised one-hot columns are such, and the RBF kernel ignores the shift.
+    """
+    # A kernel value takes about as long as 125 dense columns, plus ten for each entry.
+    if not isinstance(X, np.ndarray) or X.shape[1] <= 125:
+        return X
+    sample = np.sort(X[:: -(-len(X) // 63)], axis=0)
+    usual = sample[len(sample) // 2]
+    if 125 + 10 * np.count_nonzero(sample != usual) / len(sample) > X.shape[1]:
+        return X
+    rows, columns = np.divmod(np.flatnonzero(usual != X), X.shape[1])
+    starts = rows.searchsorted(np.arange(len(X) + 1))
+    return sparse.csr_array(
+        (X[rows, columns] - usual[columns], columns, starts), X.shape
+    )
 
 
 class KernelMachine(Discriminant):

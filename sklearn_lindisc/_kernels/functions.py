@@ -71,6 +71,12 @@ class Kernel(ABC):
         """Return the points as the second factor of an inner product."""
         return A
 
+    def _factors(self, A: Rows, B: Rows) -> tuple[Rows, Rows]:
+        """Return two factors of the inner products, copying only the smaller."""
+        if A.shape[0] <= B.shape[0]:
+            return self.partners(A), B
+        return A, self.partners(B)
+
     def matrix(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
         """Return `block(A, B)`, computed in tiles on the allowed threads."""
         if out is None:
@@ -80,11 +86,9 @@ class Kernel(ABC):
         # Threads that first touch the same page of memory would each wait for one.
         out.reshape(-1)[:: 2**17] = 0
         if (link := self.link(B)) is not None and out.dtype == B.dtype:
-            partners = self.partners(B)
+            A, B = self._factors(A, B)
             strips = _strips(A, B)
-            map_threads(
-                lambda rows: fill_block(A[rows], partners, link, out[rows]), strips
-            )
+            map_threads(lambda rows: fill_block(A[rows], B, link, out[rows]), strips)
             return _finite(out) if link > IDENTITY and out.itemsize == 8 else out
         rows, columns = _tiling(A, B)
 
@@ -97,7 +101,7 @@ class Kernel(ABC):
     def product(self, A: Rows, B: Rows, coef: Array) -> Array:
         """Return `block(A, B) @ coef` without holding the block."""
         if coef.ndim == 1 and (link := self.link(B)) is not None:
-            return _linked_product(A, self.partners(B), coef, link)
+            return _linked_product(*self._factors(A, B), coef, link)
         if A.shape[0] * B.shape[0] <= tile_area(A):
             return self.block(A, B) @ coef
         rows, columns = _tiling(A, B)
@@ -216,12 +220,9 @@ class DotKernel(Kernel):
         return self._evaluate(self._arguments(A, B))
 
     def _arguments(self, A: Rows, B: Rows) -> Array:
-        if A.shape[0] <= B.shape[0]:
-            small = _swap_tail(A)
-            out = _inner_products(small, B)
-        else:
-            small = _swap_tail(B)
-            out = _inner_products(A, small)
+        first, second = self._factors(A, B)
+        out = _inner_products(first, second)
+        small = first if second is B else second
         if self.name == "rbf" and out.size and out.dtype == np.float64:
             # Points that are close have similar norms, so one operand's will do.
             halves = small[:, -1] if isinstance(small, np.ndarray) else small

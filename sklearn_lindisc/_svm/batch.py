@@ -56,7 +56,6 @@ class BatchDual(Dual):
         self.source, self.members, self.features = source, members, features
         self.error_factors = error_factors
         self.sizes = ends[1:] - ends[:-1]
-        self.moved = np.zeros(self.sizes.size, bool)
 
     def screen(self, tols: Array) -> Array:
         """Screen each problem by SMO. Return its steps, negated if it stalled."""
@@ -77,20 +76,24 @@ class BatchDual(Dual):
         return steps
 
     def restrict(self, rows: Array, sizes: Array) -> Hessian:
-        self.moved = sizes > 0
         packed = np.empty(triangle(sizes).sum())
-        _fill_blocks(self.source, self.members[rows], sizes[self.moved], packed)
-        K = BlockDiagonal(packed, sizes[self.moved], self.scale)
+        _fill_blocks(self.source, self.members[rows], sizes[sizes > 0], packed)
+        K = BlockDiagonal(packed, sizes[sizes > 0], self.scale)
         # These rows' own part of their scores needs no further kernel values.
         own, self.v[rows] = self.v[rows], 0.0
         self._make_exact(rows, sizes)
         self.v[rows] = own
+        self.restricted = rows, sizes, K, self.r[rows]
         self.r[rows] -= K.times(own)
         return K
 
     def refresh(self) -> None:
-        rows = self.moved.repeat(self.sizes).nonzero()[0]
-        self._make_exact(rows, self.sizes * self.moved)
+        rows, sizes, K, others = self.restricted
+        self.r[rows] = others - K.times(self.v[rows])
+        rest = (sizes > 0).repeat(self.sizes)
+        rest[rows] = False
+        self._make_exact(rest.nonzero()[0], (self.sizes - sizes) * (sizes > 0))
+        del self.restricted
 
     def _make_exact(self, rows: Array, sizes: Array) -> None:
         _residuals(
@@ -129,9 +132,7 @@ def solve_batch(dual: BatchDual, memory: float) -> Solutions:
         n_iter += hopeful * taken
         dual.refresh()
         verdict = verify(dual)
-        finished |= hopeful & (
-            verdict.violation <= exact * ACCEPTED ** ((count + 1) / 2)
-        )
+        finished |= hopeful & (verdict.violation <= exact * ACCEPTED**count)
         if not (hopeful := hopeful & ~finished).any():
             break
     status = np.full(steps.size, Status.OPTIMAL)

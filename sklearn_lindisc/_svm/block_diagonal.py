@@ -23,8 +23,8 @@ from .scale import KernelScale
 _STALE = 1e-3
 # Beyond this many operations for a block, LAPACK repays the cost of calling it.
 _LOOPED = 100**3
-# A factor of this many rows is tried in float32, which halves the time. It is kept if
-# its pivots are above this share of the variance, and so leave it three digits.
+# A factor of this many rows is tried in float32, which halves the time. It is given up
+# at a pivot below this share of the variance, which would leave under three digits.
 _SINGLE_ROWS, _SINGLE_PIVOT = 600, 2e-3
 # A thread's share of a product, in entries of the triangle.
 _SHARE = 2**20
@@ -40,6 +40,7 @@ class BlockDiagonal:
         self.diagonal = self.work[0]
         _prepare(packed, sizes, scale.variance, scale.magnitude, self.work)
         self.factors: Array | None = None
+        self.n_uses = 0
         self.least_pivot = (_SINGLE_PIVOT * scale.variance) ** 0.5
         large = sizes.size == 1 and sizes[0] >= _SINGLE_ROWS
         self.dtype = np.float32 if large and scale.suits_float32(1.0) else np.float64
@@ -81,17 +82,30 @@ class BlockDiagonal:
         if self.factors is None:
             self.factors = np.empty(sizes @ sizes, self.dtype)
         factors, left = self.factors, np.empty((sizes.size, 5), np.intp)
-        for place in left[: _refactor(self.packed, sizes, extra, work, factors, left)]:
-            if not self._refactor_by_lapack(*place.tolist()):
-                self.factors, self.dtype, work[3] = None, np.float64, np.nan
-                return self.solver(extra)
 
         def solve(b: Array) -> tuple[Array, Array]:
             y = np.empty(sizes.size)
             _solve(factors, sizes, work, b, y)
             return b, y
 
-        return solve
+        self.n_uses += 1
+        places = left[: _refactor(self.packed, sizes, extra, work, factors, left)]
+        factored = all(self._refactor_by_lapack(*place) for place in places.tolist())
+        if self.dtype == np.float64 or (factored and self._suffices(solve, extra)):
+            return solve
+        self.factors, self.dtype, work[3] = None, np.float64, np.nan
+        return self.solver(extra)
+
+    def _suffices(self, solve: Solve, extra: Array) -> bool:
+        """Whether a factor in float32 is exact enough for cvxopt."""
+        # As the diagonal shrinks, the matrix can become too hard for it. That shows
+        # as a need for more iterations than usual.
+        if self.n_uses > 1:
+            return self.n_uses <= 8
+        b = np.random.default_rng(0).standard_normal(extra.size)
+        x, y = solve(b.copy())
+        error = np.linalg.norm(self.times(x) + extra * x + y - b)
+        return bool(error <= _STALE * np.linalg.norm(b))
 
     def _refactor_by_lapack(
         self, row: int, entry: int, corner: int, n: int, first: int

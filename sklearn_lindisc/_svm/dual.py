@@ -66,6 +66,18 @@ class Dual(ABC):
         each = self.error_factors[0] * totals.repeat(ends[1:] - ends[:-1])
         return each, totals * self.scale.magnitude**0.5
 
+    def far_row_shifts(self) -> Array | float:
+        """Return what to add to the residuals, so that far rows aim beyond the margin.
+
+        Rounding blurs a far row's score much more than the others. Just inside the
+        margin that error would cost C times itself, and just outside next to nothing.
+        """
+        if self.error_factors[0].max() <= 10 * self.scale.magnitude**0.5:
+            return 0.0
+        each, usual = self.noise()
+        excess = each - 10 * usual.repeat(self.ends[1:] - self.ends[:-1])
+        return 3 * self.signs * np.maximum(excess, 0.0)
+
     def weights(self) -> tuple[Array, Array] | None:
         """For the linear kernel, return each problem's weights: as kept, and from v."""
         return None

@@ -17,9 +17,9 @@ from .._utils.threads import raise_if_cancelled
 from .hessian import Hessian
 from .qp_loops import centre_start, move_to_bounds, scale_programme
 
-# From a start close to the solution, the method takes three to eight iterations. If it
-# needs more than this, it has jammed against the bounds.
-_FROM_CLOSE = 14
+# From a start close to the solution, the method takes three to eight iterations. Its
+# progress is checked after this many.
+_CHECKED = 4
 # From well inside the bounds, it takes 20 to 60.
 _FROM_INSIDE = 100
 # Where the solution is not unique, steps along the flat directions would be rounding
@@ -95,20 +95,15 @@ class _Programme:
     def solve(self, thorough: bool) -> dict[str, Any]:
         """Return cvxopt's result. mu is the mean of slack times multiplier."""
         t, tol, n = self.violation, self.tol, self.unit.size
-        # Putting a row on its bound leaves an error of about mu / max(slack,
-        # multiplier), and among m rows that maximum is seldom below 3e-3 / m.
-        goal = min(
-            tol * 3e-3 * self.sizes.size / n / max(self.stiffness.max(), 1.0),
-            t * t / 10,
-        )
-        result = None
-        # If the multipliers are as near to their optimum as the residuals, mu is t**2.
-        if t < 0.1:
-            result = self._run(self._start(t * t), goal, _FROM_CLOSE)
-        # Where K is all but singular they may have a long way to go.
-        if result is None or (
-            result["gap"] > 2 * n * goal * 1e3 and self.n_iter < self.max_iter
-        ):
+        # Putting a row on its bound leaves an error of about mu / max(slack, dual), and
+        # among m rows that maximum is seldom below 1e-4 / m. With many rows or blocks,
+        # an iteration is dear, and it is better to go on afterwards where needed.
+        blocks = self.sizes.size
+        least = 1e-4 * blocks**0.5 / min(n / blocks, 100)
+        goal = min(tol * least / max(self.stiffness.max(), 1.0), t * t / 10)
+        result = self._from_close(goal)
+        if result is None:
+            # Where K is all but singular, the multipliers may have a long way to go.
             result = self._run(self._start(t), goal, _FROM_INSIDE)
         last = np.inf
         while thorough and self.n_iter < self.max_iter:
@@ -118,7 +113,25 @@ class _Programme:
             if not tol / 3 < error < last / 2:
                 break
             last, goal = error, result["gap"] / (2 * n) * (tol / 5 / error) ** 2
-            result = self._run(result, goal, 2 * _FROM_CLOSE)
+            result = self._run(result, goal, _FROM_INSIDE // 4)
+        return result
+
+    def _from_close(self, goal: float) -> dict[str, Any] | None:
+        """Iterate as if the multipliers were as near their optimum as the residuals.
+
+        Return None if that jams against the bounds, which shows as a slow fall of mu.
+        """
+        mu, n = self.violation**2, self.unit.size
+        if mu > 0.01:
+            return None
+        result = self._start(mu)
+        while mu > goal and self.n_iter < self.max_iter:
+            result, before = self._run(result, goal, _CHECKED), mu
+            mu = result["gap"] / (2 * n)
+            if mu > max(before / 100, 1e3 * goal) and self.n_iter < self.max_iter:
+                return None
+            if mu > before / 100:
+                break
         return result
 
     def _start(self, mu: float) -> dict[str, Any]:

@@ -63,9 +63,15 @@ def empty_cache(source: Any, members: Array, space: Array) -> RowCache:
     width = (n + 15) // 16 * 16
     columns = np.zeros(((len(partners) + 3) // 4 * 4, width), np.float32)
     diagonal, slots = np.zeros(width, np.float32), np.empty(n + 1, np.intp)
-    for f in range(len(partners)):
-        for k in range(n):
-            columns[f, k] = partners[f, np.uintp(members[k])]
+    first = 0
+    for last in range(n):
+        # A class's rows are consecutive, and a run of them is copied much faster.
+        if last + 1 == n or members[last + 1] != members[last] + 1:
+            for f in range(len(partners)):
+                run, out = partners[f, members[first] :], columns[f, first:]
+                for k in range(last + 1 - first):
+                    out[k] = run[k]
+            first = last + 1
     for k in range(n):
         diagonal[k], slots[k] = source.diagonal[members[k]], -1
     slots[n] = 0

@@ -89,7 +89,7 @@ class Screening:
             status, taken = method(tol, max_steps - n_steps, stop)
             n_steps += taken
             last = len(self.screens) == 1 or n_steps >= max_steps
-            if status is not Status.STALLED or last or stop():
+            if status is not Status.STALLED or last or self._is_close() or stop():
                 return status, n_steps
             self.stalled.append(self.screens.pop(0))
 
@@ -172,6 +172,12 @@ class Screening:
         self.plane = result.plane
         dual.balance()
         return result
+
+    def _is_close(self) -> bool:
+        """Whether SMO got so far that cvxopt ends sooner than another screen."""
+        top, bottom, _ = kkt_extremes(self.dual.state, 0, self.dual.v.size)
+        close = top - bottom < 0.01 * self.dual.score_sizes[0]
+        return close and self.screens[0] is Screen.SMO and not self.reused
 
     def _bound(self) -> float:
         return float((self.dual.high - self.dual.low).max())

@@ -24,7 +24,6 @@ from .verification import (
     Solutions,
     Status,
     Verdict,
-    far_row_shifts,
     summarise,
     verify,
 )
@@ -46,7 +45,7 @@ _FINISHED = Status.OPTIMAL, Status.STALLED
 def screening_tolerance(n_rows: int) -> float:
     """Return the violation at which cvxopt becomes the cheaper way on."""
     # On a small problem, an iteration of cvxopt's costs as much as a thousand steps.
-    return 1e-5 if n_rows < SMALL else 1e-4
+    return 1e-5 if n_rows < SMALL else 5e-5
 
 
 def solve_rows_in_doubt(
@@ -62,8 +61,9 @@ def solve_rows_in_doubt(
     `choose(state, rows, sizes)` may keep fewer rows. Return how many of each problem
     were in doubt, how many were kept, and the iterations.
     """
-    shifts, state = far_row_shifts(dual, *dual.noise()), dual.state.copy()
-    state[0] += shifts
+    shifts, state = dual.far_row_shifts(), dual.state
+    if isinstance(shifts, np.ndarray):
+        state = np.vstack([dual.r + shifts, state[1:]])
     rows, counts = np.empty(dual.v.size + 1, np.intp), np.empty(margins.size, np.intp)
     rows = rows[: list_in_doubt(state, dual.ends, margins, rows, counts)]
     rows, sizes = choose(state, rows, counts)
@@ -76,7 +76,7 @@ def solve_rows_in_doubt(
     rows, used = rows[order.argsort()], sizes > 0
     K = dual.restrict(rows, sizes)
     part = dual.state.take(rows, 1)
-    part[0] += shifts[rows]
+    part[0] += shifts[rows] if isinstance(shifts, np.ndarray) else 0.0
     # Residuals are near 1, so no unit for them can be below their rounding.
     units = np.maximum(dual.score_sizes, 1e3 * EPS)
     tol = float((exact / units).max())

@@ -69,20 +69,10 @@ def verify(dual: Dual) -> Verdict:
     row_noise, noise = dual.noise()
     found, aims = (
         np.empty((2, noise.size)),
-        dual.r + far_row_shifts(dual, row_noise, noise),
+        dual.r + dual.far_row_shifts(),
     )
     _violations(aims, dual.state, row_noise, dual.ends, found)
     return Verdict(found[0], found[1], noise, row_noise)
-
-
-def far_row_shifts(dual: Dual, row_noise: Array, noise: Array) -> Array:
-    """Return what to add to the residuals, so that far rows aim beyond the margin.
-
-    Rounding blurs a far row's score much more than the others. Just inside the margin
-    that error would be multiplied by C, and just outside by the row's tiny multiplier.
-    """
-    excess = row_noise - 10 * noise.repeat(dual.ends[1:] - dual.ends[:-1])
-    return 3 * dual.signs * np.maximum(excess, 0.0)
 
 
 def summarise(dual: Dual, verdict: Verdict, status: Array, n_iter: Array) -> Solutions:

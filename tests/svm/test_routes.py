@@ -5,10 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 from optimality import assert_optimal
 from scipy import sparse
+from sklearn.preprocessing import scale
 from support import blobs
 
 from sklearn_lindisc import SupportVectorMachine as SVM
 from sklearn_lindisc._base.multiclass import split_sides
+from sklearn_lindisc._kernels.functions import DotKernel
 from sklearn_lindisc._svm import batch, block_diagonal, hessian, newton, screening, smo
 from sklearn_lindisc._svm.batching import choose_batches
 from sklearn_lindisc._svm.route import Form, Screen, choose_algebra, choose_screens
@@ -191,3 +193,22 @@ def test_a_factor_in_panels_is_lapacks(n, first):
     assert factor_in_place(A, first)
     assert_allclose(np.tril(A), expected, atol=1e-12)
     assert not factor_in_place(-np.eye(n))
+
+
+@pytest.mark.parametrize(("levels", "is_sparse"), [(20, False), (100, True)])
+def test_standardised_one_hot_rows_become_sparse_points(monkeypatch, levels, is_sparse):
+    seen, points = [], DotKernel.points
+    monkeypatch.setattr(
+        DotKernel, "points", lambda k, X: seen.append(X) or points(k, X)
+    )
+    codes = np.random.default_rng(0).integers(levels, size=(600, 7))
+    X, y = scale(np.eye(levels)[codes].reshape(600, -1)), codes[:, 0] % 2
+    assert_optimal(SVM().fit(X, y), X, y)
+    assert sparse.issparse(seen[0]) == is_sparse
+
+
+def test_a_float32_factor_that_starts_well_is_not_kept_for_ever():
+    rng = np.random.default_rng(0)
+    X = np.hstack([rng.integers(2, size=(3000, 10)), rng.random((3000, 3))])
+    y = rng.integers(2, size=3000)
+    assert_optimal(SVM(C=100).fit(X, y), X, y)
