@@ -26,6 +26,9 @@ from ._utils.threads import TILE
 _PLAIN_STEPS = 5
 
 
+_MAX_ITER = 1000
+
+
 class HoKashyap(LinearMixin, AmbiguityMixin):
     """Least squares with adjustable margins: separates the classes or proves overlap.
 
@@ -43,7 +46,7 @@ class HoKashyap(LinearMixin, AmbiguityMixin):
         After five plain steps, go on by Newton's method, which decides in a few more,
         and keep the weights from following a few far rows or rounding noise. False runs
         the rule as printed, which can take millions of steps.
-    max_iter : int, default=1000
+    max_iter : int or None, default=1000
         The most steps.
     store_path : bool, default=False
         Keep the weights after each step in ``path_``.
@@ -96,7 +99,7 @@ class HoKashyap(LinearMixin, AmbiguityMixin):
         *,
         learning_rate: float = 0.5,
         accelerate: bool = True,
-        max_iter: int = 1000,
+        max_iter: int | None = _MAX_ITER,
         store_path: bool = False,
         multi_class: str = "ovr",
         class_weight: Any = None,
@@ -110,10 +113,14 @@ class HoKashyap(LinearMixin, AmbiguityMixin):
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
+    @property
+    def _limit(self) -> int:
+        return self.max_iter or _MAX_ITER
+
     def _check_params(self) -> None:
         check_number("learning_rate", self.learning_rate, above=0, at_most=1)
         check_flag("accelerate", self.accelerate)
-        check_number("max_iter", self.max_iter, at_least=1, integer=True)
+        check_number("max_iter", self.max_iter, at_least=1, integer=True, also=(None,))
         check_flag("store_path", self.store_path)
 
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
@@ -140,7 +147,7 @@ class HoKashyap(LinearMixin, AmbiguityMixin):
             else:
                 steps = ho_kashyap_steps(*problem, rate=rate, n_plain=np.inf)
             curve, path = [], []
-            for step in islice(steps, self.max_iter):
+            for step in islice(steps, self._limit):
                 coef, intercept = scaling.to_user(step.coef, step.intercept)
                 functions[index, :-1], functions[index, -1] = coef, intercept
                 curve.append(step.criterion)
@@ -157,7 +164,7 @@ class HoKashyap(LinearMixin, AmbiguityMixin):
             tasks,
             progress,
             threaded=X.size > TILE // 4,
-            n_steps=self.max_iter,
+            n_steps=self._limit,
             snapshot=snapshot,
         )
         verdicts, margins, curves, paths = zip(*results, strict=True)
@@ -170,13 +177,13 @@ class HoKashyap(LinearMixin, AmbiguityMixin):
         record_path(self, paths)
         if not self.accelerate:
             remedy = "Set accelerate=True"
-        elif self.n_iter_ == self.max_iter:
+        elif self.n_iter_ == self._limit:
             remedy = "Raise max_iter"
         else:
             remedy = "Float64 cannot resolve the rest. Drop nearly dependent columns"
         warn_unfinished(
             self,
             [verdict == "undecided" and not progress.stopped for verdict in verdicts],
-            f"is undecided after {self.n_iter_} steps (max_iter={self.max_iter}). "
+            f"is undecided after {self.n_iter_} steps (max_iter={self._limit}). "
             f"{remedy}, or ask check_separability whether the classes overlap.",
         )

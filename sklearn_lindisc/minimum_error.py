@@ -1,7 +1,6 @@
 """The hyperplane with the fewest training errors."""
 
 import time
-import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,6 +22,7 @@ from ._utils.dependent_columns import without_rounded_columns
 from ._utils.robust_scaling import robust_scale
 from ._utils.size_limit import check_size
 from ._utils.threads import TILE
+from ._utils.user_warnings import warn
 
 # The mixed-integer programme takes minutes merely to set up beyond this many values.
 _EXACT_VALUES = 10**6
@@ -77,7 +77,8 @@ class MinimumErrorDiscriminant(LinearMixin, AmbiguityMixin):
         The most stages and steps that the search took on any problem.
     stop_reason_ : str, or list of str for several problems
         ``"separated"`` (no errors), ``"effort"`` (the search ran its length),
-        ``"optimal"``, ``"time_limit"`` or ``"callback"``.
+        ``"optimal"``, ``"time_limit"``, ``"numerical"`` (the programme could not prove
+        its result) or ``"callback"``.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -185,11 +186,16 @@ class MinimumErrorDiscriminant(LinearMixin, AmbiguityMixin):
 def _warn_if_unproved(
     reasons: list[str], errors: list[float], bounds: list[float]
 ) -> None:
-    if "time_limit" in reasons:
-        warnings.warn(
-            f"The exact solver reached time_limit with {sum(errors):g} errors and a "
-            f"lower bound of {sum(bounds):g}. Raise time_limit, or use solver='search' "
-            "with a higher effort.",
+    found = f"{sum(errors):g} errors and a lower bound of {sum(bounds):g}"
+    if "numerical" in reasons:
+        warn(
+            f"The exact solver ended with {found}, and its tolerances keep it from "
+            "proving more. That happens when the weights span over five powers of ten.",
             ConvergenceWarning,
-            stacklevel=2,
+        )
+    if "time_limit" in reasons:
+        warn(
+            f"The exact solver reached time_limit with {found}. Raise time_limit, or "
+            "use solver='search' with a higher effort.",
+            ConvergenceWarning,
         )

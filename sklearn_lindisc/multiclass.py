@@ -1,6 +1,5 @@
 """One-vs-rest and one-vs-one, over any scikit-learn classifier."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +22,7 @@ from ._base.tasks import on_cluster, run_tasks, run_through_joblib
 from ._base.ties import RESOLUTION, reference_row
 from ._utils.arrays import Array, dense
 from ._utils.threads import TILE, map_rows, thread_budget
+from ._utils.user_warnings import warn
 from ._wrappers.base import (
     Wrapper,
     lazy_for_dask,
@@ -44,6 +44,14 @@ def _has_linear_scores(model: Any) -> bool:
     return ours or method is LogisticRegression.decision_function
 
 
+def _is_plain_svm(model: Any) -> bool:
+    """Whether a model is the SVM, or a subclass that fits and predicts as it does."""
+    return isinstance(model, SupportVectorMachine) and all(
+        getattr(type(model), method) is getattr(SupportVectorMachine, method)
+        for method in ("fit", "decision_function", "predict")
+    )
+
+
 class _MulticlassWrapper(Wrapper, AmbiguityMixin):
     n_jobs: int | None
     _combine: Callable[..., Array]
@@ -51,7 +59,7 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
     def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         check_n_jobs(self.n_jobs)
         self._joint = self._stacked = self._columns = None
-        if type(self.estimator) is SupportVectorMachine:
+        if _is_plain_svm(self.estimator):
             self._fit_jointly(X, y, params)
             return
         problems = Subproblems(self.estimator, X, y, params)
@@ -72,7 +80,8 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
 
     def _fit_jointly(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         """Let the SVM split the classes itself, so that its problems share a kernel."""
-        joint = clone(self.estimator).set_params(multi_class=self._scheme)
+        joint = clone(self.estimator)
+        joint.multi_class = self._scheme  # which a subclass may not take as a parameter
         if self.n_jobs is not None:
             joint.n_jobs = self.n_jobs
         with reporting(self, 1, X, y) as progress:
@@ -106,10 +115,9 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
             labels = problems.labels(splits[k])
             models[k] = DummyClassifier().fit(labels[:, None], labels)
         if missing:
-            warnings.warn(
+            warn(
                 f"A callback stopped the fit: {len(missing)} of {len(models)} "
-                "two-class problems are decided by class frequencies alone.",
-                stacklevel=2,
+                "two-class problems are decided by class frequencies alone."
             )
         return models
 

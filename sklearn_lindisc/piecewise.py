@@ -1,6 +1,5 @@
 """Piecewise-linear discriminant functions."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -25,6 +24,7 @@ from ._utils.robust_scaling import RobustRows, normalise_weights, robust_scale
 from ._utils.scaling import Scaling, rescale
 from ._utils.size_limit import check_size
 from ._utils.threads import TILE
+from ._utils.user_warnings import warn
 
 # The automatic number of pieces stops at this many for a class, and weights in all.
 _AUTO_PIECES, _AUTO_WEIGHTS = 32, 2**22
@@ -190,11 +190,10 @@ class PiecewiseLinearDiscriminant(Discriminant):
             self.n_iter_, self.stop_reason_ = trained.n_iter, trained.reason
         self.__dict__.update(fitted(pieces))
         if self.stop_reason_ == "max_iter":
-            warnings.warn(
+            warn(
                 f"method={self.method!r} was still improving after {limit} passes; "
                 "raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
 
     def _piece_counts(self, sizes: Array) -> Array:

@@ -1,7 +1,6 @@
 """The support vector machine."""
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +24,7 @@ from ._svm.verification import Solutions, Status
 from ._utils.arrays import Array, Rows
 from ._utils.size_limit import check_size
 from ._utils.threads import thread_budget
+from ._utils.user_warnings import warn
 from .exceptions import NotSeparableError
 
 _PER_PROBLEM = ("intercept_", "margin_", "dual_objective_", "duality_gap_", "n_iter_")
@@ -69,8 +69,8 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
     tol : float, default=1e-3
         The violation of the optimality conditions at which "smo" stops. The exact
         solvers ignore it.
-    max_iter : int, default=-1
-        The most iterations per problem. With -1 the solver sets its own limits.
+    max_iter : int or None, default=-1
+        The most iterations per problem. With -1 or None the solver sets its own.
     cache_size : float, default=512
         Megabytes for kernel values and their factors, shared by all threads.
     warm_start : bool, default=False
@@ -141,7 +141,7 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         multi_class: str = "ovo",
         solver: str = "auto",
         tol: float = 1e-3,
-        max_iter: int = -1,
+        max_iter: int | None = -1,
         cache_size: float = 512,
         warm_start: bool = False,
         n_jobs: int | None = None,
@@ -165,9 +165,13 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         check_kernel_params(self.kernel, self.gamma, self.degree, self.coef0)
         check_option("solver", self.solver, ("auto", "qp", "smo"))
         check_number("tol", self.tol, above=0)
-        check_number("max_iter", self.max_iter, above=0, integer=True, also=(-1,))
+        check_number("max_iter", self.max_iter, above=0, integer=True, also=(-1, None))
         check_number("cache_size", self.cache_size, above=0)
         check_flag("warm_start", self.warm_start)
+
+    @property
+    def _limit(self) -> int:
+        return self.max_iter or -1
 
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
         problem = SVMProblem.of(data, self.kernel, self.gamma, self.degree, self.coef0)
@@ -191,7 +195,7 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         self._check_size(problem, splits, memory)
         starts, batches = self._starts(data, problem, splits), []
         # Batches take no start or limit, and do not report on each problem.
-        plain = self.solver == "auto" and self.max_iter == -1 and starts[0] is None
+        plain = self.solver == "auto" and self._limit == -1 and starts[0] is None
         if plain and not progress and not on_cluster():
             sides = split_sides(self._scheme, data.classes.size)
             batches = solve_in_batches(problem, sides, self.C, memory, n_threads)
@@ -216,7 +220,7 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         options: dict[str, Any] = {
             "method": self.solver,
             "tol": self.tol,
-            "max_iter": self.max_iter,
+            "max_iter": self._limit,
         }
         parts += run_tasks(
             functools.partial(solve_split, C=self.C, memory=memory, **options),
@@ -293,17 +297,13 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         if short.any():
             gap = solutions.gap[short].max()
             message = f"The solver stopped at a duality gap of {gap:.2g}"
-            remedy = "raise max_iter" if self.max_iter > 0 else "raise cache_size"
+            remedy = "raise max_iter" if self._limit > 0 else "raise cache_size"
         elif (noise := solutions.noise.max()) > 1e-4:
             message = f"Rounding leaves errors of about {noise:.1g} in the scores"
             remedy = "centre them"
         else:
             return
-        warnings.warn(
-            f"{message}. Scale the features, {remedy} or lower C.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+        warn(f"{message}. Scale the features, {remedy} or lower C.", ConvergenceWarning)
 
     def _keep_support(
         self, data: TrainingSet, problem: SVMProblem, table: Array

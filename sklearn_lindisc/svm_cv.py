@@ -3,7 +3,6 @@
 import copy
 import functools
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -17,7 +16,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags
 
-from ._base.callbacks import Progress
+from ._base.callbacks import Progress, callback_metadata
 from ._base.classifier import AmbiguityMixin, Discriminant, all_or_nothing
 from ._base.label_validation import check_targets, encode
 from ._base.multiclass import make_splits
@@ -32,6 +31,7 @@ from ._svm.verification import Solutions
 from ._utils.arrays import Array, Rows
 from ._utils.scaling import centre_on_bulk
 from ._utils.threads import thread_budget
+from ._utils.user_warnings import warn
 from .svm import SupportVectorMachine
 
 # Cells are solved this far, so only rows this close to a boundary can change sides.
@@ -252,6 +252,7 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
         """Search the grid, and refit its best cell on all rows.
 
@@ -265,6 +266,8 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
             Weights for fitting and for scoring.
         groups : array-like of shape (n_samples,), default=None
             Passed to the splitter, such as ``GroupKFold``.
+        **params : dict
+            Metadata that a callback requests, such as ``X_val``, with routing on.
 
         Returns
         -------
@@ -276,7 +279,10 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
                 "groups need a splitter that uses them, such as cv=GroupKFold()."
             )
         hook = functools.partial(self._search, y=y, groups=groups)
-        with all_or_nothing(self):
+        with (
+            all_or_nothing(self),
+            callback_metadata(self, "fit", sample_weight, params),
+        ):
             self._train(hook, X, y, sample_weight)
         return self
 
@@ -403,7 +409,7 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
             )
         if failures:
             message = f"Some cells failed, and score NaN. The first: {failures[0]}"
-            warnings.warn(message, FitFailedWarning, stacklevel=2)
+            warn(message, FitFailedWarning)
 
     @property
     def _functions_carry_nan(self) -> bool:  # type: ignore[override]

@@ -1,11 +1,15 @@
 """Data and estimator discovery that the test modules share."""
 
 import inspect
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from hypothesis import strategies as st
 from sklearn.base import BaseEstimator, clone
+from sklearn.callback import ScoringMonitor
 
 import sklearn_lindisc
 
@@ -54,3 +58,25 @@ def scores(estimator, X, y, at=None, **fit_params):
     """Fit a clone, and return its scores on X or on the rows `at`."""
     model = clone(estimator).fit(X, y, **fit_params)
     return model.decision_function(X if at is None else at)
+
+
+# Whether scikit-learn routes metadata to callbacks, as it does from 1.10 on.
+ROUTES_TO_CALLBACKS = "scoring_val" in inspect.signature(ScoringMonitor).parameters
+
+
+def accuracy_monitor():
+    name = "scoring_train" if ROUTES_TO_CALLBACKS else "scoring"
+    return ScoringMonitor(**{name: "accuracy"})
+
+
+def logged_scores(monitor, on="train"):
+    """Return the accuracies that a `ScoringMonitor` has logged."""
+    log = monitor.get_logs()
+    rows = getattr(log, f"{on}_scores") if ROUTES_TO_CALLBACKS else log.data
+    return [row["accuracy"] for row in rows]
+
+
+def run_python(code, **environment):
+    """Run code in a new interpreter, and return what it prints."""
+    command, environment = [sys.executable, "-c", code], os.environ | environment
+    return subprocess.run(command, check=True, stdout=-1, env=environment).stdout

@@ -1,15 +1,25 @@
-"""The boundary to scikit-learn's experimental callback API."""
+"""The boundary to scikit-learn's experimental callback API.
 
+That API may change in any release, so a fit without callbacks uses none of it.
+"""
+
+import functools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn import get_config
+from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 
 from .._utils.threads import give_blas_the_cores
 
-__all__ = ["CallbackSupportMixin", "Progress", "reporting", "with_callbacks"]
+try:
+    from sklearn.callback import CallbackSupportMixin
+except ImportError:
+    CallbackSupportMixin = type("CallbackSupportMixin", (), {})
+
+_HOOKS = "on_fit_task_begin", "on_fit_task_end"
 
 # Builds the fitted attributes as they stand, for callbacks that score a model.
 Snapshot = Callable[[], dict[str, Any]]
@@ -27,6 +37,7 @@ class Progress:
     ) -> None:
         self._estimator, self._context, self._data = estimator, context, data or {}
         self._root: Progress = root or self
+        self._metadata: dict[str, Any] = getattr(estimator, "_callback_metadata", {})
         self._lock: threading.Lock = root._lock if root else threading.Lock()
         self._stop = False
 
@@ -72,23 +83,78 @@ class Progress:
     def _begin(self) -> None:
         with self._lock:
             self._context.call_on_fit_task_begin(
-                estimator=self._estimator, **self._data
+                estimator=self._estimator,
+                metadata=self._metadata.get("on_fit_task_begin"),
+                **self._data,
             )
 
     def _end(self, snapshot: Snapshot | None) -> None:
         with self._lock:
             self._root._stop |= self._context.call_on_fit_task_end(
                 estimator=self._estimator,
+                metadata=self._metadata.get("on_fit_task_end"),
                 reconstruction_attributes=snapshot,
                 **self._data,
             )
 
 
+def has_callbacks(estimator: Any) -> bool:
+    # There is no public way to ask.
+    return bool(getattr(estimator, "_skl_callbacks", None))
+
+
+def routing_is_on() -> bool:
+    return bool(get_config()["enable_metadata_routing"])
+
+
+def with_callbacks(method: Callable[..., None]) -> Callable[..., None]:
+    """Tear down an estimator's callbacks, if it has any, when the method ends."""
+
+    @functools.wraps(method)
+    def call(estimator: Any, *args: Any) -> None:
+        if not has_callbacks(estimator):
+            return method(estimator, *args)
+        from sklearn import callback
+
+        return callback.with_callbacks(method)(estimator, *args)
+
+    return call
+
+
+@contextmanager
+def callback_metadata(
+    estimator: Any, method: str, sample_weight: Any, params: dict[str, Any]
+) -> Iterator[None]:
+    """Keep a call's weights, and the `params` routed to callbacks, for `reporting`."""
+    weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+    listening, routed = has_callbacks(estimator), {}
+    # Metadata is routed to callbacks from scikit-learn 1.10 on.
+    if (
+        listening
+        and routing_is_on()
+        and isinstance(estimator.get_metadata_routing(), MetadataRouter)
+    ):
+        routed = process_routing(estimator, method, **weights, **params)
+    if params and not routed:
+        raise TypeError(
+            f"{type(estimator).__name__}.{method}() got an unexpected keyword argument "
+            f"{next(iter(params))!r}. Only a callback can receive one, by metadata "
+            "routing, from scikit-learn 1.10 on."
+        )
+    if listening:
+        estimator._callback_metadata = routed.get(
+            "callback", dict.fromkeys(_HOOKS, weights)
+        )
+    try:
+        yield
+    finally:
+        vars(estimator).pop("_callback_metadata", None)
+
+
 @contextmanager
 def reporting(estimator: Any, total: int | None, X: Any, y: Any) -> Iterator[Progress]:
     """Report a whole fit of `total` tasks, in a method that has `@with_callbacks`."""
-    # There is no public way to ask whether an estimator has callbacks.
-    if not getattr(estimator, "_skl_callbacks", None):
+    if not has_callbacks(estimator):
         yield Progress()
         return
     context = estimator._init_callback_context(max_subtasks=total)

@@ -14,7 +14,13 @@ from sklearn.utils import Tags
 
 from .._utils.arrays import Array, Rows
 from .._utils.threads import TILE, expect_work, map_rows, thread_budget
-from .callbacks import CallbackSupportMixin, Progress, reporting, with_callbacks
+from .callbacks import (
+    CallbackSupportMixin,
+    Progress,
+    callback_metadata,
+    reporting,
+    with_callbacks,
+)
 from .dask_collections import is_dask, map_lazily, reduce_rows, refuse_dask
 from .feature_validation import check_finite, check_rows
 from .label_validation import Targets, check_sample_weight, check_targets, positions
@@ -280,7 +286,11 @@ class Discriminant(Classifier):
         return max(4 * TILE // (stored + (c * c if self._scheme == "ovo" else c)), 16)
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
         """Fit the model. If that fails or is interrupted, the model stays as it was.
 
@@ -292,13 +302,18 @@ class Discriminant(Classifier):
             Class labels.
         sample_weight : array-like of shape (n_samples,), default=None
             An integer weight equals repeating the row, and zero removing it.
+        **params : dict
+            Metadata that a callback requests, such as ``X_val``, with routing on.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
-        with all_or_nothing(self):
+        with (
+            all_or_nothing(self),
+            callback_metadata(self, "fit", sample_weight, params),
+        ):
             self._train(self._fit, X, y, sample_weight)
         return self
 

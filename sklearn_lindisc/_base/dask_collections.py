@@ -28,8 +28,16 @@ class _Misaligned(ValueError):
 
 
 def is_dask(X: Any) -> bool:
-    """Whether X is a Dask collection."""
-    return type(X) is not np.ndarray and type(X).__module__.startswith("dask.")
+    """Whether X is a Dask collection. One inside another type is refused."""
+    kind = type(X)
+    if kind.__module__.startswith("dask."):
+        return True
+    if hasattr(kind, "__dask_graph__") and X.__dask_graph__() is not None:
+        raise TypeError(
+            f"This {kind.__name__} holds a Dask collection, which converting would "
+            "load whole. Pass the Dask array itself, such as an xarray's .data."
+        )
+    return False
 
 
 def refuse_dask(X: Any, who: str, *, streams: bool = False) -> None:
@@ -137,10 +145,14 @@ def _map_to_frame(rows: Any, frozen: Any, empty: Array, names: Any) -> Any:
     values = _map_block(rows, frozen, empty)
     if values.ndim == 2:
         return pd.DataFrame(values, rows.index, names)
-    if isinstance(values, np.ma.MaskedArray):
-        return pd.Series(values.tolist(), rows.index, object)
-    # Left to infer it, pandas would give an empty partition another type.
-    return pd.Series(values, rows.index, object if values.dtype.kind in "OU" else None)
+    # Parquet needs a definite type, and so does a partition that has no rows.
+    plain = np.ma.getdata(values)
+    # Other objects than text are integers too large for any such type.
+    if values.dtype.kind in "OU" and all(isinstance(x, str) for x in plain[:1]):
+        labels = pd.Series(plain, rows.index, pd.StringDtype(na_value=np.nan))
+    else:
+        labels = pd.Series(plain if plain is values else pd.array(plain), rows.index)
+    return labels if plain is values else labels.mask(np.ma.getmaskarray(values))
 
 
 def reduce_rows(

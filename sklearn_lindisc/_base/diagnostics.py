@@ -1,12 +1,12 @@
 """What the iterative linear methods report about a finished fit."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
 from .._utils.threads import tiles
+from .._utils.user_warnings import warn
 from .classifier import Discriminant
 from .multiclass import one_or_all, wins_outright
 from .training_set import TrainingSet
@@ -39,4 +39,4 @@ def warn_unfinished(model: Discriminant, unfinished: list[bool], what: str) -> N
     if len(unfinished) > 1:
         first = model._splits()[unfinished.index(True)].describe(model.fitted_classes_)
         what += f" This holds for {sum(unfinished)} problem(s), first {first}."
-    warnings.warn(f"{type(model).__name__} {what}", ConvergenceWarning, stacklevel=2)
+    warn(f"{type(model).__name__} {what}", ConvergenceWarning)

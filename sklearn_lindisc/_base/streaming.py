@@ -1,11 +1,11 @@
 """Learning from batches."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .callbacks import Progress
+from .callbacks import Progress, callback_metadata
 from .classifier import Discriminant, all_or_nothing
 from .label_validation import encode
 from .training_set import TrainingSet
@@ -24,6 +24,7 @@ class StreamingMixin(Discriminant):
         y: ArrayLike,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
         """Learn from one more batch. A refused batch leaves the model as it was.
 
@@ -37,6 +38,8 @@ class StreamingMixin(Discriminant):
             Every label that will occur. The first call needs it.
         sample_weight : array-like of shape (n_samples,), default=None
             An integer weight equals repeating the row, and zero removing it.
+        **params : dict
+            Metadata that a callback requests, such as ``X_val``, with routing on.
 
         Returns
         -------
@@ -59,6 +62,7 @@ class StreamingMixin(Discriminant):
         def hook(data: TrainingSet, progress: Progress) -> None:
             self._partial_fit(data, progress, first)
 
-        with all_or_nothing(self):
+        metadata = callback_metadata(self, "partial_fit", sample_weight, params)
+        with all_or_nothing(self), metadata:
             self._train(hook, X, y, sample_weight, classes, first)
         return self

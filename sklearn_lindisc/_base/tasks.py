@@ -51,7 +51,9 @@ def run_through_joblib(
     """Do as `run_tasks` on joblib's workers, which cannot report steps."""
     calls = (delayed(_unreported)(function, *task) for task in tasks)
     results = []
-    for result in Parallel(n_jobs, return_as="generator")(calls):
+    # The multiprocessing backend can return its results only all together.
+    streams = get_active_backend()[0].supports_return_generator
+    for result in Parallel(n_jobs, return_as="generator" if streams else "list")(calls):
         results.append(result)
         progress.step("problem")
     return results

@@ -4,7 +4,6 @@ Every way of fitting is the same three steps: `_measure` turns rows into moments
 `Moments.merge` joins them, and `_solve` turns them into fitted attributes.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from .._base.streaming import StreamingMixin
 from .._base.training_set import TrainingSet
 from .._utils.arrays import Array, Rows
 from .._utils.threads import TILE, thread_budget
+from .._utils.user_warnings import warn
 from .dask_moments import measure_partitions
 from .moments import MAX_DENSE_FEATURES, ClassMeans, Moments, check_roots
 from .sparse_moments import SparseMoments
@@ -32,7 +32,11 @@ class LazyAttribute:
     def __get__(self, estimator: Any, owner: type | None = None) -> Any:
         if estimator is None:
             return self
-        solution = estimator._solution()
+        try:
+            solution = estimator._solution()
+        except ValueError as reason:
+            # This is an AttributeError too, which is what `hasattr` expects.
+            raise NotFittedError(str(reason)) from reason
         if self.name not in solution:
             raise AttributeError(
                 f"This {type(estimator).__name__} has no attribute {self.name!r}."
@@ -235,9 +239,8 @@ def _as_sparse(plain: Array | list[Array], d: int) -> Rows:
 def report_convergence(converged: bool, remedy: str) -> None:
     """Warn if the iteration that large sparse rows need has stopped short."""
     if not converged:
-        warnings.warn(
+        warn(
             "Conjugate gradients stopped short of the solution, because the sparse "
             f"features are nearly dependent or of very different sizes. {remedy}",
             ConvergenceWarning,
-            stacklevel=2,
         )

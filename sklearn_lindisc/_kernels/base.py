@@ -1,6 +1,5 @@
 """What the kernel methods share: their training points, and the kernel expansion."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from .._base.training_set import MergedRows, TrainingSet, merge_rows
 from .._utils.arrays import Array, Rows, dense, in_float64
 from .._utils.scaling import centre_on_bulk
 from .._utils.threads import expect_work
+from .._utils.user_warnings import warn
 from .expansion import Expansion
 from .functions import Kernel, PrecomputedKernel
 from .parameters import (
@@ -123,12 +123,11 @@ class KernelMachine(Discriminant):
             return
         names = getattr(self, "feature_names_in_", self._outer_feature_names)
         name = column if names is None else repr(str(names[column]))
-        warnings.warn(
+        warn(
             f"Feature {name} holds all but a ten-thousandth of the variance, so the "
             "kernel hardly sees the others. Scale the features, for example with "
             "StandardScaler.",
             UserWarning,
-            stacklevel=2,
         )
 
     def _keep_kernel(self, prepared: KernelData) -> None:

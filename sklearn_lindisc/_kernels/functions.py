@@ -237,7 +237,8 @@ class DotKernel(Kernel):
 
     def error_factors(self, A: Rows) -> Array:
         if self.name != "rbf":
-            return super().error_factors(A)
+            # A power multiplies the relative error of its argument.
+            return super().error_factors(A) * [[max(self.degree, 1)], [1]]
         # An exponent is a difference of squared norms, which are alike wherever the
         # value is not zero. For the furthest points it is computed in a better way.
         factors, norms = np.ones((2, A.shape[0])), -dense(A[:, -2:-1])[:, 0]

@@ -86,6 +86,7 @@ def _exp2_single(values: Array) -> None:
     """
     for i in range(values.size):
         x = values[i] if values[i] < np.float32(0) else np.float32(0)
+        x = x if x > np.float32(-100) else np.float32(-100)
         whole, y = np.rint(x), np.float32(0)
         for term in _SINGLE:
             y = y * (x - whole) + term
@@ -97,6 +98,7 @@ def _exp2_single(values: Array) -> None:
 def _exp2_double(values: Array) -> None:
     for i in range(values.size):
         x = values[i] if values[i] < 0.0 else 0.0
+        x = x if x > -1000.0 else -1000.0
         whole, y = np.rint(x), 0.0
         for term in _DOUBLE:
             y = y * (x - whole) + term

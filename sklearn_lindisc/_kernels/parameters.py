@@ -1,6 +1,5 @@
 """From the parameters `kernel`, `gamma`, `degree` and `coef0` to a kernel."""
 
-import warnings
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -11,6 +10,7 @@ from .._base.param_validation import check_number, check_option
 from .._utils.arrays import EPS, Array, Rows
 from .._utils.column_statistics import ColumnMoments
 from .._utils.threads import tiles
+from .._utils.user_warnings import warn
 from .functions import (
     CallableKernel,
     DotKernel,
@@ -112,11 +112,7 @@ def check_mercer(kernel: Kernel, points: Rows) -> bool:
             f"{message}. A kernel must measure similarity, not distance. For the "
             "sigmoid kernel, standardise the features and lower gamma, or use 'rbf'."
         )
-    warnings.warn(
-        f"{message}, so the fit may be a local optimum.",
-        PositiveSpectrumWarning,
-        stacklevel=2,
-    )
+    warn(f"{message}, so the fit may be a local optimum.", PositiveSpectrumWarning)
     return False
 
 

@@ -77,5 +77,10 @@ class TwoClassSearch:
         )
         if bound.plane is not None:
             function = min(function, self.finish(bound.plane), key=self.errors)
-        lower = min(bound.lower, self.errors(function))
-        return function, lower, "optimal" if bound.finished else "time_limit"
+        errors = self.errors(function)
+        if bound.reason != "optimal":
+            return function, min(bound.lower, errors), bound.reason
+        # HiGHS's plane may keep its margin only to within its own tolerances.
+        if errors > bound.lower * (1 + 1e-6):
+            return function, bound.lower, "numerical"
+        return function, errors, "optimal"

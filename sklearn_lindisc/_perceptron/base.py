@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from .._base.callbacks import Progress
+from .._base.callbacks import Progress, callback_metadata
 from .._base.classifier import all_or_nothing
 from .._base.diagnostics import record_path, separates, warn_unfinished
 from .._base.linear import LinearMixin, linear_attributes
@@ -112,6 +112,7 @@ class CorrectingRule(LinearMixin):
         *,
         coef_init: ArrayLike | None = None,
         intercept_init: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
         """Fit the model. If that fails or is interrupted, the model stays as it was.
 
@@ -127,6 +128,8 @@ class CorrectingRule(LinearMixin):
             The weights to start from, in the units of X. By default zero.
         intercept_init : array-like of shape (n_functions,), default=None
             The intercepts to start from. By default zero.
+        **params : dict
+            Metadata that a callback requests, such as ``X_val``, with routing on.
 
         Returns
         -------
@@ -134,7 +137,10 @@ class CorrectingRule(LinearMixin):
             The fitted estimator.
         """
         hook = functools.partial(self._fit, start=(coef_init, intercept_init))
-        with all_or_nothing(self):
+        with (
+            all_or_nothing(self),
+            callback_metadata(self, "fit", sample_weight, params),
+        ):
             self._train(hook, X, y, sample_weight)
         return self
 

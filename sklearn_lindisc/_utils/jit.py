@@ -4,7 +4,9 @@ Ctrl-C waits for a loop to return: bound its work, write results into arguments 
 return scalars.
 """
 
+import contextlib
 import functools
+import pickle
 import threading
 import zlib
 from collections.abc import Callable
@@ -14,6 +16,8 @@ from typing import Any, TypeVar, cast
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _lock = threading.Lock()
+# What numba's cache raises, before the loop has run. Loops themselves never do.
+_CACHE_ERRORS = OSError, EOFError, pickle.UnpicklingError
 # Each loop, as Python calls it, with its numba options.
 _loops: dict[Any, Any] = {}
 
@@ -25,14 +29,22 @@ def compiled(*, reorder: bool = False) -> Callable[[Function], Function]:
     """
 
     def decorate(function: Function) -> Function:
-        @functools.cache
-        def dispatcher() -> Callable[..., Any]:
-            with _lock:
-                return _dispatcher(call)
+        cached = True
 
         @functools.wraps(function)
         def call(*args: Any) -> Any:
-            return dispatcher()(*args)
+            nonlocal cached
+            try:
+                return _dispatcher(call, cached)(*args)
+            except _CACHE_ERRORS:
+                if not cached:
+                    raise
+            # The disk is full, or a file was cut short. This process does without the
+            # cache, and empties it so that the next can fill it again.
+            cached = False
+            with contextlib.suppress(OSError):
+                _dispatcher.__wrapped__(call, True).recompile()
+            return call(*args)
 
         # The NumPy error model drops the zero-division tests that block vectorisation.
         fastmath = {"reassoc", "contract", "nsz"} if reorder else False
@@ -43,19 +55,22 @@ def compiled(*, reorder: bool = False) -> Callable[[Function], Function]:
 
 
 @functools.cache
-def _dispatcher(loop: Any) -> Any:
-    import numba
+def _dispatcher(loop: Any, cached: bool) -> Any:
+    with _lock:
+        import numba
 
-    function, options = loop.__wrapped__, _loops[loop]
-    # numba's cache notices changes only in the file that defines a loop. It names its
-    # entries after the loop, so the name is made to depend on the callees' files too.
-    for path in sorted(_link_callees(function) - {function.__code__.co_filename}):
-        function.__qualname__ += f"_{zlib.crc32(Path(path).read_bytes()):x}"
-    options = options | {"no_cfunc_wrapper": True}  # which only lengthens compiling
+        function = loop.__wrapped__
+        # numba's cache notices changes only in the file that defines a loop. It names
+        # its entries after the loop, so the name must depend on the callees' files too.
+        paths = sorted(_link_callees(function) - {function.__code__.co_filename})
+        sums = [f"{zlib.crc32(Path(path).read_bytes()):x}" for path in paths]
+        function.__qualname__ = "_".join([function.__name__, *sums])
+    # A wrapper for C callers would only lengthen compiling.
+    options = _loops[loop] | {"nogil": True, "no_cfunc_wrapper": True}
     try:
-        return numba.njit(function, nogil=True, cache=True, **options)
+        return numba.njit(function, cache=cached, **options)
     except RuntimeError:  # a read-only install with no writable cache directory
-        return numba.njit(function, nogil=True, **options)
+        return numba.njit(function, **options)
 
 
 def _link_callees(function: Any) -> set[str]:

@@ -92,6 +92,7 @@ class _Budget(NamedTuple):
     # One list per enclosing `map_threads`; any entry cancels its work.
     failures: tuple[list[BaseException], ...] = ()
     capped: bool = False  # by `n_jobs`
+    caller: int = 0  # the thread on which the user called
 
 
 class _Cancelled(BaseException):
@@ -119,7 +120,8 @@ def thread_budget(n_jobs: int | None = None) -> Iterator[int]:
     if n_jobs is not None:
         size = max(1, min(size, n_jobs if n_jobs > 0 else size + 1 + n_jobs))
     team, capped = _Team(size), size < allowed or (outer is not None and outer.capped)
-    token = _budget.set(_Budget(team, size, outer.failures if outer else (), capped))
+    outer = outer or _Budget(team, size, caller=threading.get_ident())
+    token = _budget.set(outer._replace(team=team, share=size, capped=capped))
     finished = False
     try:
         if capped:
@@ -147,6 +149,12 @@ def give_blas_the_cores() -> None:
     budget = _budget.get()
     if budget is not None and not budget.failures and not budget.capped:
         budget.team.release_blas()
+
+
+def calling_thread() -> int:
+    """Return the identifier of the thread on which the user's call began."""
+    budget = _budget.get()
+    return threading.get_ident() if budget is None else budget.caller
 
 
 def raise_if_cancelled() -> None:

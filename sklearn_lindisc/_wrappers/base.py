@@ -2,31 +2,32 @@
 
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
+    UNUSED,
     MetadataRouter,
     MethodMapping,
     process_routing,
 )
 from sklearn.utils.validation import validate_data
 
-from .._base.callbacks import with_callbacks
+from .._base.callbacks import (
+    callback_metadata,
+    has_callbacks,
+    routing_is_on,
+    with_callbacks,
+)
 from .._base.classifier import Classifier, all_or_nothing
 from .._base.dask_collections import is_dask, map_lazily, placeholder_row, refuse_dask
 from .._base.multiclass import per_class
 from .._base.ties import RESOLUTION, Ties
 from .._utils.arrays import Array
-
-
-def routing_is_on() -> bool:
-    return bool(get_config()["enable_metadata_routing"])
 
 
 def final_step(estimator: Any) -> str:
@@ -106,6 +107,8 @@ class Wrapper(MetaEstimatorMixin, Classifier):
     estimator: Any
     # Whether `_fit` hands X to the base without selecting rows.
     _passes_rows_on = False
+    # `fit` only hands the weights on, so it is for the base to request them.
+    __metadata_request__fit: ClassVar = {"sample_weight": UNUSED}
 
     def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         """Set the fitted attributes. `params` is for the base's `fit`."""
@@ -158,12 +161,14 @@ class Wrapper(MetaEstimatorMixin, Classifier):
         estimator = self.estimator
         if not hasattr(estimator, "fit") or is_regressor(estimator):
             raise TypeError(f"estimator must be a classifier; got {estimator!r}.")
+        routable = dict(params) if routing_is_on() and has_callbacks(self) else {}
+        metadata = callback_metadata(self, "fit", sample_weight, routable)
         if sample_weight is not None:
             prefix = "" if routing_is_on() else final_step(estimator)
             params[f"{prefix}sample_weight"] = sample_weight
         if routing_is_on():
             params = dict(process_routing(self, "fit", **params)["estimator"]["fit"])
-        with all_or_nothing(self):
+        with all_or_nothing(self), metadata:
             self._train(X, y, params)
         return self
 
@@ -182,7 +187,10 @@ class Wrapper(MetaEstimatorMixin, Classifier):
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the router that sends metadata on to the base's ``fit``."""
         mapping = MethodMapping().add(caller="fit", callee="fit")
-        router = MetadataRouter(owner=self)
+        # The wrapper's own requests, for `score`, and any of its callbacks'.
+        router = super().get_metadata_routing()
+        if not isinstance(router, MetadataRouter):
+            router = MetadataRouter(owner=self).add_self_request(self)
         return router.add(estimator=self.estimator, method_mapping=mapping)
 
     def __sklearn_tags__(self) -> Tags:

@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
-from .._base.callbacks import Progress
+from .._base.callbacks import Progress, routing_is_on
 from .._base.label_validation import by_label, check_targets, resolve_class_weight
 from .._base.multiclass import Split
 from .._base.priors import check_priors
 from .._kernels.parameters import check_square
 from .._utils.arrays import Array
-from .base import final_step, routing_is_on
+from .base import final_step
 
 
 def count_rows(X: Any) -> int:

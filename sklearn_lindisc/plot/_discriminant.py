@@ -9,7 +9,6 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, Patch
 from numpy.typing import ArrayLike
-from sklearn.inspection import DecisionBoundaryDisplay
 
 from .._utils.arrays import Array
 from . import _style as style
@@ -170,23 +169,17 @@ legend_ : matplotlib Artist or None
         n = len(self.classes)
         tints = [style.tint(code) for code in range(n)]
         style.label_axes(self.ax_, self.xlabel, self.ylabel)
-        regions = DecisionBoundaryDisplay(
-            xx0=self.xx0,
-            xx1=self.xx1,
-            n_classes=n,
-            response=self.response,
-            multiclass_colors=tints,
-        )
         # Filled contours would show slivers of class 1 between classes 0 and 2.
-        self.surface_ = regions.plot(
-            "pcolormesh",
-            self.ax_,
+        self.surface_ = self.ax_.pcolormesh(
+            self.xx0,
+            self.xx1,
+            self.response,
+            cmap=ListedColormap(tints),
             vmin=-0.5,
             vmax=n - 0.5,
             rasterized=True,
             zorder=-1,
-            **({"cmap": ListedColormap(tints)} if n == 2 else {}),
-        ).surface_
+        )
 
     def _draw_classes(self) -> None:
         self.scatter_ = []

@@ -1,10 +1,7 @@
 """Threads, processes, interrupts and unusual installs."""
 
 import multiprocessing
-import pickle
 import signal
-import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -12,12 +9,12 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.callback import FitCallback
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.parallel import Parallel, delayed
 from support import blobs, every_estimator, public_estimators, scores
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sklearn_lindisc import SupportVectorMachine
 from sklearn_lindisc._utils.threads import (
     map_threads,
     raise_if_cancelled,
@@ -84,7 +81,7 @@ def test_a_failure_ends_the_other_threads():
     assert not finished
 
 
-class Interrupter:
+class Interrupter(FitCallback):
     """Presses Ctrl-C as the first task of a fit ends."""
 
     def setup(self, estimator, context):
@@ -123,37 +120,3 @@ def test_an_interrupt_leaves_the_model_as_it_was(estimator, ctrl_c):
         model.set_callbacks(ctrl_c).fit(X[:, :2], y % 2)
     assert_array_equal(model.decision_function(X), before)
     assert blas_limits() == limits
-
-
-def run_python(code):
-    command = [sys.executable, "-c", code]
-    return subprocess.run(command, check=True, stdout=-1).stdout
-
-
-def test_import_and_closed_forms_never_load_the_compiler():
-    code = """if True:
-        import sys
-        from sklearn_lindisc import *
-        for kind in FisherDiscriminant, QuadraticDiscriminant, LeastSquaresDiscriminant:
-            kind().fit([[0], [1], [3], [4]], [0, 0, 1, 1]).predict([[2]])
-        print([name for name in ("numba", "dask", "matplotlib") if name in sys.modules])
-    """
-    assert run_python(code).strip() == b"[]"
-
-
-def test_an_install_with_nowhere_to_cache():
-    code = """if True:
-        import pickle, sys
-        import numba.core.caching
-        from sklearn_lindisc import SupportVectorMachine
-
-        def refuse(self):
-            raise PermissionError
-
-        # File modes would not stop the root user, so numba's own probe is failed.
-        numba.core.caching._CacheLocator.ensure_cache_path = refuse
-        model = SupportVectorMachine().fit([[0], [1], [3], [4]], [0, 0, 1, 1])
-        sys.stdout.buffer.write(pickle.dumps(model))
-    """
-    expected = SupportVectorMachine().fit([[0], [1], [3], [4]], [0, 0, 1, 1])
-    assert_allclose(pickle.loads(run_python(code)).dual_coef_, expected.dual_coef_)

@@ -12,6 +12,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import xarray
 from distributed import Client, Event, LocalCluster
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
@@ -121,7 +122,12 @@ def assert_lazy_equals(model, method, collection, rows):
     if expected.dtype.kind == "f":
         assert_allclose(result, expected, 1e-9, 1e-9)
     else:
-        assert result.tolist() == expected.tolist()
+        labels = (
+            result
+            if isinstance(result, np.ndarray)
+            else result.astype(object).where(result.notna(), None)
+        )
+        assert labels.tolist() == expected.tolist()
 
 
 def test_importing_the_package_leaves_dask_alone():
@@ -493,3 +499,37 @@ def test_a_worker_may_be_lost_part_way(client):
         finally:
             Event("go on").set()
         assert_same_model(fit.result(60), QuadraticDiscriminant().fit(X, Y))
+
+
+@pytest.mark.parametrize("labels", [["no", "yes"], [3, 7], [False, True], [0.0, 1.0]])
+@pytest.mark.parametrize("method", ["predict", "predict_or_reject"])
+def test_lazy_labels_can_be_written_to_parquet(tmp_path, labels, method):
+    X, y = blobs(distance=1)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    model = RejectOption(FisherDiscriminant(), margin=1).fit(frame, np.take(labels, y))
+    # The filter leaves the first partition empty.
+    lazy = dd.from_pandas(frame, 3).map_partitions(lambda part: part.loc[20:])
+    result = getattr(model, method)(lazy)
+    result.to_frame("label").to_parquet(tmp_path)
+    written = pd.read_parquet(tmp_path)["label"].sort_index()
+    expected = getattr(model, method)(frame[20:])
+    assert_array_equal(written.isna(), np.ma.getmaskarray(expected))
+    assert written.dropna().tolist() == np.ma.compressed(expected).tolist()
+
+
+@every_estimator()
+def test_an_xarray_over_dask_is_not_loaded(estimator):
+    X, y = blobs()
+    model = clone(estimator).fit(xarray.DataArray(X), y)
+    lazy = xarray.DataArray(da.from_array(X, 20))
+    for call in (lambda: model.predict(lazy), lambda: model.fit(lazy, y)):
+        with pytest.raises(TypeError, match="holds a Dask collection"):
+            call()
+
+
+def test_lazy_labels_too_large_for_any_integer_type_stay_integers():
+    X, y = blobs()
+    frame = pd.DataFrame(X, columns=list("abc"))
+    model = FisherDiscriminant().fit(frame, [2**70 + int(code) for code in y])
+    lazy = model.predict(dd.from_pandas(frame, 2))
+    assert lazy.compute().tolist() == model.predict(frame).tolist()

@@ -1,5 +1,6 @@
 """Inputs on which classifiers tend to go wrong, run over every public estimator."""
 
+import tracemalloc
 from contextlib import nullcontext
 
 import numpy as np
@@ -24,7 +25,12 @@ from support import (
     seeds,
 )
 
-from sklearn_lindisc import OneVsOne, OneVsRest, QuadraticDiscriminant
+from sklearn_lindisc import (
+    OneVsOne,
+    OneVsRest,
+    QuadraticDiscriminant,
+    SupportVectorMachine,
+)
 from sklearn_lindisc._base.label_validation import check_targets
 
 
@@ -328,3 +334,29 @@ def test_a_series_is_read_by_its_labels(estimator, name):
         series.set_params(**{name: pd.Series([0.7, 0.2, 0.1], index)})
         with pytest.raises(ValueError, match=r"priors|class_weight"):
             series.fit(X, y)
+
+
+@every_estimator("partial_fit")
+@pytest.mark.parametrize("weight", [0.0, 1.0])
+@pytest.mark.parametrize("labels", [[0], [0, 0], [0, 1], [0, 1, 2]])
+def test_hasattr_never_raises_after_a_poor_first_batch(estimator, labels, weight):
+    X, weights = np.ones((len(labels), 2)), np.full(len(labels), weight)
+    model = clone(estimator).partial_fit(X, labels, [0, 1, 2], weights)
+    assert "classes_" in [
+        name for name in dir(type(model)) + list(vars(model)) if hasattr(model, name)
+    ]
+
+
+def test_a_sparse_frame_stays_sparse():
+    X = sparse.random_array((4000, 1000), density=0.002, rng=0, format="csr")
+    columns = {
+        f"x{j}": pd.arrays.SparseArray(X[:, [j]].toarray().ravel(), fill_value=0.0)
+        for j in range(1000)
+    }
+    frame = pd.DataFrame(columns)
+    model = SupportVectorMachine(kernel="linear").fit(frame, np.arange(4000) % 2)
+    tracemalloc.start()
+    model.predict(frame)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000 * 1000 * 8 / 4

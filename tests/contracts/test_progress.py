@@ -1,21 +1,30 @@
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
-from sklearn.callback import ProgressBar
+from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import blobs, every_estimator
+from support import (
+    ROUTES_TO_CALLBACKS,
+    accuracy_monitor,
+    blobs,
+    every_estimator,
+    logged_scores,
+)
 
 from sklearn_lindisc import (
     FisherDiscriminant,
+    HoKashyap,
     OneVsOne,
     SupportVectorMachine,
     SupportVectorMachineCV,
 )
 
 
-class Recorder:
+class Recorder(FitCallback):
     """Lists the tasks that end, and asks to stop once `limit` of them have."""
 
     def __init__(self, limit=np.inf):
@@ -83,3 +92,41 @@ def test_a_stopped_wrapper_says_what_is_missing(base):
     with pytest.warns(UserWarning, match="4 of 6"):
         model = OneVsOne(base).set_callbacks(Recorder(limit=2)).fit(X, y)
     assert model.predict(X).shape == y.shape
+
+
+@every_estimator()
+def test_a_monitor_scores_with_the_weights_of_the_fit(estimator):
+    X, y = blobs(n=80, distance=5)
+    wrong, monitor = np.arange(80) % 4 < 2, accuracy_monitor()
+    clone(estimator).set_callbacks(monitor).fit(X, y ^ wrong, 1.0 - wrong)
+    assert logged_scores(monitor)[0] > 0.9
+
+
+@pytest.mark.skipif(not ROUTES_TO_CALLBACKS, reason="needs scikit-learn 1.10")
+@every_estimator()
+def test_validation_rows_are_routed_to_a_monitor(estimator):
+    X, y = blobs(distance=5)
+    with config_context(enable_metadata_routing=True):
+        monitor = ScoringMonitor(scoring_val="accuracy")
+        clone(estimator).set_callbacks(monitor).fit(X, y, X_val=X, y_val=1 - y)
+    assert logged_scores(monitor, "val")[0] < 0.1
+
+
+def test_metadata_that_nobody_wants_is_refused():
+    with pytest.raises(TypeError, match="unexpected keyword argument 'weights'"):
+        FisherDiscriminant().fit(*blobs(), weights=1)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SupportVectorMachine(max_iter=2),
+        make_pipeline(StandardScaler(), SupportVectorMachine(max_iter=2)),
+        OneVsOne(HoKashyap(max_iter=1)),
+    ],
+    ids=["alone", "pipeline", "threads"],
+)
+def test_warnings_point_at_the_callers_line(model):
+    with pytest.warns(ConvergenceWarning) as caught:
+        model.fit(*blobs(n=6000, n_classes=5, distance=6))
+    assert {warning.filename for warning in caught} == {__file__}

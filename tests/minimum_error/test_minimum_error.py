@@ -1,3 +1,4 @@
+import warnings
 from itertools import combinations
 
 import numpy as np
@@ -5,12 +6,14 @@ import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.optimize import OptimizeResult
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 from support import LINE, SIDES, blobs, seeds
 
+from sklearn_lindisc._minimum_error import mixed_integer
 from sklearn_lindisc.minimum_error import MinimumErrorDiscriminant
 
 
@@ -185,3 +188,49 @@ def test_a_common_code_for_missing_values_does_not_blind_the_search(seed):
     logistic = LogisticRegression(C=1e4).fit(standard, y).predict(standard)
     model = MinimumErrorDiscriminant(effort=0.05).fit(X, y)
     assert model.n_errors_ == (model.predict(X) != y).sum() <= (logistic != y).sum()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_one_very_heavy_row_does_not_hide_the_others(seed):
+    X, y = blobs(seed, n=30, d=2, distance=1)
+    fits = []
+    for heavy in (1e3, 1e8):
+        weights = np.r_[heavy, np.ones(29)]
+        fits.append(MinimumErrorDiscriminant("exact", effort=0).fit(X, y, weights))
+    assert fits[1].stop_reason_ in ("optimal", "separated")
+    assert fits[1].n_errors_ == fits[1].lower_bound_ == fits[0].n_errors_
+
+
+@pytest.mark.parametrize(("heavy", "reason"), [(1e4, "optimal"), (1e8, "numerical")])
+def test_light_rows_beside_a_heavy_error_are_not_claimed(heavy, reason):
+    X, y = blobs(n=30, d=2, distance=1)
+    X[1], y[1] = X[0], 1 - y[0]
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = MinimumErrorDiscriminant("exact", effort=0)
+        model.fit(X, y, np.r_[heavy, heavy, np.ones(28)])
+    assert model.stop_reason_ == reason
+    assert len(caught) == (reason == "numerical")
+    assert 0.999 * heavy < model.lower_bound_ <= model.n_errors_
+
+
+@pytest.mark.parametrize("status", [2, 3, 4])
+def test_a_solver_error_proves_nothing(monkeypatch, status):
+    failure = OptimizeResult(status=status, x=None, mip_dual_bound=None)
+    monkeypatch.setattr(mixed_integer, "milp", lambda **_: failure)
+    with pytest.warns(ConvergenceWarning, match="lower bound of 0"):
+        model = MinimumErrorDiscriminant("exact", effort=0).fit(*blobs(distance=1))
+    assert model.stop_reason_ == "numerical"
+
+
+def test_a_programme_cut_short_reports_the_bound_it_has(monkeypatch):
+    milp = mixed_integer.milp
+
+    def few_nodes(options, **others):
+        # A limit on nodes stands for one on time, and is the same on every machine.
+        result = milp(options=options | {"node_limit": 300}, **others)
+        return OptimizeResult(result, status=1)
+
+    monkeypatch.setattr(mixed_integer, "milp", few_nodes)
+    with pytest.warns(ConvergenceWarning, match="time_limit"):
+        model = MinimumErrorDiscriminant("exact").fit(*blobs(n=70, d=2, distance=0))
+    assert 0 < model.lower_bound_ < model.n_errors_

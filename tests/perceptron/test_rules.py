@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.callback import ProgressBar
+from sklearn.callback import FitCallback, ProgressBar
 from sklearn.exceptions import ConvergenceWarning
 from support import blobs, scores
 
@@ -183,7 +183,7 @@ def test_rows_are_ranked_in_dictionary_order(X):
         assert_array_equal(rank_rows(rows), expected)
 
 
-class Listener:
+class Listener(FitCallback):
     """Notes the tasks that end, scores each pass, and may stop the fit."""
 
     def __init__(self, n_passes=np.inf):

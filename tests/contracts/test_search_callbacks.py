@@ -1,8 +1,8 @@
 """Callbacks on the minimum-error search and on piecewise training."""
 
 import pytest
-from sklearn.callback import ScoringMonitor
-from support import blobs
+from sklearn.callback import FitCallback
+from support import accuracy_monitor, blobs, logged_scores
 
 from sklearn_lindisc.minimum_error import MinimumErrorDiscriminant
 from sklearn_lindisc.piecewise import PiecewiseLinearDiscriminant
@@ -17,7 +17,7 @@ every_search = pytest.mark.parametrize(
 )
 
 
-class StopAtOnce:
+class StopAtOnce(FitCallback):
     def setup(self, estimator, context):
         pass
 
@@ -38,7 +38,7 @@ def test_a_callback_stops_the_fit_and_leaves_a_model(make):
 @every_search
 def test_watching_changes_nothing(make):
     X, y = blobs(n=200)
-    monitor = ScoringMonitor(scoring="accuracy")
+    monitor = accuracy_monitor()
     watched = make().set_callbacks(monitor).fit(X, y)
     assert (watched.coef_ == make().fit(X, y).coef_).all()
-    assert len(monitor.get_logs().data) >= 5
+    assert len(logged_scores(monitor)) >= 5

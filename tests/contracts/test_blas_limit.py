@@ -1,0 +1,156 @@
+"""BLAS's limit on threads is changed only for real work, and left as it was found."""
+
+import multiprocessing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from sklearn import config_context, get_config
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import blobs, every_estimator, scores
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from sklearn_lindisc import FisherDiscriminant, GeneralizedDiscriminant
+from sklearn_lindisc._utils import blas_limit, threads
+from sklearn_lindisc._utils.interruptible import decompose
+from sklearn_lindisc._utils.threads import expect_work, map_threads, thread_budget
+
+
+def limits():
+    return {p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"}
+
+
+@pytest.fixture(autouse=True)
+def two_threads(monkeypatch):
+    """Allow two threads, whatever the machine and its environment."""
+    monkeypatch.setattr(blas_limit, "_cpu_count", lambda: 2)
+    blas_limit.allowed_threads()
+    chosen = blas_limit._blas().lib_controllers
+    if not chosen:
+        pytest.skip("no BLAS can be asked")
+    before = [library.num_threads for library in chosen]
+    # Inside `threadpool_limits`, other threads could not change the limit at all.
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(threadpool_limits, 2, "blas").result()
+    if limits() - {1} != {2}:
+        pytest.skip("the limit is per thread")
+    yield
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(threadpool_limits, max(before), "blas").result()
+
+
+@every_estimator()
+def test_a_small_fit_never_touches_the_limit(monkeypatch, estimator):
+    monkeypatch.setattr(threads, "one_blas_thread", lambda: pytest.fail("touched"))
+    if "effort" in estimator.get_params():
+        return  # its search always has work for threads
+    scores(estimator, *blobs(n=60))
+
+
+@pytest.mark.parametrize(("n_values", "held"), [(2**13 - 1, False), (2**13, True)])
+def test_larger_work_holds_it_until_the_call_ends(n_values, held):
+    with thread_budget():
+        expect_work(n_values)
+        assert (limits() == {1}) == held
+    assert 2 in limits()
+
+
+@pytest.mark.parametrize("n", [60, 4000])
+def test_fits_on_four_threads_leave_it_as_it_was(n):
+    X, y = blobs(n=n)
+    before = limits()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: FisherDiscriminant().fit(X, y), range(400)))
+    assert limits() == before
+
+
+def report_limits(queue):
+    queue.put(limits())
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_during_a_fit_gets_the_cores():
+    if "fork" not in multiprocessing.get_all_start_methods():
+        pytest.skip("needs fork")
+    context, before = multiprocessing.get_context("fork"), limits()
+    holding, done, queue = threading.Event(), threading.Event(), context.SimpleQueue()
+
+    def fit():
+        with thread_budget():
+            expect_work(10**6)
+            holding.set()
+            done.wait()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(fit)
+        holding.wait()
+        child = context.Process(target=report_limits, args=(queue,))
+        child.start()
+        done.set()
+    child.join()
+    assert queue.get() == before
+
+
+@pytest.mark.parametrize(("n_jobs", "expected"), [(None, 2), (1, 1)])
+def test_large_factorisations_and_other_estimators_have_the_cores(n_jobs, expected):
+    seen = []
+
+    class Spy(RidgeClassifier):
+        def fit(self, X, y):
+            seen.append(max(limits()))
+            return super().fit(X, y)
+
+    with thread_budget(n_jobs):
+        GeneralizedDiscriminant(Spy()).fit(*blobs(n=50_000))
+        map_threads(abs, [1, 2])
+        decompose(lambda _: seen.append(max(limits())), np.empty((1000, 1000)))
+    assert seen == [expected, expected]
+
+
+def test_each_worker_sets_the_limit_for_itself(monkeypatch):
+    """With OpenMP builds of BLAS, the caller's limit does not bind other threads."""
+    holders, hold = set(), threads.one_blas_thread
+    monkeypatch.setattr(
+        threads, "one_blas_thread", lambda: holders.add(threading.get_ident()) or hold()
+    )
+    both = threading.Barrier(2)
+    workers = map_threads(lambda _: (both.wait(10), threading.get_ident())[1], [0, 1])
+    assert holders == set(workers)
+
+
+@pytest.mark.parametrize(("share", "expected"), [("1", 1), ("", 2), ("4,2", 2)])
+def test_without_a_known_blas_a_worker_keeps_its_share(monkeypatch, share, expected):
+    monkeypatch.setattr(
+        blas_limit, "_blas", lambda: SimpleNamespace(lib_controllers=[])
+    )
+    monkeypatch.setenv("OMP_NUM_THREADS", share)
+    assert blas_limit.allowed_threads() == expected
+
+
+def test_threads_share_out_each_item_once():
+    taken = []
+    assert map_threads(lambda k: taken.append(k) or k, range(5000)) == list(range(5000))
+    assert sorted(taken) == list(range(5000))
+
+
+def test_an_idle_thread_joins_nested_work():
+    both = threading.Barrier(2)
+    tasks = [[], [0, 1]]
+    waits = map_threads(lambda task: map_threads(lambda _: both.wait(10), task), tasks)
+    assert sorted(waits[1]) == [0, 1]
+
+
+def test_scikit_learns_settings_reach_the_threads():
+    both = threading.Barrier(2)
+    with config_context(transform_output="pandas"):
+        found = map_threads(lambda _: (both.wait(10), get_config())[1], [0, 1])
+        assert found == [get_config()] * 2
+        by_name = make_column_transformer(("passthrough", ["x0", "x1"]))
+        inner = make_pipeline(StandardScaler(), by_name, FisherDiscriminant())
+        model = GeneralizedDiscriminant(inner).fit(*blobs(n=500))
+        assert model.predict(blobs(n=300_000)[0]).shape == (300_000,)
