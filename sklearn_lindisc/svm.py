@@ -208,7 +208,7 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
                 n_found + chosen.size,
             )
             solved[chosen], n_iter[chosen] = (
-                found.status == Status.OPTIMAL,
+                found.status == Status.OPTIMAL.value,
                 found.n_iter,
             )
             for k in (~solved[chosen]).nonzero()[0]:
@@ -291,7 +291,7 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
 
     def _warn_if_inexact(self, solutions: Solutions) -> None:
         if self.solver == "smo":
-            short = solutions.status != Status.OPTIMAL
+            short = solutions.status != Status.OPTIMAL.value
         else:
             short = ~(solutions.gap <= np.maximum(1e-8, 100 * solutions.noise))
         if short.any():

@@ -76,7 +76,7 @@ class _Search:
             model.C, model.gamma = C, gamma
             try:
                 for split, solution in zip(splits, solutions[C], strict=True):
-                    raise_on_failure(solution.status[0], split, data.classes)
+                    raise_on_failure(solution, split, data.classes)
                 model._adopt(data, problem, Solutions.join(solutions[C]))
             except ValueError as failure:
                 failures.append(str(failure))

@@ -160,3 +160,13 @@ def subtract_rows(table: Array, slots: Array, factors: Array, r: Array) -> None:
         if factor != 0.0:
             for i in range(r.size):
                 r[i] -= factor * row[i]
+
+
+@compiled()
+def move_origin(K: Array, point: int, factor: float, out: Array) -> None:
+    """Set `out` to `factor` times the kernel of the points less one of them."""
+    anchor = K[point]
+    for i in range(anchor.size):
+        row, target, own = K[i], out[i], anchor[i] - anchor[point]
+        for j in range(anchor.size):
+            target[j] = ((row[j] - anchor[j]) - own) * factor

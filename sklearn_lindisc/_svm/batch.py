@@ -135,9 +135,9 @@ def solve_batch(dual: BatchDual, memory: float) -> Solutions:
         finished |= hopeful & (verdict.violation <= exact * ACCEPTED**count)
         if not (hopeful := hopeful & ~finished).any():
             break
-    status = np.full(steps.size, Status.OPTIMAL)
+    status = np.full(steps.size, Status.OPTIMAL.value)
     solutions = summarise(dual, verdict or verify(dual), status, n_iter)
-    status[~(finished & (solutions.gap <= EXACT_GAP))] = Status.STALLED
+    status[~(finished & (solutions.gap <= EXACT_GAP))] = Status.STALLED.value
     return solutions
 
 

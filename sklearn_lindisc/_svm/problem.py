@@ -106,13 +106,13 @@ class SVMProblem(KernelData):
     def tabulate(self, sides: Array, multipliers: Array) -> Array:
         """Lay out the multipliers of all problems like `dual_coef_`, by merged row."""
         if sides[0, 0] < 0 or len(sides) == 1:
-            return np.stack(list(multipliers))
+            return np.array(multipliers.tolist())
         members, _, _ = self.members(sides)
         lines = (
             (sides[:, ::-1] - [1, 0]).ravel().repeat(np.diff(self.ends)[sides.ravel()])
         )
         table = np.empty((len(self.ends) - 2, self.ends[-1]))
-        table[lines, members] = np.concatenate(list(multipliers))
+        table[lines, members] = np.concatenate(multipliers.tolist())
         return table
 
 
@@ -130,17 +130,18 @@ def solve_split(
     if start is not None:
         solver.dual.start_from(start)
     solution = solver.solve(C, lambda: progress.step("round"))
-    raise_on_failure(solution.status[0], split, problem.merged.data.classes)
+    raise_on_failure(solution, split, problem.merged.data.classes)
     return solution
 
 
-def raise_on_failure(status: Status, split: Split, classes: Array) -> None:
-    if status == Status.OVERLAP:
+def raise_on_failure(solution: Solutions, split: Split, classes: Array) -> None:
+    status = Status(int(solution.status[0]))
+    if status is Status.OVERLAP:
         raise NotSeparableError(
             f"No hard margin separates {split.describe(classes)}, to within "
             "float64's precision. Use a finite C."
         )
-    if status == Status.IMPRECISE:
+    if status is Status.IMPRECISE:
         raise ValueError(
             f"float64 cannot resolve {split.describe(classes)}: the kernel "
             "values times C are so large, or small, that rounding swamps the scores. "

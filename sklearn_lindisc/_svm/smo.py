@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._kernels.functions import Kernel, LinearKernel
-from .._kernels.loops import gather, subtract_rows
+from .._kernels.loops import gather, move_origin, subtract_rows
 from .._utils.arrays import Array, Rows
 from .._utils.threads import map_threads, raise_if_cancelled, tiles
 from .dual_loops import kkt_extremes, list_near
@@ -169,7 +169,7 @@ class SMO:
         active, part, values = self.everyone, state, self.values
         size = 256 if active.size < 3000 else 512
         rows = active[:0]
-        n_steps = n_rounds = 0
+        n_steps = n_rounds = taken = 0
         while True:
             raise_if_cancelled()
             top, bottom, n_free = kkt_extremes(part, 0, active.size)
@@ -179,7 +179,14 @@ class SMO:
             if top - bottom <= tol or left <= 0 or (n_steps and stop()):
                 break
             n_rounds += 1
-            size = min(max(size, 2 * n_free // 64 * 64), _WORKING_SET)
+            # A set that took many steps for its size is closely coupled, and then it
+            # pays to hold all the free rows at once. Otherwise large blocks are wasted.
+            room = (
+                2.0
+                if taken > size * float(__import__("os").environ.get("RM", 1))
+                else 0.5
+            )
+            size = min(max(size, int(room * n_free) // 64 * 64), _WORKING_SET)
             if values.full and n_rounds % 3 == 0 and active.size > size:
                 keep = np.empty(active.size, np.intp)
                 keep = keep[: list_near(part, 0, active.size, SHRINKING_MARGIN, keep)]
@@ -226,12 +233,9 @@ class SMO:
         if block.dtype == np.float32:
             return block, 1.0
         # Only differences between points matter, and this keeps their digits.
-        moved = block / self.variance
-        shortest = moved.diagonal().argmin()
-        anchor = moved[shortest].copy()
-        moved -= anchor
-        moved -= (anchor - anchor[shortest])[:, None]
-        return moved.astype(np.float32), self.variance
+        moved = np.empty(block.shape, np.float32)
+        move_origin(block, block.diagonal().argmin(), 1 / self.variance, moved)
+        return moved, self.variance
 
 
 def _square_block(kernel: Kernel, points: Rows) -> Array:

@@ -147,7 +147,7 @@ class DualSolver:
             if status not in _FINISHED or not at_ceiling:
                 solution = self._summary(verdict, status)
                 if self.exactly and status in _FINISHED and solution.gap[0] > _HOPELESS:
-                    solution.status[0] = Status.IMPRECISE
+                    solution.status[0] = Status.IMPRECISE.value
                 return solution
             ceiling *= 100
 
@@ -157,7 +157,7 @@ class DualSolver:
 
     def _summary(self, verdict: Verdict, status: Status) -> Solutions:
         return summarise(
-            self.dual, verdict, np.array([status]), np.array([self.n_iter])
+            self.dual, verdict, np.array([status.value]), np.array([self.n_iter])
         )
 
     def _rounds(self) -> tuple[Status, Verdict]:

@@ -21,7 +21,7 @@ EXACT = 1e-10
 EXACT_GAP = 1e-9
 
 
-class Status(enum.IntEnum):
+class Status(enum.Enum):
     OPTIMAL = enum.auto()
     STOPPED = enum.auto()  # by the caller
     STALLED = enum.auto()  # short of the tolerance, but not necessarily by much
@@ -52,7 +52,7 @@ class Solutions(NamedTuple):
     violation: Array
     noise: Array  # the usual rounding error of a score
     n_iter: Array
-    status: Array
+    status: Array  # the values of `Status`
 
     @classmethod
     def join(cls, parts: Sequence["Solutions"]) -> "Solutions":
@@ -80,7 +80,7 @@ def summarise(dual: Dual, verdict: Verdict, status: Array, n_iter: Array) -> Sol
     intercept, ends = verdict.intercept, dual.ends
     if (
         status.size == 1
-        and status[0] != Status.OPTIMAL
+        and status[0] != Status.OPTIMAL.value
         and np.isfinite(dual.state).all()
     ):
         intercept = np.array([_intercept_of_least_loss(dual.state)])
