@@ -181,12 +181,11 @@ class SMO:
             n_rounds += 1
             # A set that took many steps for its size is closely coupled, and then it
             # pays to hold all the free rows at once. Otherwise large blocks are wasted.
-            room = (
-                2.0
-                if taken > size * float(__import__("os").environ.get("RM", 1))
-                else 0.5
-            )
-            size = min(max(size, int(room * n_free) // 64 * 64), _WORKING_SET)
+            # So they are from a warm start, which leaves only a few rounds to save.
+            if taken > size and not self.reused:
+                size = max(size, min(2 * n_free, _WORKING_SET) // 64 * 64)
+            else:
+                size = max(size, min(n_free, _WORKING_SET) // 128 * 64)
             if values.full and n_rounds % 3 == 0 and active.size > size:
                 keep = np.empty(active.size, np.intp)
                 keep = keep[: list_near(part, 0, active.size, SHRINKING_MARGIN, keep)]
