@@ -199,6 +199,12 @@ def _capped(data, n_rows):
     )
 
 
+def _tested_on_the_rest(data, n_rows):
+    X_test = np.vstack([data.X_test, data.X[n_rows:][:MOST_ROWS]])
+    y_test = np.append(data.y_test, data.y[n_rows:][:MOST_ROWS])
+    return _capped(data._replace(X_test=X_test, y_test=y_test), n_rows)
+
+
 def messy():
     """Small sets get more splits, so that about 500 rows or more are tested."""
     results = {}
@@ -215,7 +221,10 @@ def messy():
 
 
 def scarce():
-    """From 0.25 to 10 rows a feature, as means over ten splits (two if wide)."""
+    """From 0.25 to 10 rows a feature, tested on up to 2,000 of all the other rows.
+
+    The figures are means over ten splits: thirty for a small table, and two if wide.
+    """
     results = {}
     fisher = lindisc.FisherDiscriminant
     contests = {
@@ -224,7 +233,8 @@ def scarce():
     }
     for name in TABLES:
         d = load(name).X.shape[1]
-        plain = _splits(name, None, 10 if d < 500 else 2)
+        count = 2 if d >= 500 else 30 if load(name).y.size < 500 else 10
+        plain = _splits(name, None, count)
         for ratio in (0.25, 0.5, 1, 1.2, 2, 4, 10):
             n = int(ratio * d)
             if (
@@ -233,7 +243,7 @@ def scarce():
                 <= min(plain[0].y.size, 4000)
             ):
                 continue
-            splits = [_rows(data, slice(n)) for data in plain]
+            splits = [_tested_on_the_rest(data, n) for data in plain]
             splits = [data for data in splits if np.ptp(data.y)]
             for kind, peers in contests.items():
                 case = kind.__name__, name, f"{ratio} rows a feature"

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import qr
 from scipy.special import chdtri
 
-from .arrays import Array, Rows, dense, with_values
+from .arrays import EPS, Array, Rows, dense, squared_norms, with_values
 from .far_rows import damped_weights
 from .row_ranking import rank_rows
 from .scaling import rescale
@@ -76,6 +76,9 @@ def _independent_columns(X: Array, codes: Array) -> Array:
     sums = np.zeros((classes.size, sizes.size))
     np.add.at(sums, codes, U)
     explained = (sums / np.sqrt(np.bincount(codes))[:, None])[:, broad | thin]
+    explained[:, thin[broad | thin]] /= _inflation(
+        U[:, broad | thin], U[:, thin], explained, codes
+    )
     real = broad.copy()
     real[thin] = beyond_chance(explained, thin[broad | thin], n, classes.size)
     if not real[thin].all():
@@ -83,6 +86,19 @@ def _independent_columns(X: Array, codes: Array) -> Array:
         kept = scaling.factor == 0
         kept[qr(Vt[real], mode="r", pivoting=True)[1][: real.sum()]] = True
     return kept
+
+
+def _inflation(axes: Array, tested: Array, explained: Array, codes: Array) -> Array:
+    """Return how much further than usual chance moves each tested axis's products.
+
+    Large values have large rounding errors, and their rows are often the worst fitted
+    too. This is White's (1980) allowance for such unequal errors.
+    """
+    roots = np.sqrt(np.bincount(codes))
+    residuals = axes @ explained.T + roots / codes.size
+    residuals[np.arange(codes.size), codes] -= 1 / roots[codes]
+    squares = squared_norms(residuals) + EPS
+    return np.sqrt(np.maximum(squares @ tested**2 / squares.mean(), 1.0))
 
 
 def beyond_chance(explained: Array, weak: Array, n: float, n_classes: int) -> Array:

@@ -12,6 +12,7 @@ from support import LINE, SIDES, blobs, seeds
 
 from sklearn_lindisc import NotSeparableError
 from sklearn_lindisc._separability import least_squares
+from sklearn_lindisc._utils.dependent_columns import without_rounded_columns
 from sklearn_lindisc.ho_kashyap import HoKashyap
 from sklearn_lindisc.separability import check_separability
 from sklearn_lindisc.svm import SupportVectorMachine
@@ -193,3 +194,13 @@ def test_rows_too_many_to_factor_give_the_same_model(n, monkeypatch):
     iterated = HoKashyap().fit(X, y)
     assert iterated.verdict_ == factored.verdict_
     assert_allclose(iterated.coef_, factored.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_rounding_of_a_long_tail_is_not_taken_for_signal(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(2, size=1000)
+    X = np.column_stack([y * rng.lognormal(0, 1.5, 1000), rng.standard_normal(1000)])
+    derived = (X @ [0.7, 0.01]).astype(np.float32)
+    kept = without_rounded_columns(np.column_stack([X, derived]), y).any(axis=0)
+    assert kept.sum() == 2
