@@ -339,7 +339,7 @@ class Discriminant(Classifier):
             if is_dask(sample_weight):
                 sample_weight = sample_weight.compute()
             rows = check_rows(self, X, reset=reset, finite=not self._fit_finds_nan)
-            expect_work(rows.size)
+            expect_work(rows.size * min(rows.shape))
             class_weight = getattr(self, "class_weight", None)
             targets = check_targets(
                 y, rows.shape[0], sample_weight, class_weight, classes

@@ -45,7 +45,7 @@ def kernel_data(
 ) -> KernelData:
     """Resolve the kernel's parameters on the training rows, and check the kernel."""
     origin, value, dominant = None, np.nan, None
-    expect_work(data.codes.size**2 // 4)
+    expect_work(data.codes.size * data.X.size)
     if kernel == "precomputed":
         check_square(data.X)
         if not isinstance(data.X, np.ndarray):

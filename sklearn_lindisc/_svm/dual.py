@@ -98,6 +98,7 @@ class SingleDual(Dual):
         self.kernel, self.points, self.memory = kernel, points, memory
         self.error_factors = kernel.error_factors(points)
         self.lengths = self.error_factors[1]
+        self.needs_factor = False  # since conjugate gradients have failed
 
     @abstractmethod
     def start_from(self, v: Array) -> None:
@@ -122,6 +123,11 @@ class SingleDual(Dual):
         )
         return hulls_touch_in_feature_space(squared_distance, self.scale.variance)
 
+    def _give_up(self) -> Hessian:
+        self.needs_factor = True
+        # This is how a KKT solver tells cvxopt to stop where it is.
+        raise ArithmeticError("The factor does not fit in memory.")
+
     def _hessian(self, rows: Array) -> Hessian:
         kernel, points, scale = self.kernel, self.points[rows], self.scale
         linear = isinstance(kernel, LinearKernel)
@@ -142,7 +148,7 @@ class SingleDual(Dual):
 
         if not plan.patience:
             return block()
-        direct = block if plan.may_factor else None
+        direct = block if plan.may_factor else self._give_up
         return IterativeHessian(
             times, kernel.diagonal(points), scale, plan.patience, direct
         )

@@ -67,7 +67,7 @@ class IterativeHessian:
     """A matrix that is solved by projected conjugate gradients (Gould et al., 2001).
 
     Once an iteration of cvxopt's has taken `patience` products, the matrix that
-    `direct` makes takes over. Without one, cvxopt gets the step as it stands.
+    `direct` makes takes over.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class IterativeHessian:
         diagonal: Array,
         scale: KernelScale,
         patience: int,
-        direct: Callable[[], Hessian] | None,
+        direct: Callable[[], Hessian],
     ) -> None:
         self.product, self.diagonal, self.patience = times, diagonal, patience
         # The part that all kernel values share means nothing to a sum of zero.
@@ -101,7 +101,7 @@ class IterativeHessian:
         def solve(b: Array) -> tuple[Array, Array]:
             if self.direct is None:
                 y, converged = self._iterate(extra, b, x, image)
-                if converged or self.make_direct is None:
+                if converged:
                     return x.copy(), np.array([y])
                 self.direct = self.make_direct()
             return direct_solver()(b)

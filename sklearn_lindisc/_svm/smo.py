@@ -109,6 +109,8 @@ class SMO:
         self.variance, self.memory = variance, memory
         self.precise, self.reused = precise, reused
         self.dropped_rows = False
+        # A working set's block takes up to half of the memory.
+        self.most = min(int((memory / (24 if precise else 8)) ** 0.5), _WORKING_SET)
         n = points.shape[0]
         self.everyone = np.arange(n)
         self.whole = None
@@ -183,9 +185,9 @@ class SMO:
             # pays to hold all the free rows at once. Otherwise large blocks are wasted.
             # So they are from a warm start, which leaves only a few rounds to save.
             if taken > size and not self.reused:
-                size = max(size, min(2 * n_free, _WORKING_SET) // 64 * 64)
+                size = max(size, min(2 * n_free, self.most) // 64 * 64)
             else:
-                size = max(size, min(n_free, _WORKING_SET) // 128 * 64)
+                size = max(size, min(n_free, self.most) // 128 * 64)
             if values.full and n_rounds % 3 == 0 and active.size > size:
                 keep = np.empty(active.size, np.intp)
                 keep = keep[: list_near(part, 0, active.size, SHRINKING_MARGIN, keep)]
@@ -209,6 +211,7 @@ class SMO:
                 rows = rows[: select_working_set(part, top, bottom, previous, rows)]
             block = self._in_float32(values.block(rows))
             taken, change = smo_steps(*block, part, rows, aim, min(limit, left))
+            del block
             if not taken:
                 break
             n_steps += taken

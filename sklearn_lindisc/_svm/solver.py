@@ -6,6 +6,7 @@ verified in float64, and rows that fail join the next round.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from .._utils.arrays import EPS, Array, Rows
 from .._utils.threads import raise_if_cancelled
 from .dual import Dual, SingleDual
 from .dual_loops import kkt_extremes, list_in_doubt
+from .linear_dual import LinearDual
 from .qp import solve_qp
-from .route import SMALL, STIFF
+from .route import SMALL, STIFF, max_qp_rows
 from .screening import Screening
 from .verification import (
     EXACT,
@@ -194,16 +196,21 @@ class DualSolver:
             return False
         if screened is Status.OPTIMAL and not self.exactly:
             return False
-        whole = self.method == "qp"
+        dual, whole, limit = self.dual, self.method == "qp", self.dual.v.size
+        # What stalls screening is too hard for conjugate gradients too, so cvxopt then
+        # gets no more rows at a time than can be factored.
+        if dual.needs_factor or screened is Status.STALLED:
+            linear = isinstance(dual, LinearDual)
+            limit = max_qp_rows(dual.points.shape[1], linear, dual.memory)
         in_doubt, kept, n_iter = solve_rows_in_doubt(
             self.dual,
             np.array([np.inf if whole else DOUBT * self.rough]),
-            (lambda _, *rows: rows) if whole else _most_doubtful,
+            (lambda _, *rows: rows) if whole else partial(_most_doubtful, limit),
             self.exact,
             max_iter=self.max_iter - self.n_iter,
         )
         self.n_iter += n_iter
-        return bool(kept[0] < in_doubt[0])
+        return bool(kept[0] < in_doubt[0]) or dual.needs_factor
 
     def _verify(self, screened: Status | None) -> Verdict:
         if not self._trusts(screened):
@@ -268,10 +275,12 @@ class _StallWatch:
         return self.n_idle == 3
 
 
-def _most_doubtful(state: Array, rows: Array, sizes: Array) -> tuple[Array, Array]:
+def _most_doubtful(
+    limit: int, state: Array, rows: Array, sizes: Array
+) -> tuple[Array, Array]:
     """Keep the free rows, and as many others as cvxopt can take at a similar cost."""
     top, bottom, n_free = kkt_extremes(state, 0, state.shape[1])
-    if rows.size <= (most := 2 * n_free + 512):
+    if rows.size <= (most := min(2 * n_free + 512, limit)):
         return rows, sizes
     r, v, low, high = state[:, rows]
     order = np.where(v < high, bottom - r, r - top).argsort()

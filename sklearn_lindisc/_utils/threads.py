@@ -24,8 +24,6 @@ Result = TypeVar("Result")
 
 # float64 values in a tile of work: about the size of a core's own cache.
 TILE = 2**17
-# On fewer values than this, neither this package nor BLAS starts a thread.
-_SHARED = 2**13
 
 
 class _Team:
@@ -134,13 +132,14 @@ def thread_budget(n_jobs: int | None = None) -> Iterator[int]:
         team.close(wait=finished)
 
 
-def expect_work(n_values: int) -> None:
-    """Hold BLAS from now on, if work on this many values is going to be shared.
+def expect_work(n_products: int) -> None:
+    """Hold BLAS from now on, if it would start threads for this many multiplications.
 
-    Its own threads would otherwise start first, and then spin beside ours.
+    Its threads spin long after their work, beside ours. NumPy's and SciPy's also get
+    in each other's way, which makes a mid-sized fit several times slower.
     """
     budget = _budget.get()
-    if n_values >= _SHARED and budget is not None and not budget.failures:
+    if n_products > 2**18 and budget is not None and not budget.failures:
         budget.team.hold_blas()
 
 

@@ -52,20 +52,29 @@ def test_a_small_fit_never_touches_the_limit(monkeypatch, estimator):
     scores(estimator, *blobs(n=60))
 
 
-@pytest.mark.parametrize(("n_values", "held"), [(2**13 - 1, False), (2**13, True)])
-def test_larger_work_holds_it_until_the_call_ends(n_values, held):
+def test_nor_does_a_closed_form_on_thousands_of_rows(monkeypatch):
+    monkeypatch.setattr(threads, "one_blas_thread", lambda: pytest.fail("touched"))
+    FisherDiscriminant().fit(*blobs(n=5000))
+
+
+@pytest.mark.parametrize(("n_products", "held"), [(2**18, False), (2**18 + 1, True)])
+def test_larger_work_holds_it_until_the_call_ends(n_products, held):
     with thread_budget():
-        expect_work(n_values)
+        expect_work(n_products)
         assert (limits() == {1}) == held
     assert 2 in limits()
 
 
-@pytest.mark.parametrize("n", [60, 4000])
+@pytest.mark.parametrize("n", [60, 100_000])
 def test_fits_on_four_threads_leave_it_as_it_was(n):
     X, y = blobs(n=n)
     before = limits()
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: FisherDiscriminant().fit(X, y), range(400)))
+        list(
+            pool.map(
+                lambda _: FisherDiscriminant().fit(X, y), range(400 if n < 100 else 20)
+            )
+        )
     assert limits() == before
 
 

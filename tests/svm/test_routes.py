@@ -1,5 +1,7 @@
 """Each switch between routes, on both of its sides; every route ends exact."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -212,3 +214,19 @@ def test_a_float32_factor_that_starts_well_is_not_kept_for_ever():
     X = np.hstack([rng.integers(2, size=(3000, 10)), rng.random((3000, 3))])
     y = rng.integers(2, size=3000)
     assert_optimal(SVM(C=100).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize(("C", "cache_size"), [(100, 0.1), (1e4, 2)])
+def test_a_nearly_singular_programme_beyond_the_cache_is_solved(C, cache_size):
+    X, y = blobs(n=1500, distance=1)
+    assert_optimal(SVM(C, cache_size=cache_size).fit(X, y), X, y)
+
+
+def test_working_sets_keep_to_the_cache():
+    X, y = blobs(n=3000, d=10, distance=0)
+    model = SVM(10, gamma=1, cache_size=8, n_jobs=1).fit(X[:2500], y[:2500])
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 11 * 2**20
