@@ -251,6 +251,7 @@ def map_rows(
     if X.shape[0] <= size:
         return function(X)
     with thread_budget(n_jobs):
+        expect_work(X.size * size)
         # One row gives the shape and type of the result without holding it twice.
         first = function(X[:1])
         out = np.empty((X.shape[0], *first.shape[1:]), first.dtype)
