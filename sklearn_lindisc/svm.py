@@ -332,7 +332,7 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         self.n_iter_, self._resolution = solutions.n_iter, problem.resolution(solutions)
         self.__dict__.pop("coef_", None)
         if self.kernel == "linear":
-            self.coef_ = np.asfortranarray(solutions.coef)
+            self.coef_ = np.array(solutions.coef.tolist(), order="F")
             self.intercept_ = self.intercept_ - self.coef_ @ problem.origin
         self._keep_kernel(problem)
 

@@ -100,13 +100,12 @@ class BatchDual(Dual):
             self.source, self.members, self.ends, self.signs, rows, sizes, self.state
         )
 
-    def weights(self) -> tuple[Array, Array] | None:
+    def weights(self) -> tuple[Array, float, float] | None:
         if self.features is None:
             return None
         shape = self.sizes.size, self.features.shape[0]
         multipliers = sparse.csr_array((self.v, self.members, self.ends), shape)
-        coef = dense(multipliers @ self.features)
-        return coef, coef
+        return dense(multipliers @ self.features), 0.0, 0.0
 
 
 def solve_batch(dual: BatchDual, memory: float) -> Solutions:

@@ -8,6 +8,7 @@ it could fall; the amount by which that fails is the *violation*.
 
 import functools
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -78,8 +79,12 @@ class Dual(ABC):
         excess = each - 10 * usual.repeat(self.ends[1:] - self.ends[:-1])
         return 3 * self.signs * np.maximum(excess, 0.0)
 
-    def weights(self) -> tuple[Array, Array] | None:
-        """For the linear kernel, return each problem's weights: as kept, and from v."""
+    def weights(self) -> tuple[Array, Any, Any] | None:
+        """For the linear kernel, return each problem's weights, in a new array.
+
+        With them come their squared distance from X.T @ v, and by how much the squared
+        length of that exceeds theirs.
+        """
         return None
 
 

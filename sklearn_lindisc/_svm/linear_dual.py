@@ -82,7 +82,8 @@ class LinearDual(SingleDual):
         sample = np.sort(each[:: -(-each.size // 31)])
         return each, sample[[sample.size // 2]]
 
-    def weights(self) -> tuple[Array, Array]:
-        both = np.zeros((2, 1, self.width))
-        both[:, 0, self.columns] = self.coef, self.points.T @ self.v
-        return both[0], both[1]
+    def weights(self) -> tuple[Array, float, float]:
+        coef, summed = np.zeros((1, self.width)), self.points.T @ self.v
+        coef[0, self.columns] = self.coef
+        error = summed - self.coef
+        return coef, error @ error, error @ (summed + self.coef)

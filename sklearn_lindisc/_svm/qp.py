@@ -122,7 +122,7 @@ class _Programme:
         Return None if that jams against the bounds, which shows as a slow fall of mu.
         """
         mu, n = self.violation**2, self.unit.size
-        if mu > 0.01:
+        if mu > 0.01 or self.max_iter < 1:
             return None
         result = self._start(mu)
         while mu > goal and self.n_iter < self.max_iter:

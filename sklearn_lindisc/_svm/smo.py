@@ -127,7 +127,7 @@ class SMO:
         for each to visit every row.
         """
         n, kernel = self.points.shape[0], self.kernel
-        if n > 2048 or 4 * n * n > self.memory or self.precise:
+        if n > _WORKING_SET or 4 * n * n > self.memory or self.precise:
             return False
         cheap = kernel.is_cheap(self.points) and self.points.dtype == np.float32
         return (cheap or self.reused) and not isinstance(kernel, LinearKernel)
@@ -200,10 +200,7 @@ class SMO:
                     self.values = _UncachedKernel(self.kernel, self.points)
                     values = self._values(self.points[active])
             # Solving a working set much better than the rows outside it is wasted.
-            aim, limit = (
-                max(0.5 * tol, 0.1 * (top - bottom)),
-                16 * size,
-            )
+            aim, limit = max(0.5 * tol, 0.1 * (top - bottom)), 16 * size
             if active.size <= size:
                 rows, aim, limit = np.arange(active.size), 0.8 * tol, _STEPS
             else:

@@ -42,7 +42,7 @@ class Solutions(NamedTuple):
     """Solved problems. Each array has an entry for each."""
 
     v: Array  # of arrays
-    coef: Array  # with no columns unless the kernel is linear
+    coef: Array  # of arrays too, for the linear kernel
     intercept: Array
     alpha_sum: Array
     norm: Array  # of the weight vector, squared
@@ -89,10 +89,12 @@ def summarise(dual: Dual, verdict: Verdict, status: Array, n_iter: Array) -> Sol
         dual.state, dual.signs, dual.upper, verdict.row_noise, ends, intercept, v, found
     )
     stretch, alpha_sum, norm, gap = found
-    dual_norm, mismatch, coef = norm, np.zeros(norm.size), np.empty((norm.size, 0))
+    dual_norm, mismatch, coef = norm, np.zeros(norm.size), np.empty(norm.size, object)
     if (weights := dual.weights()) is not None:
-        coef, summed = (part * stretch[:, None] for part in weights)
-        norm, dual_norm, distance = map(squared_norms, (coef, summed, coef - summed))
+        kept, distance, surplus = weights
+        kept *= stretch[:, None]
+        coef, norm = np.fromiter(kept, object), squared_norms(kept)
+        dual_norm = norm + stretch**2 * surplus
         # Weights near zero are compared with those that would move a score.
         least = dual.score_sizes**2 / dual.scale.variance
         gap, mismatch = gap + distance / 2, distance / np.maximum(norm, least + 1e-320)
