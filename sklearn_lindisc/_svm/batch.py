@@ -23,8 +23,8 @@ from .smo_loops import cache_entries, screen_problems
 from .solver import (
     ACCEPTED,
     DOUBT,
+    SMALL_TOLERANCE,
     exact_violation,
-    screening_tolerance,
     solve_rows_in_doubt,
 )
 from .verification import EXACT_GAP, Solutions, Status, summarise, verify
@@ -38,8 +38,7 @@ _ROUNDS = 2
 class BatchDual(Dual):
     """Problems whose rows are the `members` of one set of points.
 
-    For the linear kernel, `features`
-    are the rows behind the points.
+    For the linear kernel, `features` are the rows behind the points.
     """
 
     def __init__(
@@ -110,7 +109,7 @@ class BatchDual(Dual):
 
 def solve_batch(dual: BatchDual, memory: float) -> Solutions:
     """Return each problem's solution as far as it got; STALLED if it is not exact."""
-    rough = screening_tolerance(0) * dual.score_sizes
+    rough = SMALL_TOLERANCE * dual.score_sizes
     steps, exact = dual.screen(rough), exact_violation(dual)
     n_iter, finished, hopeful = np.abs(steps), np.zeros(steps.size, bool), steps >= 0
     verdict = None

@@ -233,7 +233,7 @@ class SMO:
             return block, 1.0
         # Only differences between points matter, and this keeps their digits.
         moved = np.empty(block.shape, np.float32)
-        move_origin(block, block.diagonal().argmin(), 1 / self.variance, moved)
+        move_origin(block, int(block.diagonal().argmin()), 1 / self.variance, moved)
         return moved, self.variance
 
 

@@ -36,6 +36,9 @@ _HOPELESS = 1e-2
 _NEWTON_CEILING = 1e26
 # Rounds raise the objective, and a few suffice; this only guarantees an end.
 _MAX_ROUNDS = 200
+# On a small problem, an iteration of cvxopt's costs as much as a thousand SMO steps,
+# so screening goes further.
+SMALL_TOLERANCE = 1e-5
 # A row is in doubt if it is within this many of screening's tolerance from the margin.
 DOUBT = 30
 # cvxopt aims at `EXACT`. Where thousands of rows all but lie on the margin, it may end
@@ -46,8 +49,7 @@ _FINISHED = Status.OPTIMAL, Status.STALLED
 
 def screening_tolerance(n_rows: int) -> float:
     """Return the violation at which cvxopt becomes the cheaper way on."""
-    # On a small problem, an iteration of cvxopt's costs as much as a thousand steps.
-    return 1e-5 if n_rows < SMALL else 5e-5
+    return SMALL_TOLERANCE if n_rows < SMALL else 5e-5
 
 
 def solve_rows_in_doubt(

@@ -67,10 +67,7 @@ class Solutions(NamedTuple):
 def verify(dual: Dual) -> Verdict:
     """Test the optimality conditions on residuals that are exact."""
     row_noise, noise = dual.noise()
-    found, aims = (
-        np.empty((2, noise.size)),
-        dual.r + dual.far_row_shifts(),
-    )
+    found, aims = np.empty((2, noise.size)), dual.r + dual.far_row_shifts()
     _violations(aims, dual.state, row_noise, dual.ends, found)
     return Verdict(found[0], found[1], noise, row_noise)
 
