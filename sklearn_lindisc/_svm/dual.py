@@ -79,6 +79,11 @@ class Dual(ABC):
         excess = each - 10 * usual.repeat(self.ends[1:] - self.ends[:-1])
         return 3 * self.signs * np.maximum(excess, 0.0)
 
+    def weight_noise(self) -> Array:
+        """Bound the rounding error of X.T @ v, whose partial sums need not cancel."""
+        terms = np.abs(self.v) * self.error_factors[1]
+        return EPS * np.add.reduceat(terms, self.ends[:-1])
+
     def weights(self) -> tuple[Array, Any, Any] | None:
         """For the linear kernel, return each problem's weights, in a new array.
 

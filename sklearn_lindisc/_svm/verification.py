@@ -94,7 +94,9 @@ def summarise(dual: Dual, verdict: Verdict, status: Array, n_iter: Array) -> Sol
         dual_norm = norm + stretch**2 * surplus
         # Weights near zero are compared with those that would move a score.
         least = dual.score_sizes**2 / dual.scale.variance
-        gap, mismatch = gap + distance / 2, distance / np.maximum(norm, least + 1e-320)
+        gap = gap + distance / 2
+        distance = np.maximum(distance, dual.weight_noise() ** 2)
+        mismatch = distance / np.maximum(norm, least + 1e-320)
     objective = alpha_sum - dual_norm / 2
     # The primal objective is the dual plus the gap, and at least its own first term.
     gap = np.minimum(gap, 1e300)

@@ -48,16 +48,15 @@ def test_a_vanishing_C_puts_every_row_on_its_bound(solver, kernel):
     assert_allclose(np.abs(model.dual_coef_), np.full((1, 60), 1e-200), rtol=1e-9)
 
 
-@pytest.mark.parametrize("unit", [1, 1e3, 1e5, 1e7, 1e8])
+@pytest.mark.parametrize("unit", [1, 1e3, 1e4, 1e6, 1e8])
 def test_the_gap_covers_both_the_weights_and_the_multipliers(unit):
     X, y = blobs(n=200, distance=1)
     model = SVM(kernel="linear").fit(X * unit, y)
     summed = model.dual_coef_ @ model.support_vectors_
     mismatch = np.linalg.norm(summed - model.coef_) / np.linalg.norm(model.coef_)
     assert true_gap(model, X * unit, y) < 1e-9
-    # Two sums of the same terms differ by their rounding, hence the allowance.
-    assert min(mismatch**2, 1) <= max(1e3 * model.duality_gap_[0], 1e-12)
-    assert (model.duality_gap_ < 1e-8) == (unit <= 1e5)
+    assert min(mismatch**2, 1) <= 4 * model.duality_gap_[0]
+    assert (model.duality_gap_ < 1e-8) == (unit <= 1e4)
 
 
 @pytest.mark.parametrize("jitter", [1e-11, 1e-6])
