@@ -91,6 +91,7 @@ class _Budget(NamedTuple):
     failures: tuple[list[BaseException], ...] = ()
     capped: bool = False  # by `n_jobs`
     caller: int = 0  # the thread on which the user called
+    thread: int = 0  # the one that may use it
 
 
 class _Cancelled(BaseException):
@@ -102,15 +103,23 @@ _budget: contextvars.ContextVar[_Budget | None] = contextvars.ContextVar(
 )
 
 
+def _own_budget() -> _Budget | None:
+    """Return the budget, unless it was inherited by a stranger to its team."""
+    # Dask copies the context to its threads, and a fork to a new process. Only the
+    # thread that lowered BLAS's limit can restore it, so they must not use the team.
+    budget = _budget.get()
+    if budget is None or budget.thread != threading.get_ident():
+        return None
+    return budget if budget.team.process == os.getpid() else None
+
+
 @contextmanager
 def thread_budget(n_jobs: int | None = None) -> Iterator[int]:
     """Share one team among the `map_threads` inside, and yield a task's share of it.
 
     `n_jobs` can only lower the number of threads.
     """
-    outer = _budget.get()
-    if outer is not None and outer.team.process != os.getpid():
-        outer = None  # a forked child has none of its parent's threads
+    outer = _own_budget()
     if outer is not None and n_jobs is None:
         yield outer.share
         return
@@ -118,7 +127,8 @@ def thread_budget(n_jobs: int | None = None) -> Iterator[int]:
     if n_jobs is not None:
         size = max(1, min(size, n_jobs if n_jobs > 0 else size + 1 + n_jobs))
     team, capped = _Team(size), size < allowed or (outer is not None and outer.capped)
-    outer = outer or _Budget(team, size, caller=threading.get_ident())
+    here = threading.get_ident()
+    outer = outer or _Budget(team, size, caller=here, thread=here)
     token = _budget.set(outer._replace(team=team, share=size, capped=capped))
     finished = False
     try:
@@ -138,14 +148,14 @@ def expect_work(n_products: int) -> None:
     Its threads spin long after their work, beside ours. NumPy's and SciPy's also get
     in each other's way, which makes a mid-sized fit several times slower.
     """
-    budget = _budget.get()
+    budget = _own_budget()
     if n_products > 2**18 and budget is not None and not budget.failures:
         budget.team.hold_blas()
 
 
 def give_blas_the_cores() -> None:
     """Let BLAS use its own threads until the next `map_threads`, if ours are idle."""
-    budget = _budget.get()
+    budget = _own_budget()
     if budget is not None and not budget.failures and not budget.capped:
         budget.team.release_blas()
 
@@ -192,9 +202,9 @@ class _Job:
         self.failures: list[BaseException] = []
         self.n_begun = self.n_done = 0
         share = max(budget.share // len(items), 1)
-        inner = budget._replace(share=share, failures=(*budget.failures, self.failures))
+        failures = *budget.failures, self.failures
+        self.budget = budget._replace(share=share, failures=failures)
         self.context = contextvars.copy_context()
-        self.context.run(_budget.set, inner)
         # scikit-learn keeps its settings by thread, so the context does not carry them.
         self.config = get_config()
 
@@ -215,6 +225,7 @@ class _Job:
             self.context.copy().run(self._take_items)
 
     def _take_items(self) -> None:
+        _budget.set(self.budget._replace(thread=threading.get_ident()))
         index = self._next(0)
         while index is not None:
             try:

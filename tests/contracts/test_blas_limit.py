@@ -1,10 +1,13 @@
 """BLAS's limit on threads is changed only for real work, and left as it was found."""
 
+import contextvars
 import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import dask
+import dask.array as da
 import numpy as np
 import pytest
 from sklearn import config_context, get_config
@@ -31,14 +34,15 @@ def two_threads(monkeypatch):
     monkeypatch.setattr(blas_limit, "_cpu_count", lambda: 2)
     blas_limit.allowed_threads()
     chosen = blas_limit._blas().lib_controllers
-    if not chosen:
-        pytest.skip("no BLAS can be asked")
+    if not chosen or any(
+        lib.threading_layer not in ("pthreads", "disabled") for lib in chosen
+    ):
+        pytest.skip("BLAS has no limit for the whole process")
     before = [library.num_threads for library in chosen]
     # Inside `threadpool_limits`, other threads could not change the limit at all.
     with ThreadPoolExecutor(1) as pool:
         pool.submit(threadpool_limits, 2, "blas").result()
-    if limits() - {1} != {2}:
-        pytest.skip("the limit is per thread")
+    assert 2 in limits(), "an earlier test has left the limit held"
     yield
     with ThreadPoolExecutor(1) as pool:
         pool.submit(threadpool_limits, max(before), "blas").result()
@@ -76,6 +80,24 @@ def test_fits_on_four_threads_leave_it_as_it_was(n):
             )
         )
     assert limits() == before
+
+
+def test_a_fit_on_dasks_threads_leaves_it_as_it_was():
+    X, y = blobs(n=600, d=300)
+    before = limits()
+    with dask.config.set(scheduler="threads", num_workers=2):
+        FisherDiscriminant().fit(da.from_array(X, (300, 300)), y)
+    assert limits() == before
+
+
+def test_a_thread_that_inherits_the_context_has_its_own_team():
+    before = limits()
+    with ThreadPoolExecutor(1) as pool:
+        with thread_budget():
+            pool.submit(
+                contextvars.copy_context().run, map_threads, abs, [1, 2]
+            ).result()
+        assert limits() == before
 
 
 def report_limits(queue):
