@@ -33,13 +33,12 @@ class Progress:
         estimator: Any = None,
         context: Any = None,
         data: dict[str, Any] | None = None,
-        root: "Progress | None" = None,
+        parent: "Progress | None" = None,
     ) -> None:
         self._estimator, self._context, self._data = estimator, context, data or {}
-        self._root: Progress = root or self
         self._metadata: dict[str, Any] = getattr(estimator, "_callback_metadata", {})
-        self._lock: threading.Lock = root._lock if root else threading.Lock()
-        self._stop = False
+        self._lock: threading.Lock = parent._lock if parent else threading.Lock()
+        self._stop: list[bool] = parent._stop if parent else [False]
 
     def __bool__(self) -> bool:
         return self._context is not None
@@ -47,7 +46,7 @@ class Progress:
     @property
     def stopped(self) -> bool:
         """Whether a callback has asked this fit to stop."""
-        return self._root._stop
+        return self._stop[0]
 
     @contextmanager
     def task(
@@ -59,7 +58,7 @@ class Progress:
             return
         with self._lock:
             context = self._context.subcontext(task_name=name, max_subtasks=total)
-        child = Progress(self._estimator, context, self._data, self._root)
+        child = Progress(self._estimator, context, self._data, self)
         child._begin()
         yield child
         child._end(snapshot)
@@ -90,7 +89,7 @@ class Progress:
 
     def _end(self, snapshot: Snapshot | None) -> None:
         with self._lock:
-            self._root._stop |= self._context.call_on_fit_task_end(
+            self._stop[0] |= self._context.call_on_fit_task_end(
                 estimator=self._estimator,
                 metadata=self._metadata.get("on_fit_task_end"),
                 reconstruction_attributes=snapshot,

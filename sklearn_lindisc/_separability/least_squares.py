@@ -6,6 +6,7 @@ again for what remains.
 """
 
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 from scipy.linalg.lapack import dpotrs
@@ -37,12 +38,13 @@ class LeastSquaresSolver:
             self._X *= self._root[:, None]
         else:
             self._X.data *= self._root.repeat(np.diff(self._X.indptr))
-        self._solve: Callable[[Array], Array] = self._iterate
+        # Unbound, since a cycle would keep the copy of X until the next collection.
+        self._solve: Callable[[Self, Array], Array] = type(self)._iterate
         if precise and X.shape[0] * X.shape[1] <= MAX_DECOMPOSED:
             centred = dense(self._X) - np.outer(self._root, self._scaling.mean)
             U, sizes, Vt = np.linalg.svd(centred, full_matrices=False)
             rank = np.count_nonzero(sizes > 1e-13 * sizes[0])
-            self._solve = lambda values: (
+            self._solve = lambda _, values: (
                 (values @ U[:, :rank] / sizes[:rank]) @ Vt[:rank]
             )
         elif min(X.shape) <= MAX_FACTORED:
@@ -58,12 +60,12 @@ class LeastSquaresSolver:
             np.fill_diagonal(self._gram, diagonal + damping * max(diagonal.sum(), 1.0))
             self._factor = np.linalg.cholesky(self._gram).T
             np.fill_diagonal(self._gram, diagonal)
-            self._solve = self._substitute
+            self._solve = type(self)._substitute
 
     def fit(self, targets: Array) -> tuple[Array, float]:
         """Return w and b."""
         level = self._share @ targets
-        coef = self._solve(self._root * (targets - level))
+        coef = self._solve(self, self._root * (targets - level))
         coef, intercept = self._scaling.to_user(coef, level - coef @ self._scaling.mean)
         return coef, float(intercept)
 

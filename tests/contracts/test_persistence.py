@@ -52,7 +52,9 @@ def test_the_training_rows_are_let_go(estimator):
     size, alive = X.nbytes, weakref.ref(X)
     model = clone(estimator).fit(X, y)
     del X
-    gc.collect(1)
+    if alive() is not None:
+        # If numba had to compile, its own garbage refers to the frames of the call.
+        gc.collect()
     assert alive() is None
     # Kernel Fisher's functions are sums over all of its rows.
     if not isinstance(model, sklearn_lindisc.KernelFisherDiscriminant):
