@@ -24,8 +24,6 @@ from ._utils.threads import TILE
 
 # Plain steps cost little and often suffice when the classes lie well apart.
 _PLAIN_STEPS = 5
-
-
 _MAX_ITER = 1000
 
 

@@ -6,7 +6,6 @@ again for what remains.
 """
 
 from collections.abc import Callable
-from typing import Self
 
 import numpy as np
 from scipy.linalg.lapack import dpotrs
@@ -39,7 +38,7 @@ class LeastSquaresSolver:
         else:
             self._X.data *= self._root.repeat(np.diff(self._X.indptr))
         # Unbound, since a cycle would keep the copy of X until the next collection.
-        self._solve: Callable[[Self, Array], Array] = type(self)._iterate
+        self._solve: Callable[..., Array] = type(self)._iterate
         if precise and X.shape[0] * X.shape[1] <= MAX_DECOMPOSED:
             centred = dense(self._X) - np.outer(self._root, self._scaling.mean)
             U, sizes, Vt = np.linalg.svd(centred, full_matrices=False)

@@ -181,14 +181,13 @@ def map_threads(
     Waking a thread takes about 0.05 ms; pass `threaded=False` for less work than
     repays that. Nested calls get those threads of the outer one that are idle.
     """
-    if len(items) < 2 or not threaded:
-        return [function(item) for item in items]
-    with thread_budget():
-        budget = _budget.get()
-        assert budget is not None
-        if budget.team.size == 1:
-            return [function(item) for item in items]
-        return _Job(function, items, budget).run()
+    if len(items) > 1 and threaded:
+        with thread_budget():
+            budget = _budget.get()
+            assert budget is not None
+            if budget.team.size > 1:
+                return _Job(function, items, budget).run()
+    return [function(item) for item in items]
 
 
 class _Job:

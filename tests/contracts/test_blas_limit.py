@@ -52,7 +52,7 @@ def two_threads(monkeypatch):
 def test_a_small_fit_never_touches_the_limit(monkeypatch, estimator):
     monkeypatch.setattr(threads, "one_blas_thread", lambda: pytest.fail("touched"))
     if "effort" in estimator.get_params():
-        return  # its search always has work for threads
+        pytest.skip("its search always has work for threads")
     scores(estimator, *blobs(n=60))
 
 

@@ -46,7 +46,7 @@ def routing(request):
 @pytest.mark.parametrize("host", HOSTS)
 def test_inside_a_meta_estimator(estimator, host, routing):
     if routing and host == "boosting":
-        return  # scikit-learn's AdaBoost does not support routing
+        pytest.skip("scikit-learn's AdaBoost does not support routing")
     assert HOSTS[host](estimator).fit(X, y).score(X, y) >= 0.9
 
 
