@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
@@ -16,6 +17,7 @@ from ._base.classifier import AmbiguityMixin, Discriminant
 from ._base.feature_validation import check_rows
 from ._base.linear import LinearMixin, linear_values, offset_rounding
 from ._base.multiclass import Split, winners
+from ._base.pairwise_coupling import couple
 from ._base.param_validation import check_n_jobs, check_option
 from ._base.probability import softmax
 from ._base.tasks import on_cluster, run_tasks, run_through_joblib
@@ -30,7 +32,6 @@ from ._wrappers.base import (
     ties_of,
     two_class_scores,
 )
-from ._wrappers.pairwise_coupling import couple
 from ._wrappers.subproblems import Subproblems, by_rows, count_rows, take_columns
 from .svm import SupportVectorMachine
 
@@ -41,6 +42,7 @@ def _has_linear_scores(model: Any) -> bool:
     # feature selector or a subclass may, proves nothing.
     method = getattr(type(model), "decision_function", None)
     ours = isinstance(model, LinearMixin) and hasattr(model, "coef_")
+    ours &= not hasattr(model, "sigmoid_coef_")
     return ours or method is LogisticRegression.decision_function
 
 
@@ -184,6 +186,8 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
             return np.ones((len(self._functions(X)), 1))
         if self.fitted_classes_.size == 2:
             return self._each(lambda model, rows: model.predict_proba(rows), X)
+        if getattr(self._joint, "_is_calibrated", False):
+            return self._combine(self._decide(expit, X), X)
         positive = self._each(lambda model, rows: model.predict_proba(rows)[:, 1], X)
         return self._combine(positive.astype(np.float64), X)
 
@@ -313,8 +317,9 @@ class OneVsOne(_MulticlassWrapper):
         self._coupled = self.rule == "coupling"
         if self._coupled and not hasattr(self.estimator, "predict_proba"):
             raise ValueError(
-                "rule='coupling' needs an estimator with predict_proba. Wrap it in "
-                "CalibratedClassifierCV(estimator, ensemble=False)."
+                "rule='coupling' needs an estimator with predict_proba. Give an SVM "
+                "probability=True, or wrap another in CalibratedClassifierCV("
+                "estimator, ensemble=False)."
             )
         super()._fit(X, y, params)
 

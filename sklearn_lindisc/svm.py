@@ -1,25 +1,28 @@
 """The support vector machine."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
+from ._base.calibrated import CalibratedMixin
 from ._base.callbacks import Progress
 from ._base.classifier import AmbiguityMixin
-from ._base.linear import LinearMixin, linear_values
-from ._base.multiclass import Split, split_sides
+from ._base.display import Display
+from ._base.multiclass import SCHEMES, split_sides, winners
+from ._base.observations import count_copies, count_observations
 from ._base.param_validation import check_flag, check_number, check_option
-from ._base.tasks import on_cluster, run_tasks
 from ._base.training_set import TrainingSet
 from ._kernels.base import KernelMachine
 from ._kernels.expansion import Expansion
 from ._kernels.parameters import check_kernel_params
-from ._svm.batching import solve_in_batches
-from ._svm.problem import SVMProblem, multipliers_of, solve_split
+from ._svm.left_out_scores import LeftOutScores
+from ._svm.nu import check_nu
+from ._svm.problem import SVMProblem, multipliers_of
 from ._svm.route import max_qp_rows
+from ._svm.solving import Request, solve_problems
 from ._svm.verification import Solutions, Status
 from ._utils.arrays import Array, Rows
 from ._utils.size_limit import check_size
@@ -27,10 +30,15 @@ from ._utils.threads import thread_budget
 from ._utils.user_warnings import warn
 from .exceptions import NotSeparableError
 
-_PER_PROBLEM = ("intercept_", "margin_", "dual_objective_", "duality_gap_", "n_iter_")
+_SIGMOIDS = "sigmoid_coef_", "sigmoid_intercept_"
+_LEFT_OUT = "loo_decision_function_", "loo_score_"
+_PER_PROBLEM = (
+    *("intercept_", "coef_", "margin_", "dual_objective_", "duality_gap_", "n_iter_"),
+    *(*_SIGMOIDS, "_resolution"),
+)
 
 
-class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
+class SupportVectorMachine(KernelMachine, CalibratedMixin, AmbiguityMixin):
     r"""Support vector classifier, solved exactly.
 
     For each two-class problem, with signs :math:`s_i`, it maximises
@@ -58,10 +66,21 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         The degree of "poly".
     coef0 : float, default=0.0
         The constant term of "poly" and "sigmoid".
+    nu : float, default=None
+        If given, it replaces `C`, as in :class:`sklearn.svm.NuSVC`: at most this share
+        of each problem's weight violates the margin, and at least this share is
+        support vectors. Unlike there, class weights count.
+    probability : bool, default=False
+        Fit a sigmoid to each problem's leave-one-out scores, which gives
+        `predict_proba`. Unlike in ``SVC``, `predict` and `decision_function` then go
+        through the sigmoids too, so that all three agree.
     class_weight : dict or "balanced", default=None
-        A factor on C for each label.
+        A factor on C for each label, which the sigmoids follow too.
     multi_class : {"ovo", "ovr"}, default="ovo"
         How more than two classes are split into two-class problems.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        Whether `decision_function` has a column for each class or, as in ``SVC``, one
+        for each pair, which is positive for the pair's first class.
     solver : {"auto", "qp", "smo"}, default="auto"
         "auto" screens out the multipliers that clearly end on a bound, and gives cvxopt
         the rest. "qp" gives cvxopt the whole dual. Both are exact. "smo" stops after
@@ -78,6 +97,11 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         time, not the model.
     n_jobs : int, default=None
         The most threads to use. None means all the cores that this process may use.
+    verbose : bool or int, default=False
+        Print the progress of the fit, once a second at most.
+    random_state, shrinking, break_ties : default=None, True, False
+        They let a call of ``SVC`` run as it is, and change nothing. No step is random,
+        shrinking never affects the model, and tied votes always go to the confidence.
 
     Attributes
     ----------
@@ -108,10 +132,31 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         breaks Mercer's condition, since it then bounds nothing.
     n_iter_ : ndarray of shape (n_problems,)
         Screening steps plus cvxopt's iterations.
+    C_ : float, or ndarray of shape (n_problems,)
+        The C in use. With `nu`, each of several problems has its own.
+    sigmoid_coef_, sigmoid_intercept_ : ndarray of shape (n_problems,)
+        With `probability`, a problem's log-odds are its function times the first, plus
+        the second. The attributes above describe the function itself.
+    loo_decision_function_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
+        With `probability`, each training row's scores from a fit without that row. They
+        are exact where no other multiplier would meet or leave a bound, and else
+        estimates. Of an integer weight, one copy is left out.
+    loo_score_ : float
+        The accuracy of those scores, with the sample weights.
     gamma_ : float
         The value of gamma in use.
     n_features_in_ : int
         The number of features.
+
+    References
+    ----------
+    .. [1] C. Cortes and V. Vapnik, "Support-vector networks", 1995.
+    .. [2] O. Chapelle and V. Vapnik, "Model selection for support vector machines",
+       1999.
+    .. [3] J. Platt, "Probabilistic outputs for support vector machines",
+       1999.
+    .. [4] B. Schölkopf, A. Smola, R. Williamson and P. Bartlett, "New support vector
+       algorithms", 2000.
 
     Examples
     --------
@@ -128,6 +173,12 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
     dual_objective_: Array
     duality_gap_: Array
     n_iter_: Array
+    # Models that were pickled without these parameters read them from here.
+    nu: float | None = None
+    decision_function_shape = "ovr"
+    verbose: int = False
+    random_state: Any = None
+    shrinking, break_ties = True, False
 
     def __init__(
         self,
@@ -137,28 +188,42 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         degree: int = 3,
         coef0: float = 0.0,
         *,
+        nu: float | None = None,
+        probability: bool = False,
         class_weight: dict[Any, float] | str | None = None,
         multi_class: str = "ovo",
+        decision_function_shape: str = "ovr",
         solver: str = "auto",
         tol: float = 1e-3,
         max_iter: int | None = -1,
         cache_size: float = 512,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        verbose: int = False,
+        random_state: Any = None,
+        shrinking: bool = True,
+        break_ties: bool = False,
     ) -> None:
         self.C = C
         self.kernel = kernel
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
+        self.nu = nu
+        self.probability = probability
         self.class_weight = class_weight
         self.multi_class = multi_class
+        self.decision_function_shape = decision_function_shape
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
         self.cache_size = cache_size
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+        self.shrinking = shrinking
+        self.break_ties = break_ties
 
     def _check_params(self) -> None:
         check_number("C", self.C, above=0, also=(np.inf,))
@@ -167,72 +232,66 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         check_number("tol", self.tol, above=0)
         check_number("max_iter", self.max_iter, above=0, integer=True, also=(-1, None))
         check_number("cache_size", self.cache_size, above=0)
-        check_flag("warm_start", self.warm_start)
+        check_number("nu", self.nu, above=0, at_most=1, also=(None,))
+        check_number(
+            "verbose", self.verbose, at_least=0, integer=True, also=(False, True)
+        )
+        for name in ("probability", "warm_start", "shrinking", "break_ties"):
+            check_flag(name, getattr(self, name))
+        check_option("decision_function_shape", self.decision_function_shape, SCHEMES)
 
     @property
     def _limit(self) -> int:
         return self.max_iter or -1
 
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
+        sides = split_sides(self._scheme, data.classes.size)
+        display = Display(self.verbose, type(self).__name__, len(sides))
+        display.show(f"{data.codes.size} rows of {data.classes.size} classes")
         problem = SVMProblem.of(data, self.kernel, self.gamma, self.degree, self.coef0)
         self._warn_if_unscaled(problem)
-        if np.inf == self.C and problem.merged.contradictory:
-            raise NotSeparableError(
-                "The classes overlap: the same row has two labels. Use a finite C."
-            )
-        solutions = self._solve(data, problem, progress)
+        with thread_budget() as n_threads:
+            memory = self.cache_size * 2**20 / min(n_threads, len(sides))
+        self._check_feasible(problem, sides, memory)
+        request = Request(
+            # With nu, this only says roughly where the search will begin.
+            [self.C if self.nu is None else 1 / problem.scale.variance],
+            memory,
+            self.solver,
+            self.tol,
+            self._limit,
+            self.nu,
+            leave_out=self.probability,
+            display=display,
+        )
+        starts = self._starts(data, problem)
+        (solutions,) = solve_problems(problem, self._scheme, request, progress, starts)
         if not progress.stopped:
             self._warn_if_inexact(solutions)
         self._adopt(data, problem, solutions)
+        if self.probability:
+            self._keep_left_out(data, problem, LeftOutScores(problem, sides, solutions))
+        gap = self.duality_gap_.max()
+        display.show(f"{self.support_.size} support vectors, duality gap {gap:.1g}")
 
-    def _solve(
-        self, data: TrainingSet, problem: SVMProblem, progress: Progress
-    ) -> Solutions:
-        """Solve the small problems in batches, and then the others one by one."""
-        splits = self._splits()
-        with thread_budget() as n_threads:
-            memory = self.cache_size * 2**20 / min(n_threads, len(splits))
-        self._check_size(problem, splits, memory)
-        starts, batches = self._starts(data, problem, splits), []
-        # Batches take no start or limit, and do not report on each problem.
-        plain = self.solver == "auto" and self._limit == -1 and starts[0] is None
-        if plain and not progress and not on_cluster():
-            sides = split_sides(self._scheme, data.classes.size)
-            batches = solve_in_batches(problem, sides, self.C, memory, n_threads)
-        # For each problem, the place of its latest solution among all that are found.
-        places, n_found = np.full(len(splits), -1), 0
-        solved, n_iter = np.zeros(len(splits), bool), np.zeros(len(splits), np.intp)
-        for chosen, found in batches:
-            places[chosen], n_found = (
-                n_found + np.arange(chosen.size),
-                n_found + chosen.size,
+    def _keep_left_out(
+        self, data: TrainingSet, problem: SVMProblem, left_out: LeftOutScores
+    ) -> None:
+        """Fit the sigmoids, and score each of the caller's rows without itself."""
+        merged, X, weights = problem.merged, data.X, data.sample_weights
+        copies, examples = count_copies(merged, weights), merged.examples
+        observations = count_observations(copies, lambda: X[examples])
+        self.sigmoid_coef_, self.sigmoid_intercept_ = left_out.sigmoids(observations)
+        found = left_out.class_scores(self, copies, lambda rows: X[examples[rows]])
+        scores = np.empty((weights.size, *found.shape[1:]))
+        scores[merged.source] = found[merged.target]
+        if (unused := data.weights == 0).any():
+            scores[unused] = self._map(
+                lambda rows: self._settled_scores(self._functions(rows)), X[unused]
             )
-            solved[chosen], n_iter[chosen] = (
-                found.status == Status.OPTIMAL.value,
-                found.n_iter,
-            )
-            for k in (~solved[chosen]).nonzero()[0]:
-                starts[chosen[k]] = found.v[k]
-        parts = [found for _, found in batches]
-        left = (~solved).nonzero()[0]
-        if len(parts) == 1 and not left.size:
-            return parts[0]
-        options: dict[str, Any] = {
-            "method": self.solver,
-            "tol": self.tol,
-            "max_iter": self._limit,
-        }
-        parts += run_tasks(
-            functools.partial(solve_split, C=self.C, memory=memory, **options),
-            [(problem, splits[k], starts[k]) for k in left],
-            progress,
-            threaded=problem.suits_threads(splits),
-            portable=True,
-        )
-        places[left] = n_found + np.arange(left.size)
-        solutions = Solutions.join(parts).take(places)
-        solutions.n_iter[left] += n_iter[left]
-        return solutions
+        right = winners(scores) == data.codes
+        self.loo_score_ = float(weights @ right / weights.sum())
+        self.loo_decision_function_ = self._widen_scores(scores)
 
     def _adopt(
         self, data: TrainingSet, problem: SVMProblem, solutions: Solutions
@@ -241,21 +300,32 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
         self._set_classes(data)
         self.n_features_in_ = data.X.shape[1]
         self.multi_class_ = self.multi_class
+        for name in (*_SIGMOIDS, *_LEFT_OUT, "coef_"):
+            self.__dict__.pop(name, None)
         sides = split_sides(self._scheme, data.classes.size)
-        table = problem.tabulate(sides, solutions.v)
+        table = problem.tabulate(sides, np.concatenate(solutions.v.tolist()))
         self._keep_support(data, problem, table)
         self._keep_solutions(problem, solutions)
 
-    def _check_size(
-        self, problem: SVMProblem, splits: list[Split], memory: float
-    ) -> None:
+    def _check_feasible(self, problem: SVMProblem, sides: Array, memory: float) -> None:
+        data = problem.merged.data
+        if self.decision_function_shape == "ovo" and sides[0, 0] < 0:
+            raise ValueError("decision_function_shape='ovo' needs multi_class='ovo'.")
+        if self.nu is not None:
+            check_nu(
+                self.nu, np.bincount(data.codes, data.weights), sides, data.classes
+            )
+        elif np.inf == self.C and problem.merged.contradictory:
+            raise NotSeparableError(
+                "The classes overlap: the same row has two labels. Use a finite C."
+            )
         if self.kernel == "linear":
             remedy = "Use multi_class='ovr', or fewer features."
-            size = len(splits) * problem.points.shape[1]
-            check_size(size, f"coef_ for {len(splits)} problems", remedy)
+            size = len(sides) * problem.points.shape[1]
+            check_size(size, f"coef_ for {len(sides)} problems", remedy)
         if self.solver == "qp":
-            counts = np.sort(np.bincount(problem.merged.data.codes))
-            n = int(counts.sum() if splits[0].negative is None else counts[-2:].sum())
+            counts = np.sort(np.bincount(data.codes))
+            n = int(counts.sum() if sides[0, 0] < 0 else counts[-2:].sum())
             most = max_qp_rows(problem.points.shape[1], self.kernel == "linear", memory)
             if n > most:
                 raise ValueError(
@@ -264,11 +334,9 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
                     "solver='auto', which is as exact, or raise cache_size."
                 )
 
-    def _starts(
-        self, data: TrainingSet, problem: SVMProblem, splits: list[Split]
-    ) -> list[Any]:
+    def _starts(self, data: TrainingSet, problem: SVMProblem) -> list[Array] | None:
         """Return each problem's last multipliers, if they are feasible here."""
-        merged, n_classes = problem.merged, data.classes.size
+        merged, n_classes, splits = problem.merged, data.classes.size, self._splits()
         n_lines = n_classes - (splits[0].negative is not None)
         if not (
             self.warm_start
@@ -277,7 +345,7 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
             and np.isin(self.support_, merged.source).all()
             and np.array_equal(data.codes[self.support_], self._support_codes())
         ):
-            return [None] * len(splits)
+            return None
         table = np.zeros((n_lines, problem.ends[-1]))
         rows = merged.target[merged.source.searchsorted(self.support_)]
         np.add.at(table.T, rows, self.dual_coef_.T)
@@ -330,7 +398,8 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
             # The gap is then also zero at optima that are only local.
             self.duality_gap_[:] = np.nan
         self.n_iter_, self._resolution = solutions.n_iter, problem.resolution(solutions)
-        self.__dict__.pop("coef_", None)
+        several = self.nu is not None and solutions.C.size > 1
+        self.C_ = solutions.C if several else float(solutions.C[0])
         if self.kernel == "linear":
             self.coef_ = np.array(solutions.coef.tolist(), order="F")
             self.intercept_ = self.intercept_ - self.coef_ @ problem.origin
@@ -347,10 +416,31 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
     def _functions_carry_nan(self) -> bool:  # type: ignore[override]
         return hasattr(self, "coef_")
 
-    def _functions(self, X: Rows) -> Array:
-        if self._expansion is None:
-            return linear_values(X, self.coef_, self.intercept_)
-        return self._expansion(X)
+    def _margins(self, X: Rows) -> Array:
+        return super()._margins(X) if self._expansion is None else self._expansion(X)
+
+    def _constant_terms(self) -> Array:
+        return self._calibrate(self.intercept_)
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Score each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to score.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, positive means ``classes_[1]``. For more, the largest
+            score wins. With `probability`, they are log-odds, or log-probabilities.
+            See also `decision_function_shape`.
+        """
+        self._require_fit()
+        if self.decision_function_shape == "ovo" and len(self._splits()) > 1:
+            return self._decide(np.negative, X)
+        return super().decision_function(X)
 
     def _sub_models(self) -> list["SupportVectorMachine"]:
         """Return each two-class problem as a machine of its own, on labels 0 and 1."""
@@ -361,12 +451,10 @@ class SupportVectorMachine(KernelMachine, LinearMixin, AmbiguityMixin):
             used = coef.nonzero()[0]
             used = used[signs[used].argsort(kind="stable")]
             model = type(self).__new__(type(self))
-            state = self.__getstate__()
-            state |= {
-                name: state[name][[k]]
-                for name in (*_PER_PROBLEM, "coef_", "_resolution")
-                if name in state
-            }
+            state = {n: x for n, x in self.__getstate__().items() if n not in _LEFT_OUT}
+            if np.ndim(state.get("C_", 0)):
+                state["C_"] = float(state["C_"][k])
+            state |= {name: state[name][[k]] for name in _PER_PROBLEM if name in state}
             state |= {
                 "classes_": np.arange(2),
                 "_fitted": None,

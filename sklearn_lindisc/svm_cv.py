@@ -1,135 +1,58 @@
 """A support vector machine that chooses C and gamma in one fit."""
 
-import copy
 import functools
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.exceptions import FitFailedWarning
-from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
+from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
 
-from ._base.callbacks import Progress, callback_metadata
-from ._base.classifier import AmbiguityMixin, Discriminant, all_or_nothing
-from ._base.label_validation import check_targets, encode
-from ._base.multiclass import make_splits
-from ._base.param_validation import check_number
+from ._base.calibrated import OptionalProbabilityMixin
+from ._base.callbacks import (
+    Progress,
+    callback_metadata,
+    has_callbacks,
+    own_router,
+    routing_is_on,
+)
+from ._base.classifier import AmbiguityMixin, all_or_nothing
+from ._base.label_validation import encode
+from ._base.param_validation import check_flag, check_number
 from ._base.tasks import run_tasks
 from ._base.training_set import TrainingSet
-from ._kernels.parameters import check_square, resolve_gamma
-from ._svm.folds import Fold, folds_by_content
+from ._kernels.parameters import WITH_GAMMA, check_square, resolve_gamma
+from ._svm.folds import Fold, folds_by_content, folds_by_splitter
 from ._svm.grid_search import DistanceTable, results_table
-from ._svm.problem import SVMProblem, raise_on_failure
-from ._svm.verification import Solutions
+from ._svm.search import Path, Search, gather_paths, make_scorers
 from ._utils.arrays import Array, Rows
 from ._utils.scaling import centre_on_bulk
 from ._utils.threads import thread_budget
 from ._utils.user_warnings import warn
 from .svm import SupportVectorMachine
 
-# Cells are solved this far, so only rows this close to a boundary can change sides.
-_TOLERANCE = 1e-4
+# Leave-one-out scores cost the cube of the free rows, which at a large gamma are all
+# of a problem's rows. Beyond this many, five folds are faster.
+_MOST_LEFT_OUT = 5000
+_CHOSEN = (
+    "best_index_",
+    "best_score_",
+    "best_params_",
+    "best_estimator_",
+    "C_",
+    "gamma_",
+)
 
 
-@dataclass(frozen=True)
-class _Search:
-    """What every cell of a search shares."""
-
-    template: SupportVectorMachine
-    X: Rows
-    y: Array
-    Cs: list[float]
-    scorer: Callable[..., float] | None
-    distances: DistanceTable | None
-    memory: float
-
-    def __sizeof__(self) -> int:
-        # Dask sends an argument once, not with every task, only if it looks large.
-        return 8 * self.X.size
-
-    def score_path(
-        self, gamma: Any, fold: Fold, progress: Progress
-    ) -> tuple[Array, list[str]]:
-        """Return the score, fit time and score time for each C, and any failures."""
-        results = np.full((len(self.Cs), 3), [np.nan, 0.0, 0.0])
-        failures: list[str] = []
-        if progress.stopped:
-            return results, failures
-        start = time.perf_counter()
-        try:
-            data, problem, solutions = self._solve(gamma, fold)
-        except ValueError as failure:
-            return results, [str(failure)]
-        results[:, 1] = (time.perf_counter() - start) / len(self.Cs)
-        splits = make_splits(self.template.multi_class, data.classes.size)
-        X_test = self._rows(fold.test, fold.train)
-        for k, C in enumerate(self.Cs):
-            start = time.perf_counter()
-            model = copy.copy(self.template)
-            model.C, model.gamma = C, gamma
-            try:
-                for split, solution in zip(splits, solutions[C], strict=True):
-                    raise_on_failure(solution, split, data.classes)
-                model._adopt(data, problem, Solutions.join(solutions[C]))
-            except ValueError as failure:
-                failures.append(str(failure))
-                continue
-            results[k, 0] = self._score(model, X_test, fold)
-            results[k, 2] = time.perf_counter() - start
-        return results, failures
-
-    def _rows(self, rows: Array, train: Array) -> Rows:
-        return (
-            self.X[np.ix_(rows, train)]
-            if self.template.kernel == "precomputed"
-            else self.X[rows]
-        )
-
-    def _solve(
-        self, gamma: Any, fold: Fold
-    ) -> tuple[TrainingSet, SVMProblem, dict[float, list[Solutions]]]:
-        """Solve each two-class problem for rising C, each start being the last end."""
-        svm, train, weights = self.template, fold.train, fold.train_weights
-        targets = check_targets(self.y[train], train.size, weights, svm.class_weight)
-        data = TrainingSet(X=self._rows(train, train), **vars(targets))
-        problem = SVMProblem.of(data, svm.kernel, gamma, svm.degree, svm.coef0)
-        sources = np.empty(problem.ends[-1], np.intp)
-        sources[problem.merged.target] = train[problem.merged.source]
-        solutions: dict[float, list[Solutions]] = {C: [] for C in sorted(self.Cs)}
-        for split in make_splits(svm.multi_class, data.classes.size):
-            screening_kernel = None
-            if self.distances is not None:
-                screening_kernel = self.distances.kernel(
-                    problem.gamma, sources[problem.rows(split)]
-                )
-            solver = problem.solver(
-                split,
-                memory=self.memory,
-                method="path",
-                tol=_TOLERANCE,
-                screening_kernel=screening_kernel,
-            )
-            for C, found in solutions.items():
-                found.append(solver.solve(C))
-        return data, problem, solutions
-
-    def _score(self, model: SupportVectorMachine, X: Rows, fold: Fold) -> float:
-        y, weights = self.y[fold.test], fold.test_weights
-        if self.scorer is None:
-            return float(np.average(model.predict(X) == y, weights=weights))
-        if weights is None:
-            return self.scorer(model, X, y)
-        return self.scorer(model, X, y, sample_weight=weights)
-
-
-class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
+class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
     """Support vector classifier with C and gamma chosen by cross-validation.
 
     It gives the scores of ``GridSearchCV(SupportVectorMachine(), ...)``, but shares
@@ -145,11 +68,16 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
         ``gamma="scale"``. Ignored by kernels that have no gamma.
     cv : int, splitter or iterable of (train, test), default=None
         As in ``GridSearchCV``, except that None makes five stratified folds that do
-        not depend on row order. Equal rows count as separate observations, unless
-        the features are so varied that rows cannot be equal by chance.
-    scoring : str or callable, default=None
-        One scorer, as in ``GridSearchCV``; None means accuracy. It receives the
-        sample weights, if there are any.
+        not depend on row order. With named scorers and up to 5,000 rows in a two-class
+        problem, a fold's rows then get leave-one-out scores, from one fit for all five.
+    scoring : str, callable, list or dict, default=None
+        One scorer or several, as in ``GridSearchCV``; None means accuracy. Each
+        receives the sample weights, if there are any.
+    refit : bool, str or callable, default=True
+        As in ``GridSearchCV``. With several scorers, name the one that chooses.
+    probability : bool, default=False
+        As in :class:`SupportVectorMachine`, for the cells and the refit. Scorers such
+        as ``"neg_log_loss"`` need it.
     kernel : str or callable, default="rbf"
         As in :class:`SupportVectorMachine`.
     degree : int, default=3
@@ -183,6 +111,8 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
     cv_results_ : dict of ndarray
         As in ``GridSearchCV``. A cell that failed, or that a callback's stop left
         unfinished, scores NaN.
+    coef_, intercept_ : ndarray
+        Those of ``best_estimator_``; `coef_` only for the linear kernel.
     n_splits_ : int
         The number of folds.
     classes_ : ndarray of shape (n_classes,)
@@ -200,13 +130,19 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
     (1.0, 0.1, 0.98)
     """
 
+    refit: Any = True  # as in models that were pickled without the parameter
+    # It is for the splitter to request the groups.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
     def __init__(
         self,
         Cs: int | Sequence[float] = 6,
         gammas: int | Sequence[float | str] = 5,
         cv: Any = None,
-        scoring: str | Callable[..., float] | None = None,
+        scoring: Any = None,
         *,
+        refit: Any = True,
+        probability: bool = False,
         kernel: str | Callable[..., Any] = "rbf",
         degree: int = 3,
         coef0: float = 0.0,
@@ -219,6 +155,8 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
         self.gammas = gammas
         self.cv = cv
         self.scoring = scoring
+        self.refit = refit
+        self.probability = probability
         self.kernel = kernel
         self.degree = degree
         self.coef0 = coef0
@@ -229,7 +167,7 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
 
     def _template(self) -> SupportVectorMachine:
         params = self.get_params(deep=False)
-        own = ("Cs", "gammas", "cv", "scoring")
+        own = ("Cs", "gammas", "cv", "scoring", "refit")
         return SupportVectorMachine(**{k: v for k, v in params.items() if k not in own})
 
     def _check_params(self) -> None:
@@ -241,10 +179,8 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
                     check_number(f"Each of {name}", value, above=0, also=also)
             else:
                 check_number(f"{name}, if not a list,", grid, above=0, integer=True)
-        if isinstance(self.scoring, list | tuple | set | dict):
-            raise ValueError(
-                "scoring must be one scorer; use GridSearchCV for several."
-            )
+        if not (isinstance(self.refit, str) or callable(self.refit)):
+            check_flag("refit", self.refit)
 
     def fit(
         self,
@@ -267,7 +203,7 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
         groups : array-like of shape (n_samples,), default=None
             Passed to the splitter, such as ``GroupKFold``.
         **params : dict
-            Metadata that a callback requests, such as ``X_val``, with routing on.
+            Metadata that the splitter or a callback requests, with routing on.
 
         Returns
         -------
@@ -278,7 +214,12 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
             raise ValueError(
                 "groups need a splitter that uses them, such as cv=GroupKFold()."
             )
-        hook = functools.partial(self._search, y=y, groups=groups)
+        split_params = {"groups": groups}
+        if routing_is_on() and self.cv is not None:
+            given = params if groups is None else params | split_params
+            split_params = process_routing(self, "fit", **given)["splitter"]["split"]
+            params = params if has_callbacks(self) else {}
+        hook = functools.partial(self._search, y=y, split_params=split_params)
         with (
             all_or_nothing(self),
             callback_metadata(self, "fit", sample_weight, params),
@@ -290,43 +231,57 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
         return 2  # the search and the refit
 
     def _search(
-        self, data: TrainingSet, progress: Progress, y: Any, groups: Any
+        self, data: TrainingSet, progress: Progress, y: Any, split_params: Any
     ) -> None:
         if self.kernel == "precomputed":
             check_square(data.X)
-        rows, folds = self._folds(data, groups)
+        scorers, named = make_scorers(self, self.scoring)
+        if set(scorers) != {"score"}:
+            self._metric(scorers)  # a mistake should show before the search, not after
+        rows, observations, folds = self._folds(data, split_params)
         Cs = _grid(self.Cs, 0.01, 1000.0)
         gammas, scale, distances = self._gammas_and_distances(rows)
         with thread_budget() as n_threads:
-            memory = self.cache_size * 2**20 - (
-                0 if distances is None else distances.table.nbytes
-            )
+            held = 0 if distances is None else distances.table.nbytes
+            memory = (self.cache_size * 2**20 - held) / n_threads
         template = self._template()
         if not isinstance(self.class_weight, str | None):
             # With a key for every class, a fold that lacks one has no stray key.
             factors = zip(data.classes.tolist(), data.class_weights, strict=True)
             template.class_weight = dict(factors)
-        search = _Search(
-            template,
-            rows.X,
-            rows.classes[rows.codes],
-            Cs,
-            None if self.scoring is None else check_scoring(self, self.scoring),
-            distances,
-            memory / n_threads,
-        )
-        tasks = [(search, gamma, fold) for gamma in gammas for fold in folds]
+        labelled = rows.X, rows.classes[rows.codes], observations
+        search = Search(template, *labelled, Cs, scorers, named, distances, memory)
+        if (
+            named
+            and observations is not None
+            and self._suits_leave_one_out(rows, memory)
+        ):
+            parts: list[Any] = [(folds, rows.weights)]
+        else:
+            parts = [([fold], None) for fold in folds]
+        # A large gamma takes longest, so threads end closer together if it goes first.
+        tasks = [(search, gamma, *part) for gamma in gammas for part in parts][::-1]
         with progress.task("search", len(tasks)) as task:
             paths = run_tasks(
-                _Search.score_path,
+                Search.score_path,
                 tasks,
                 task,
-                threaded=rows.codes.size > 200 * data.classes.size,
+                threaded=rows.codes.size > 200,
                 name="fold",
                 n_steps=0,
                 portable=True,
             )
-        self._choose(Cs, gammas, scale, paths, progress.stopped)
+        self.n_splits_ = len(folds)
+        self._choose(Cs, gammas, scale, paths[::-1], progress.stopped)
+        if self.refit:
+            self._refit(data, y, progress)
+
+    def _suits_leave_one_out(self, rows: TrainingSet, memory: float) -> bool:
+        counts = np.sort(np.bincount(rows.codes))
+        n = int(counts[-2 if self.multi_class == "ovo" else 0 :].sum())
+        return n <= _MOST_LEFT_OUT and 8 * n * n <= memory
+
+    def _refit(self, data: TrainingSet, y: Any, progress: Progress) -> None:
         best = clone(self._template()).set_params(**self.best_params_)
         best._outer_feature_names = getattr(self, "feature_names_in_", None)
         with progress.task("fit") as task:
@@ -337,33 +292,83 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
             best.feature_names_in_ = self.feature_names_in_
         self.C_, self.gamma_ = best.C, best.gamma_
 
-    def _folds(self, data: TrainingSet, groups: Any) -> tuple[TrainingSet, list[Fold]]:
-        """Return the rows to search on, and folds that index them."""
-        if self.cv is None:
-            return folds_by_content(
-                data,
-                precomputed=self.kernel == "precomputed",
-                # Most other scores are undefined on a fold that lacks a class.
-                every_class=self.scoring not in (None, "accuracy"),
+    def _folds(
+        self, data: TrainingSet, split_params: Any
+    ) -> tuple[TrainingSet, Array | None, list[Fold]]:
+        """Return the rows to search on, their observations if distinct, and folds."""
+        if self.cv is not None:
+            return data, None, folds_by_splitter(data, self.cv, split_params)
+        return folds_by_content(
+            data,
+            precomputed=self.kernel == "precomputed",
+            # Most other scores are undefined on a fold that lacks a class.
+            every_class=self.scoring not in (None, "accuracy"),
+        )
+
+    def _metric(self, metrics: Collection[str]) -> str | None:
+        """Return the metric that chooses the best cell, if one does."""
+        if callable(self.refit):
+            return None
+        if list(metrics) == ["score"]:
+            return "score"
+        if self.refit and self.refit not in metrics:
+            raise ValueError(
+                f"With several scorers, refit must be one of {list(metrics)}, a "
+                f"callable or False; got {self.refit!r}."
             )
-        weights = data.sample_weights
-        weighted = (weights[weights > 0] != 1).any()
-        rows, weighty = np.arange(data.codes.size), data.weights > 0
-        splitter = check_cv(self.cv, data.codes, classifier=True)
-        folds = []
-        for parts in splitter.split(data.X, data.codes, groups):
-            train, test = (rows[part][weighty[part]] for part in parts)
-            if test.size:
-                test_weights = weights[test] if weighted else None
-                folds.append(Fold(train, weights[train], test, test_weights))
-        if not folds:
-            raise ValueError("cv gave no fold with a test row of nonzero weight.")
-        return data, folds
+        return self.refit or None
+
+    def _choose(
+        self,
+        Cs: list[float],
+        gammas: list[Any],
+        scale: float,
+        paths: list[Path],
+        stopped: bool,
+    ) -> None:
+        for name in _CHOSEN:
+            self.__dict__.pop(name, None)
+        cells: list[dict[str, Any]] = [
+            {"C": C, "gamma": gamma} for C in Cs for gamma in gammas
+        ]
+        if self.kernel not in WITH_GAMMA:
+            cells = [{"C": C} for C in Cs]
+        scores, times, failures = gather_paths(paths, len(cells))
+        self.cv_results_ = results = results_table(cells, scores, times)
+        metric = self._metric(scores) if scores else None
+        deciding = [scores[metric]] if metric else list(scores.values())
+        if not any(np.isfinite(each).all(axis=1).any() for each in deciding):
+            stop = "a callback stopped the search" if stopped else "the scorer gave NaN"
+            raise ValueError(
+                f"No cell has a score on every fold: {[*failures, stop][0]}"
+            )
+        if failures:
+            message = f"Some cells failed, and score NaN. The first: {failures[0]}"
+            warn(message, FitFailedWarning)
+        if metric is not None:
+            # On easy data most cells tie, and the first of an automatic grid is its
+            # most fragile corner.
+            distance = np.add.outer(
+                _distance_from_default(self.Cs, Cs, 1.0),
+                _distance_from_default(self.gammas, gammas, scale),
+            )
+            keys = distance.ravel().round(9), results[f"rank_test_{metric}"]
+            self.best_index_ = int(np.lexsort(keys)[0])
+            self.best_score_ = float(results[f"mean_test_{metric}"][self.best_index_])
+        elif callable(self.refit):
+            index, last = self.refit(results), len(cells) - 1
+            check_number(
+                "refit's result", index, at_least=0, at_most=last, integer=True
+            )
+            self.best_index_ = int(index)
+        else:
+            return
+        self.best_params_ = cells[self.best_index_]
 
     def _gammas_and_distances(
         self, data: TrainingSet
     ) -> tuple[list[Any], float, DistanceTable | None]:
-        if self.kernel not in ("rbf", "poly", "sigmoid"):
+        if self.kernel not in WITH_GAMMA:
             return ["scale"], 1.0, None
         centred, _, moments = centre_on_bulk(data.X, data.sample_weights, data.codes)
         scale = resolve_gamma("scale", moments.variance)
@@ -373,43 +378,37 @@ class SupportVectorMachineCV(Discriminant, AmbiguityMixin):
         memory = self.cache_size * 2**20 / 2
         return gammas, scale, DistanceTable.of(centred, data.codes, scale, memory)
 
-    def _choose(
-        self,
-        Cs: list[float],
-        gammas: list[Any],
-        scale: float,
-        paths: list[Any],
-        stopped: bool,
-    ) -> None:
-        cells: list[dict[str, Any]] = [
-            {"C": C, "gamma": gamma} for C in Cs for gamma in gammas
-        ]
-        if self.kernel not in ("rbf", "poly", "sigmoid"):
-            cells = [{"C": C} for C in Cs]
-        self.n_splits_ = len(paths) // len(gammas)
-        measured = np.array([results for results, _ in paths]).T
-        self.cv_results_ = results_table(cells, *measured.reshape(3, len(cells), -1))
-        # On easy data most cells tie, and the first of an automatic grid is its
-        # most fragile corner.
-        distance = np.add.outer(
-            _distance_from_default(self.Cs, Cs, 1.0),
-            _distance_from_default(self.gammas, gammas, scale),
-        )
-        order = np.lexsort(
-            (distance.ravel().round(9), self.cv_results_["rank_test_score"])
-        )
-        self.best_index_ = int(order[0])
-        self.best_params_ = cells[self.best_index_]
-        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
-        failures = [failure for _, found in paths for failure in found]
-        if np.isnan(self.best_score_):
-            stop = "a callback stopped the search" if stopped else "the scorer gave NaN"
-            raise ValueError(
-                f"No cell has a score on every fold: {[*failures, stop][0]}"
-            )
-        if failures:
-            message = f"Some cells failed, and score NaN. The first: {failures[0]}"
-            warn(message, FitFailedWarning)
+    @property
+    def coef_(self) -> Array:
+        """The weights of ``best_estimator_``. Only for the linear kernel."""
+        self._require_fit()
+        return self.best_estimator_.coef_
+
+    @property
+    def intercept_(self) -> Array:
+        """The intercepts of ``best_estimator_``."""
+        self._require_fit()
+        return self.best_estimator_.intercept_
+
+    def _require_fit(self) -> None:
+        super()._require_fit()
+        if not (self._is_constant or hasattr(self, "best_estimator_")):
+            raise NotFittedError("The search has no model, since it had refit=False.")
+
+    @property
+    def _is_calibrated(self) -> bool:
+        return self.best_estimator_._is_calibrated
+
+    def _scores(self, values: Array) -> Array:
+        if self._is_constant:
+            return super()._scores(values)
+        return self.best_estimator_._scores(values)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the router that sends metadata, such as groups, to the splitter."""
+        mapping = MethodMapping().add(caller="fit", callee="split")
+        router = own_router(self, super().get_metadata_routing())
+        return router.add(splitter=self.cv, method_mapping=mapping)
 
     @property
     def _functions_carry_nan(self) -> bool:  # type: ignore[override]

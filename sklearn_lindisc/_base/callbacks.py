@@ -161,3 +161,10 @@ def reporting(estimator: Any, total: int | None, X: Any, y: Any) -> Iterator[Pro
     progress._begin()
     yield progress
     progress._end(dict)
+
+
+def own_router(estimator: Any, inherited: Any) -> MetadataRouter:
+    """Return a router with an estimator's own requests, and any of its callbacks'."""
+    if isinstance(inherited, MetadataRouter):
+        return inherited
+    return MetadataRouter(owner=estimator).add_self_request(estimator)

@@ -62,6 +62,10 @@ class LinearMixin(Discriminant):
     def _functions(self, X: Rows) -> Array:
         return linear_values(X, self.coef_, self.intercept_)
 
+    def _hyperplanes(self) -> tuple[Array, Array]:
+        """Return the weights and intercepts of `_functions`."""
+        return self.coef_, self.intercept_
+
     def _tie_width(self) -> Array | float:
         return self._resolution + offset_rounding(self.intercept_)
 
@@ -92,7 +96,8 @@ class LinearMixin(Discriminant):
         else:
             mix[[a, b]] = 1, -1
         used = mix != 0
-        return mix[used] @ self.coef_[used], float(mix[used] @ self.intercept_[used])
+        coef, intercept = self._hyperplanes()
+        return mix[used] @ coef[used], float(mix[used] @ intercept[used])
 
     @available_if(_is_linear)
     def signed_distance(
@@ -145,7 +150,7 @@ class LinearMixin(Discriminant):
     def _unit_hyperplanes(self, class_a: Any, class_b: Any) -> tuple[Array, Array]:
         self._require_functions()
         if class_a is None and class_b is None:
-            normals, offsets = self.coef_, self.intercept_
+            normals, offsets = self._hyperplanes()
         else:
             normal, offset = self.boundary(class_a, class_b)
             normals, offsets = normal[None], np.array([offset])

@@ -25,6 +25,12 @@ class Split(NamedTuple):
     negative: int | None  # None stands for all the other classes
     positive: int
 
+    @classmethod
+    def of(cls, sides: Array) -> "Split":
+        """Return the problem that a row of `split_sides` stands for."""
+        negative, positive = sides.tolist()
+        return cls(None if negative < 0 else negative, positive)
+
     def signs(self, codes: Array) -> Array:
         """Return +1 or -1 for each row, and 0 for those that take no part."""
         rest = codes != self.positive

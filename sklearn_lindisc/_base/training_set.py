@@ -35,6 +35,13 @@ class MergedRows:
     target: Array  # for each of those, its row in `data`
     contradictory: bool  # whether some row occurs in two classes
 
+    @property
+    def examples(self) -> Array:
+        """For each distinct row, one of the caller's rows that it stands for."""
+        rows = np.empty(self.data.codes.size, np.intp)
+        rows[self.target] = self.source
+        return rows
+
 
 def merge_rows(data: TrainingSet, *, seed: int | None = None) -> MergedRows:
     """Drop weightless rows, merge equal ones, and order them by their content.

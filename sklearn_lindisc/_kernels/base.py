@@ -152,7 +152,11 @@ class KernelMachine(Discriminant):
         if isinstance(self._kernel[0], str) and self._kernel[0] != "precomputed":
             return super()._reference_values()
         # No made-up row is sure to suit the user's own kernel.
-        return getattr(self, "intercept_", np.zeros(len(self._splits())))[None]
+        return self._constant_terms()[None]
+
+    def _constant_terms(self) -> Array:
+        """Return the functions' values on a row that is like no other."""
+        return getattr(self, "intercept_", np.zeros(len(self._splits())))
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in super().__getstate__().items() if k != "_expansion"}

@@ -30,7 +30,7 @@ def apply_link(values: Array, link: int) -> None:
     elif link >= 8 or link == 0:
         for i in range(values.size):
             values[i] **= link
-    elif link != IDENTITY:
+    elif link > IDENTITY:
         # A power written as a fixed number of products can be vectorised.
         for i in range(values.size):
             x = values[i]

@@ -54,7 +54,6 @@ class BatchDual(Dual):
         super().__init__(signs, ends, scale)
         self.source, self.members, self.features = source, members, features
         self.error_factors = error_factors
-        self.sizes = ends[1:] - ends[:-1]
 
     def screen(self, tols: Array) -> Array:
         """Screen each problem by SMO. Return its steps, negated if it stalled."""
@@ -107,7 +106,14 @@ class BatchDual(Dual):
         return dense(multipliers @ self.features), 0.0, 0.0
 
 
-def solve_batch(dual: BatchDual, memory: float) -> Solutions:
+def screen_batch(dual: BatchDual, C: Array, tol: float) -> Solutions:
+    """Return each problem as screening leaves it; STALLED if that misses `tol`."""
+    steps = dual.screen(tol * dual.score_sizes)
+    status = np.where(steps < 0, Status.STALLED.value, Status.OPTIMAL.value)
+    return summarise(dual, verify(dual), status, np.abs(steps), C)
+
+
+def solve_batch(dual: BatchDual, C: Array, memory: float) -> Solutions:
     """Return each problem's solution as far as it got; STALLED if it is not exact."""
     rough = SMALL_TOLERANCE * dual.score_sizes
     steps, exact = dual.screen(rough), exact_violation(dual)
@@ -134,7 +140,7 @@ def solve_batch(dual: BatchDual, memory: float) -> Solutions:
         if not (hopeful := hopeful & ~finished).any():
             break
     status = np.full(steps.size, Status.OPTIMAL.value)
-    solutions = summarise(dual, verdict or verify(dual), status, n_iter)
+    solutions = summarise(dual, verdict or verify(dual), status, n_iter, C)
     status[~(finished & (solutions.gap <= EXACT_GAP))] = Status.STALLED.value
     return solutions
 
@@ -195,18 +201,24 @@ def _residuals(
 
 
 @compiled()
+def link_arguments(source: Any, rows: Array, columns: Array) -> Array:
+    """Return the kernel between two sets of points, before its link is applied."""
+    block = np.empty((rows.size, columns.size))
+    if source.link == TABLE:
+        gather(source.points, rows, columns, block)
+    else:
+        np.dot(_take(source, rows, False), _take(source, columns, True).T, block)
+    return block
+
+
+@compiled()
 def _fill_blocks(source: Any, members: Array, sizes: Array, packed: Array) -> None:
     """Write the kernel among each run of `members` as `BlockDiagonal` keeps it."""
     row = entry = 0
     for n in sizes:
-        own, block = members[row : row + n], np.empty((n, n))
+        own = members[row : row + n]
         triangle = packed[entry : entry + n * (n + 1) // 2]
-        if source.link == TABLE:
-            gather(source.points, own, own, block)
-        else:
-            np.dot(_take(source, own, False), _take(source, own, True).T, block)
-        pack(block, 0, triangle)
-        if source.link != TABLE:
-            apply_link(triangle, source.link)
+        pack(link_arguments(source, own, own), 0, triangle)
+        apply_link(triangle, source.link)
         row += n
         entry += triangle.size

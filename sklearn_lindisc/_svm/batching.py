@@ -5,13 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.functions import LinearKernel
 from .._utils.arrays import Array
-from .._utils.threads import map_threads
-from .batch import BatchDual, solve_batch
-from .problem import SVMProblem
-from .row_cache import KernelSource
-from .verification import Solutions
 
 # Kernel rows are computed one at a time if the points stay in a core's cache, and are
 # short enough for that to be nearly as fast as a matrix product.
@@ -87,38 +81,3 @@ def _n_batches(sizes: Array, n_threads: int) -> int:
     threads = max(min(n_threads, int(milliseconds)), 1)
     each = max(round((milliseconds / threads / 4) ** 0.5), 1) if threads > 1 else 1
     return threads * max(each, -(-int(sizes.sum()) // (threads * _BATCH_ROWS)))
-
-
-def solve_in_batches(
-    problem: SVMProblem, sides: Array, C: float, memory: float, n_threads: int
-) -> list[tuple[Array, Solutions]]:
-    """Return the problems of each batch, and the solutions that it reached."""
-    kernel, points, scale = problem.kernel, problem.points, problem.scale
-    upper, n = C * problem.merged.data.weights, points.shape[0]
-    if not scale.suits_float32(upper.max()):
-        return []
-    link, counts = kernel.link(points), np.bincount(problem.merged.data.codes)
-    width, linked = points.size / n, link is not None
-    batches = choose_batches(sides, counts, width, linked, memory, n_threads)
-    if not batches:
-        return []
-    factors = kernel.error_factors(points)
-    shared = (
-        None
-        if link is None or batches[0].tabled
-        else KernelSource.of(kernel, points, link)
-    )
-
-    def solve(batch: Batch) -> tuple[Array, Solutions]:
-        members, signs, ends = problem.members(sides[batch.problems])
-        bounds, own, errors = upper[members], points, factors.take(members, 1)
-        if batch.tabled:
-            used = np.bincount(members, minlength=n) > 0
-            members, own = (used.cumsum() - 1)[members], points[used]
-        source = shared or KernelSource.of_table(kernel.matrix(own, own))
-        features = own if isinstance(kernel, LinearKernel) else None
-        dual = BatchDual(source, members, signs, ends, scale, errors, features)
-        dual.bound(bounds, np.inf)
-        return batch.problems, solve_batch(dual, memory / 2)
-
-    return map_threads(solve, batches)

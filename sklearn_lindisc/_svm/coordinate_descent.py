@@ -5,13 +5,12 @@ whose multiplier, the intercept, is corrected after each pass. Nearly orthogonal
 such as text, converge in tens of passes. `dual` defines the symbols.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from .._utils.arrays import Array, Rows, squared_norms
 from .._utils.jit import compiled
 from .._utils.threads import raise_if_cancelled
+from .verification import Stop
 
 # Passes allowed for the error to fall tenfold, before Newton's method is better.
 _PATIENCE = 40
@@ -24,7 +23,7 @@ def screen_by_coordinates(
     intercept: float,
     tol: float,
     max_passes: int,
-    stop: Callable[[], bool],
+    stop: Stop,
 ) -> tuple[int, bool]:
     """Improve `state` (r, v, low, high) in place until the margins are within `tol`.
 
@@ -37,7 +36,7 @@ def screen_by_coordinates(
     rows = X.data, X.indptr.astype(np.uint64), X.indices.astype(np.uint32)
     rng, active = np.random.default_rng(0), np.arange(v.size)
     n_passes, error, milestone, deadline = 0, np.inf, np.inf, _PATIENCE
-    while n_passes < min(max_passes, deadline) and not (n_passes and stop()):
+    while n_passes < min(max_passes, deadline) and not (n_passes and stop(error)):
         raise_if_cancelled()
         n_passes += 1
         rng.shuffle(active)

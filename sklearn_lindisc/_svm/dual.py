@@ -36,6 +36,7 @@ class Dual(ABC):
         self.state = np.zeros((4, signs.size))
         self.r, self.v, self.low, self.high = self.state
         self.r[:] = signs
+        self.sizes = ends[1:] - ends[:-1]
 
     def bound(self, upper: Array, ceiling: float) -> float:
         """Set alpha <= min(upper, ceiling), and take the best multiple of v inside."""
@@ -43,7 +44,7 @@ class Dual(ABC):
         lighter_classes(self.signs, upper, self.ends, self.score_sizes)
         # A small C shrinks the scores, and what counts as a violation with them.
         self.score_sizes = np.minimum(self.scale.variance * self.score_sizes, 1.0)
-        return set_bounds(self.state, self.signs, upper, ceiling)
+        return set_bounds(self.state, self.signs, upper, self.ends, ceiling)
 
     @abstractmethod
     def restrict(self, rows: Array, sizes: Array) -> Hessian:
@@ -62,9 +63,9 @@ class Dual(ABC):
 
     def noise(self) -> tuple[Array, Array]:
         """Estimate each residual's rounding error, and each problem's usual one."""
-        terms, ends = self.v * self.error_factors[1], self.ends
-        totals = EPS * np.sqrt(np.add.reduceat(terms * terms, ends[:-1]))
-        each = self.error_factors[0] * totals.repeat(ends[1:] - ends[:-1])
+        terms = self.v * self.error_factors[1]
+        totals = EPS * np.sqrt(np.add.reduceat(terms * terms, self.ends[:-1]))
+        each = self.error_factors[0] * totals.repeat(self.sizes)
         return each, totals * self.scale.magnitude**0.5
 
     def far_row_shifts(self) -> Array | float:
@@ -76,7 +77,7 @@ class Dual(ABC):
         if self.error_factors[0].max() <= 10 * self.scale.magnitude**0.5:
             return 0.0
         each, usual = self.noise()
-        excess = each - 10 * usual.repeat(self.ends[1:] - self.ends[:-1])
+        excess = each - 10 * usual.repeat(self.sizes)
         return 3 * self.signs * np.maximum(excess, 0.0)
 
     def weight_noise(self) -> Array:
@@ -113,6 +114,11 @@ class SingleDual(Dual):
     @abstractmethod
     def start_from(self, v: Array) -> None:
         """Move to any multipliers that have the right signs and sum."""
+
+    def scores_at(self, points: Rows) -> Array:
+        """Return the function at other points, without its intercept."""
+        used = self.v.nonzero()[0]
+        return self.kernel.product(points, self.points[used], self.v[used])
 
     def balance(self) -> None:
         """Restore sum(v) = 0 after a screen that kept it only nearly."""

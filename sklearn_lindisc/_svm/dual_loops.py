@@ -29,6 +29,12 @@ def kkt_extremes(state: Array, start: int, stop: int) -> tuple[float, float, int
     return _unsorted(top), _unsorted(bottom), n_free
 
 
+def violation_of(state: Array) -> float:
+    """Return the violation of a single problem."""
+    top, bottom, _ = kkt_extremes(state, 0, state.shape[1])
+    return top - bottom
+
+
 @compiled()
 def _sortable(x: float) -> np.int64:
     """Return an integer that sorts as x does. Only maxima of integers vectorise."""
@@ -71,23 +77,29 @@ def list_in_doubt(
 
 
 @compiled()
-def set_bounds(state: Array, signs: Array, upper: Array, ceiling: float) -> float:
-    """Write the bounds, and scale v to its best multiple inside them. Return that."""
+def set_bounds(
+    state: Array, signs: Array, upper: Array, ends: Array, ceiling: float
+) -> float:
+    """Write the bounds, and scale each problem's v to its best multiple inside them.
+
+    Return the last problem's factor.
+    """
     r, v, low, high = state[0], state[1], state[2], state[3]
-    alpha_sum, norm, room = 0.0, 0.0, np.inf
-    for i in range(v.size):
-        width = min(upper[i], ceiling)
-        low[i], high[i] = (0.0, width) if signs[i] > 0 else (-width, 0.0)
-        if v[i] != 0.0:
-            alpha_sum += abs(v[i])
-            norm += v[i] * (signs[i] - r[i])
-            room = min(room, width / abs(v[i]))
-    factor = min(room, alpha_sum / norm if norm > 0 else 1.0)
-    for i in range(v.size):
-        v[i] *= factor
-        if abs(v[i]) > (high[i] - low[i]) * (1 - 8 * EPS):
-            v[i] = high[i] + low[i]
-        r[i] = signs[i] - factor * (signs[i] - r[i])
+    for k in range(ends.size - 1):
+        alpha_sum, norm, room = 0.0, 0.0, np.inf
+        for i in range(ends[k], ends[k + 1]):
+            width = min(upper[i], ceiling)
+            low[i], high[i] = (0.0, width) if signs[i] > 0 else (-width, 0.0)
+            if v[i] != 0.0:
+                alpha_sum += abs(v[i])
+                norm += v[i] * (signs[i] - r[i])
+                room = min(room, width / abs(v[i]))
+        factor = min(room, alpha_sum / norm if norm > 0 else 1.0)
+        for i in range(ends[k], ends[k + 1]):
+            v[i] *= factor
+            if abs(v[i]) > (high[i] - low[i]) * (1 - 8 * EPS):
+                v[i] = high[i] + low[i]
+            r[i] = signs[i] - factor * (signs[i] - r[i])
     return factor
 
 

@@ -38,12 +38,15 @@ class DistanceTable:
 
 
 def results_table(
-    cells: list[dict[str, Any]], scores: Array, fit_times: Array, score_times: Array
+    cells: list[dict[str, Any]], scores: dict[str, Array], times: Array
 ) -> dict[str, Any]:
-    """Lay out (n_cells, n_folds) measurements as GridSearchCV's `cv_results_`."""
+    """Lay out (n_cells, n_folds) measurements as GridSearchCV's `cv_results_`.
+
+    `scores` has them for each metric, and `times` for fitting and for scoring.
+    """
     table: dict[str, Any] = {}
-    for name, times in (("fit_time", fit_times), ("score_time", score_times)):
-        table |= {f"mean_{name}": times.mean(axis=1), f"std_{name}": times.std(axis=1)}
+    for name, each in zip(("fit_time", "score_time"), times, strict=True):
+        table |= {f"mean_{name}": each.mean(axis=1), f"std_{name}": each.std(axis=1)}
     for name in cells[0]:
         values = [cell[name] for cell in cells]
         named = any(isinstance(value, str) for value in values)
@@ -51,12 +54,14 @@ def results_table(
             values, False, object if named else None
         )
     table["params"] = cells
-    table |= {f"split{k}_test_score": column for k, column in enumerate(scores.T)}
-    means = scores.mean(axis=1)
-    # Rounding keeps the order of a sum from breaking a tie.
-    order = np.nan_to_num(-means.round(12), nan=np.inf)
-    return table | {
-        "mean_test_score": means,
-        "std_test_score": scores.std(axis=1),
-        "rank_test_score": rankdata(order, method="min").astype(np.int32),
-    }
+    for metric, each in scores.items():
+        table |= {f"split{k}_test_{metric}": column for k, column in enumerate(each.T)}
+        means = each.mean(axis=1)
+        # Rounding keeps the order of a sum from breaking a tie.
+        order = np.nan_to_num(-means.round(12), nan=np.inf)
+        table |= {
+            f"mean_test_{metric}": means,
+            f"std_test_{metric}": each.std(axis=1),
+            f"rank_test_{metric}": rankdata(order, method="min").astype(np.int32),
+        }
+    return table

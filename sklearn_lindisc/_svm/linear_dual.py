@@ -59,6 +59,9 @@ class LinearDual(SingleDual):
         if ((self.low[free] <= v) & (v <= self.high[free])).all():
             self.v[free] = v
 
+    def scores_at(self, points: Rows) -> Array:
+        return points[:, self.columns] @ self.coef
+
     def bound(self, upper: Array, ceiling: float) -> float:
         factor = super().bound(upper, ceiling)
         self.coef *= factor

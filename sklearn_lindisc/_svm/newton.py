@@ -6,7 +6,6 @@ sum(v) = 0; then v becomes v0 and sigma grows. Unlike SMO, this is slowed neithe
 large C nor by features in unequal units. `dual` defines the other symbols.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +18,7 @@ from .._utils.cholesky import cholesky_solver
 from .._utils.jit import compiled
 from .._utils.threads import raise_if_cancelled, sum_over_tiles
 from .scale import KernelScale
+from .verification import Stop
 
 # With more features than this, conjugate gradients replace the factorisation.
 MOST_FACTORED = 1500
@@ -49,7 +49,7 @@ def screen_by_newton(
     least_shares: Array,
     tol: float,
     max_steps: int,
-    stop: Callable[[], bool],
+    stop: Stop,
 ) -> NewtonResult:
     """Improve `state` (r, v, low, high) in place until the margins are within `tol`.
 
@@ -98,7 +98,7 @@ def screen_by_newton(
             v[:] = held
             converged = error <= tol / 4
             unbounded = hard and hulls_touch(X, v, column_sizes)
-            if stop():
+            if stop(error):
                 break
             if not converged and sigma < max_sigma:
                 sigma *= 5

@@ -1,11 +1,11 @@
 """From training data to two-class dual problems, and from their solutions back."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._base.callbacks import Progress
 from .._base.multiclass import Split
 from .._base.ties import RESOLUTION, ROUNDING
 from .._base.training_set import TrainingSet
@@ -13,10 +13,11 @@ from .._kernels.base import KernelData, kernel_data
 from .._kernels.functions import DotKernel, LinearKernel
 from .._utils.arrays import EPS, Array
 from ..exceptions import NotSeparableError
+from .dual import SingleDual
 from .kernel_dual import KernelDual
 from .linear_dual import LinearDual
 from .scale import KernelScale
-from .solver import ACCEPTED, DualSolver
+from .solver import ACCEPTED
 from .verification import EXACT, Solutions, Status
 
 
@@ -47,10 +48,15 @@ class SVMProblem(KernelData):
         # Dask sends an argument once, not with every task, only if it looks large.
         return 8 * self.points.size
 
-    def suits_threads(self, splits: list[Split]) -> bool:
+    @cached_property
+    def diagonal(self) -> Array:
+        """K(x, x) for each point."""
+        return self.kernel.diagonal(self.points)
+
+    def suits_threads(self, sides: Array) -> bool:
         """Whether threads would compute more than they would queue for the GIL."""
         n = self.ends[-1]
-        rows = n if splits[0].negative is None else 2 * n / (len(self.ends) - 1)
+        rows = n if sides[0, 0] < 0 else 2 * n / (len(self.ends) - 1)
         if rows > 800 and not isinstance(self.kernel, LinearKernel):
             return True
         return rows * (self.points.size / n + 20) > 8e4
@@ -67,13 +73,10 @@ class SVMProblem(KernelData):
             else np.concatenate([np.arange(a, b), np.arange(c, d)])
         )
 
-    def solver(self, split: Split, memory: float, **options: Any) -> DualSolver:
-        """Return the solver of a two-class problem."""
-        rows, data = self.rows(split), self.merged.data
+    def dual(self, rows: Array | slice, signs: Array, memory: float) -> SingleDual:
+        """Return the dual of a two-class problem on some rows."""
         kind = LinearDual if isinstance(self.kernel, LinearKernel) else KernelDual
-        signs = split.signs(data.codes[rows])
-        dual = kind(self.kernel, self.points[rows], signs, self.scale, memory)
-        return DualSolver(dual, data.weights[rows], **options)
+        return kind(self.kernel, self.points[rows], signs, self.scale, memory)
 
     def members(self, sides: Array) -> tuple[Array, Array, Array]:
         """Return the rows of some problems in turn, their signs, and their ends."""
@@ -103,49 +106,32 @@ class SVMProblem(KernelData):
         )
         return RESOLUTION * terms + intercept + 4 * solutions.noise + 10 * violation
 
-    def tabulate(self, sides: Array, multipliers: Array) -> Array:
-        """Lay out the multipliers of all problems like `dual_coef_`, by merged row."""
+    def tabulate(self, sides: Array, values: Array) -> Array:
+        """Lay out a value for each row of each problem in turn like `dual_coef_`."""
         if sides[0, 0] < 0 or len(sides) == 1:
-            return np.array(multipliers.tolist())
+            return values.reshape(len(sides), -1)
         members, _, _ = self.members(sides)
         lines = (
             (sides[:, ::-1] - [1, 0]).ravel().repeat(np.diff(self.ends)[sides.ravel()])
         )
         table = np.empty((len(self.ends) - 2, self.ends[-1]))
-        table[lines, members] = np.concatenate(multipliers.tolist())
+        table[lines, members] = values
         return table
 
 
-def solve_split(
-    problem: SVMProblem,
-    split: Split,
-    start: Array | None,
-    progress: Progress,
-    *,
-    C: float,
-    **options: Any,
-) -> Solutions:
-    """Solve a two-class problem, from the multipliers `start` if there are any."""
-    solver = problem.solver(split, **options)
-    if start is not None:
-        solver.dual.start_from(start)
-    solution = solver.solve(C, lambda: progress.step("round"))
-    raise_on_failure(solution, split, problem.merged.data.classes)
-    return solution
-
-
-def raise_on_failure(solution: Solutions, split: Split, classes: Array) -> None:
-    status = Status(int(solution.status[0]))
-    if status is Status.OVERLAP:
-        raise NotSeparableError(
-            f"No hard margin separates {split.describe(classes)}, to within "
-            "float64's precision. Use a finite C."
-        )
-    if status is Status.IMPRECISE:
+def raise_on_failure(status: Array, sides: Array, classes: Array) -> None:
+    """Raise for the first of some problems that has no solution."""
+    for k in (status >= Status.OVERLAP.value).nonzero()[0][:1]:
+        what = Split.of(sides[k]).describe(classes)
+        if status[k] == Status.OVERLAP.value:
+            raise NotSeparableError(
+                f"No hard margin separates {what}, to within float64's precision. Use "
+                "a finite C."
+            )
         raise ValueError(
-            f"float64 cannot resolve {split.describe(classes)}: the kernel "
-            "values times C are so large, or small, that rounding swamps the scores. "
-            "Centre and scale the features, as StandardScaler does, or change C."
+            f"float64 cannot resolve {what}: the kernel values times C are so large, "
+            "or small, that rounding swamps the scores. Centre and scale the features, "
+            "as StandardScaler does, or change C."
         )
 
 

@@ -20,7 +20,9 @@ class KernelSource(NamedTuple):
     partners: Array  # the second factors, a feature to a row
 
     @classmethod
-    def of(cls, kernel: Kernel, points: Array, link: int) -> "KernelSource":
+    def of(cls, kernel: Kernel, points: Array) -> "KernelSource":
+        link = kernel.link(points)
+        assert link is not None
         order = kernel.partners(np.arange(points.shape[1])[None])[0]
         diagonal = kernel.diagonal(points).astype(np.float32)
         return cls(

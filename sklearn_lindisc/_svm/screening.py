@@ -1,6 +1,5 @@
 """The first step in solving an SVM dual: finding roughly which bounds hold."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ from .._kernels.functions import Kernel
 from .._utils.arrays import EPS, Array, Rows
 from .coordinate_descent import screen_by_coordinates
 from .dual import SingleDual
-from .dual_loops import kkt_extremes
+from .dual_loops import kkt_extremes, violation_of
 from .linear_dual import LinearDual
 from .low_rank import low_rank_factor
 from .newton import (
@@ -22,7 +21,7 @@ from .newton import (
 )
 from .route import LOSSY, STIFF, Screen, choose_screens
 from .smo import SMO
-from .verification import Status
+from .verification import Status, Stop
 
 
 class Screening:
@@ -74,9 +73,7 @@ class Screening:
         by_smo = self.smo is not None and not self.smo.dropped_rows
         return by_smo or isinstance(self.dual, LinearDual)
 
-    def run(
-        self, tol: float, max_steps: int, stop: Callable[[], bool]
-    ) -> tuple[Status, int]:
+    def run(self, tol: float, max_steps: int, stop: Stop) -> tuple[Status, int]:
         """Bring the violation down to `tol`. Return the outcome and the steps."""
         n_steps = 0
         while True:
@@ -89,7 +86,10 @@ class Screening:
             status, taken = method(tol, max_steps - n_steps, stop)
             n_steps += taken
             last = len(self.screens) == 1 or n_steps >= max_steps
-            if status is not Status.STALLED or last or self._is_close() or stop():
+            if status is not Status.STALLED or last:
+                return status, n_steps
+            violation = violation_of(self.dual.state)
+            if self._is_close(violation) or stop(violation):
                 return status, n_steps
             self.stalled.append(self.screens.pop(0))
 
@@ -158,7 +158,7 @@ class Screening:
         targets: Array,
         tol: float,
         max_steps: int,
-        stop: Callable[[], bool],
+        stop: Stop,
     ) -> NewtonResult:
         dual = self.dual
         if self.plane is None:
@@ -173,10 +173,9 @@ class Screening:
         dual.balance()
         return result
 
-    def _is_close(self) -> bool:
+    def _is_close(self, violation: float) -> bool:
         """Whether SMO got so far that cvxopt ends sooner than another screen."""
-        top, bottom, _ = kkt_extremes(self.dual.state, 0, self.dual.v.size)
-        close = top - bottom < 0.01 * self.dual.score_sizes[0]
+        close = violation < 0.01 * self.dual.score_sizes[0]
         return close and self.screens[0] is Screen.SMO and not self.reused
 
     def _bound(self) -> float:

@@ -5,16 +5,15 @@ rows far from the margin. float32 is enough to find which multipliers end on a b
 since the result is verified in float64. `dual` defines the symbols.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from .._kernels.functions import Kernel, LinearKernel
 from .._kernels.loops import gather, move_origin, subtract_rows
 from .._utils.arrays import Array, Rows
 from .._utils.threads import map_threads, raise_if_cancelled, tiles
-from .dual_loops import kkt_extremes, list_near
+from .dual_loops import kkt_extremes, list_near, violation_of
 from .smo_loops import SHRINKING_MARGIN, select_working_set, smo_steps
+from .verification import Stop
 
 # Up to this many rows, one block of them all is cheaper than rounds of smaller ones.
 _WHOLE = 640
@@ -137,7 +136,7 @@ class SMO:
         state: Array,
         tol: float,
         max_steps: int,
-        stop: Callable[[], bool],
+        stop: Stop,
     ) -> tuple[int, bool]:
         """Improve `state` in place.
 
@@ -157,7 +156,7 @@ class SMO:
             )
             subtract_rows(self.whole, self.everyone, change, state[0])
             n_steps += taken
-            if taken < limit or n_steps >= max_steps or stop():
+            if taken < limit or n_steps >= max_steps or stop(violation_of(state)):
                 return n_steps, taken < limit
             raise_if_cancelled()
 
@@ -166,7 +165,7 @@ class SMO:
         state: Array,
         tol: float,
         max_steps: int,
-        stop: Callable[[], bool],
+        stop: Stop,
     ) -> tuple[int, bool]:
         active, part, values = self.everyone, state, self.values
         size = 256 if active.size < 3000 else 512
@@ -178,7 +177,7 @@ class SMO:
             # A round takes as long as a hundred steps, even if rounding allows it few.
             patience = _step_limit(self.everyone.size, n_free) - 100 * n_rounds
             left = min(max_steps, patience) - n_steps
-            if top - bottom <= tol or left <= 0 or (n_steps and stop()):
+            if top - bottom <= tol or left <= 0 or (n_steps and stop(top - bottom)):
                 break
             n_rounds += 1
             # A set that took many steps for its size is closely coupled, and then it

@@ -15,7 +15,7 @@ from .._kernels.functions import Kernel
 from .._utils.arrays import EPS, Array, Rows
 from .._utils.threads import raise_if_cancelled
 from .dual import Dual, SingleDual
-from .dual_loops import kkt_extremes, list_in_doubt
+from .dual_loops import kkt_extremes, list_in_doubt, violation_of
 from .linear_dual import LinearDual
 from .qp import solve_qp
 from .route import SMALL, STIFF, max_qp_rows
@@ -25,6 +25,7 @@ from .verification import (
     EXACT_GAP,
     Solutions,
     Status,
+    Stop,
     Verdict,
     summarise,
     verify,
@@ -124,12 +125,12 @@ class DualSolver:
         self.max_iter = max_iter if max_iter > 0 else 2**62
         self.screening = Screening(dual, screening_kernel, reused=method == "path")
 
-    def solve(self, C: float, stop: Callable[[], bool] = bool) -> Solutions:
+    def solve(self, C: float, stop: Stop = lambda _: False) -> Solutions:
         """Maximise with alpha <= C * weights. Between rounds, `stop` may end it."""
         dual, variance = self.dual, self.dual.scale.variance
         upper = C * self.weights
         largest = float(upper.max())
-        self.n_iter, self.stop, self.hard = 0, stop, bool(np.isinf(C))
+        self.n_iter, self.stop, self.C, self.hard = 0, stop, C, bool(np.isinf(C))
         self.screening.plan(largest)
         # The bounds are raised in stages, as long as some multiplier reaches them.
         ceiling = STIFF / variance
@@ -160,9 +161,8 @@ class DualSolver:
         return self.method != "qp" and self.screening.by_weights
 
     def _summary(self, verdict: Verdict, status: Status) -> Solutions:
-        return summarise(
-            self.dual, verdict, np.array([status.value]), np.array([self.n_iter])
-        )
+        single = status.value, self.n_iter, float(self.C)
+        return summarise(self.dual, verdict, *(np.array([x]) for x in single))
 
     def _rounds(self) -> tuple[Status, Verdict]:
         """Screen, solve and verify, until every row passes or nothing improves."""
@@ -258,7 +258,7 @@ class DualSolver:
         return self.method != "qp" and violation > self.rough and not slow
 
     def _must_stop(self) -> bool:
-        return self.n_iter >= self.max_iter or self.stop()
+        return self.n_iter >= self.max_iter or self.stop(violation_of(self.dual.state))
 
 
 class _StallWatch:

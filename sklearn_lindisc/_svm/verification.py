@@ -5,7 +5,7 @@ the violation, and held against the gap. `dual` defines the symbols.
 """
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -21,10 +21,15 @@ EXACT = 1e-10
 EXACT_GAP = 1e-9
 
 
+# Hears the violation after each round of a solver, and says whether to stop.
+Stop = Callable[[float], bool]
+
+
 class Status(enum.Enum):
     OPTIMAL = enum.auto()
     STOPPED = enum.auto()  # by the caller
     STALLED = enum.auto()  # short of the tolerance, but not necessarily by much
+    # With the statuses from here on, there is no model.
     OVERLAP = enum.auto()  # a hard margin does not exist
     IMPRECISE = enum.auto()  # rounding error swamps the scores
 
@@ -53,6 +58,10 @@ class Solutions(NamedTuple):
     noise: Array  # the usual rounding error of a score
     n_iter: Array
     status: Array  # the values of `Status`
+    C: Array
+    # Of arrays, if asked for. Their lines are each row's score, its change if the row
+    # is left out, and the row's multiplier as a share of its bound.
+    left_out: Array
 
     @classmethod
     def join(cls, parts: Sequence["Solutions"]) -> "Solutions":
@@ -72,7 +81,9 @@ def verify(dual: Dual) -> Verdict:
     return Verdict(found[0], found[1], noise, row_noise)
 
 
-def summarise(dual: Dual, verdict: Verdict, status: Array, n_iter: Array) -> Solutions:
+def summarise(
+    dual: Dual, verdict: Verdict, status: Array, n_iter: Array, C: Array
+) -> Solutions:
     """Return the solution of each problem, as it stands."""
     intercept, ends = verdict.intercept, dual.ends
     if (
@@ -101,12 +112,17 @@ def summarise(dual: Dual, verdict: Verdict, status: Array, n_iter: Array) -> Sol
     # The primal objective is the dual plus the gap, and at least its own first term.
     gap = np.minimum(gap, 1e300)
     gap /= np.maximum(objective + gap, norm / 2) + 1e-320
-    multipliers = np.fromiter((v[a:b] for a, b in pairwise(ends.tolist())), object)
     sizes = alpha_sum, norm, objective
     errors = gap, mismatch, verdict.violation, verdict.noise
+    rest = n_iter, status, C.copy(), np.empty(C.size, object)
     return Solutions(
-        multipliers, coef, intercept * stretch, *sizes, *errors, n_iter, status
+        by_problem(v, ends), coef, intercept * stretch, *sizes, *errors, *rest
     )
+
+
+def by_problem(values: Array, ends: Array) -> Array:
+    """Cut the last axis into an array of arrays, one for each problem."""
+    return np.fromiter((values[..., a:b] for a, b in pairwise(ends.tolist())), object)
 
 
 def _intercept_of_least_loss(state: Array) -> float:

@@ -44,27 +44,19 @@ def factor_in_place(A: Array, first: int = 0, least_pivot: float = 0.0) -> bool:
     return True
 
 
+def divide_rows(L: Array, rows: Array) -> None:
+    """Replace each row x by the solution of L @ y = x. Either may be a view."""
+    steps = L.strides[0] // L.itemsize, max(rows.strides[0] // L.itemsize, len(L))
+    flags = b"L", b"U", b"T", b"N"
+    _call(
+        L, "blas", "trsm", *flags, len(L), len(rows), 1.0, L, steps[0], rows, steps[1]
+    )
+
+
 def _divide_panel(A: Array, panel: slice) -> None:
     """Finish the panel's columns, below its own factor."""
-    n, width, below = len(A), panel.stop - panel.start, A[panel.stop :, panel]
-
-    def divide(rows: slice) -> None:
-        part, flags = below[rows], (b"L", b"U", b"T", b"N")
-        _call(
-            A,
-            "blas",
-            "trsm",
-            *flags,
-            width,
-            len(part),
-            1.0,
-            A[panel, panel],
-            n,
-            part,
-            n,
-        )
-
-    map_threads(divide, tiles(len(below), _PANEL))
+    L, below = A[panel, panel], A[panel.stop :, panel]
+    map_threads(lambda rows: divide_rows(L, below[rows]), tiles(len(below), _PANEL))
 
 
 def _subtract_panel(A: Array, panel: slice) -> None:
@@ -74,38 +66,10 @@ def _subtract_panel(A: Array, panel: slice) -> None:
 
     def subtract(rows: slice) -> None:
         own, height, left = below[rows], rows.stop - rows.start, rows.start
-        sizes = left, height, width
-        _call(
-            A,
-            "blas",
-            "gemm",
-            b"T",
-            b"N",
-            *sizes,
-            -1.0,
-            below,
-            n,
-            own,
-            n,
-            1.0,
-            rest[rows],
-            n,
-        )
-        _call(
-            A,
-            "blas",
-            "syrk",
-            b"U",
-            b"T",
-            height,
-            width,
-            -1.0,
-            own,
-            n,
-            1.0,
-            rest[rows, rows],
-            n,
-        )
+        before = left, height, width, -1.0, below, n, own, n, 1.0, rest[rows], n
+        _call(A, "blas", "gemm", b"T", b"N", *before)
+        square = height, width, -1.0, own, n, 1.0, rest[rows, rows], n
+        _call(A, "blas", "syrk", b"U", b"T", *square)
 
     # The longest strips go first, so that the threads end together.
     map_threads(subtract, tiles(len(below), _PANEL)[::-1])

@@ -20,6 +20,7 @@ from sklearn.utils.validation import validate_data
 from .._base.callbacks import (
     callback_metadata,
     has_callbacks,
+    own_router,
     routing_is_on,
     with_callbacks,
 )
@@ -187,10 +188,7 @@ class Wrapper(MetaEstimatorMixin, Classifier):
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the router that sends metadata on to the base's ``fit``."""
         mapping = MethodMapping().add(caller="fit", callee="fit")
-        # The wrapper's own requests, for `score`, and any of its callbacks'.
-        router = super().get_metadata_routing()
-        if not isinstance(router, MetadataRouter):
-            router = MetadataRouter(owner=self).add_self_request(self)
+        router = own_router(self, super().get_metadata_routing())
         return router.add(estimator=self.estimator, method_mapping=mapping)
 
     def __sklearn_tags__(self) -> Tags:

@@ -78,6 +78,8 @@ def _margins(core: Layer, grid: Grid) -> list[Array]:
     least = np.full((codes.size, grid.xx0.size), np.inf)
     for machine, split in zip(machines, splits, strict=True):
         values, signs = machine.ask("decision_function", grid.rows), split.signs(codes)
+        if hasattr(model := machine.model, "sigmoid_coef_"):
+            values = (values - model.sigmoid_intercept_) / model.sigmoid_coef_
         for code in signs.nonzero()[0]:
             np.minimum(least[code], signs[code] * values, out=least[code])
     return [line for values in least for line in grid.zero_lines(values - 1)]

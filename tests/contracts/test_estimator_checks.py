@@ -2,8 +2,14 @@ from sklearn.base import clone
 from sklearn.utils import estimator_checks
 from support import every_estimator, public_estimators
 
+WITH_PROBABILITY = [
+    estimator.set_params(probability=True)
+    for estimator in public_estimators()
+    if "probability" in estimator.get_params()
+]
 
-@estimator_checks.parametrize_with_checks(public_estimators())
+
+@estimator_checks.parametrize_with_checks(public_estimators() + WITH_PROBABILITY)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 

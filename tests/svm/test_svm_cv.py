@@ -129,7 +129,7 @@ def default_folds(X, y, weights=None, every_class=False):
 def test_equal_discrete_rows_are_separate_observations(draw, best, weight):
     rng = np.random.default_rng(0)
     search = small_search().fit(*draw(600, rng), sample_weight=weight)
-    assert search.score(*draw(4000, rng)) == pytest.approx(best, abs=0.02)
+    assert search.score(*draw(20_000, rng)) == pytest.approx(best, abs=0.02)
     assert search.best_score_ == pytest.approx(best, abs=0.05)
 
 
@@ -163,7 +163,7 @@ def is_divided(folds, row):
 )
 def test_only_a_common_measured_row_is_divided(n, copies, divided):
     X, y = blobs(n=n)
-    rows, folds = default_folds(X, y, np.r_[copies, np.ones(n - 1)])
+    rows, _, folds = default_folds(X, y, np.r_[copies, np.ones(n - 1)])
     assert is_divided(folds, rows.weights.argmax()) == divided
 
 
@@ -171,12 +171,12 @@ def test_only_a_common_measured_row_is_divided(n, copies, divided):
 def test_rows_that_agree_in_part_may_agree_in_full(n_shared, divided):
     X, y = blobs(n=100, d=2)
     X[:n_shared, 0], X[:n_shared, 1] = X[-n_shared:, 0], X[50 : 50 + n_shared, 1]
-    _, folds = default_folds(X, y, 2)
+    _, _, folds = default_folds(X, y, 2)
     assert any(is_divided(folds, row) for row in range(100)) == divided
 
 
 def test_folds_are_stratified_and_test_each_observation_once():
-    rows, folds = default_folds(*ratings(203, np.random.default_rng(0)))
+    rows, _, folds = default_folds(*ratings(203, np.random.default_rng(0)))
     tested = np.array([np.bincount(f.test, minlength=len(rows.X)) for f in folds])
     assert_array_equal(tested.sum(axis=0), rows.weights)
     assert (np.ptp(tested @ np.eye(2)[rows.codes], axis=0) <= 1).all()
@@ -189,7 +189,7 @@ def test_folds_are_stratified_and_test_each_observation_once():
 def test_a_tiny_class_leaves_five_folds(size):
     X, y = blobs()
     y[:size] = 2
-    rows, folds = default_folds(X, y)
+    rows, _, folds = default_folds(X, y)
     assert small_search().fit(X, y).n_splits_ == len(folds) == 5
     assert all(2 in rows.codes[fold.train] for fold in folds)
     assert sum(fold.test.size for fold in folds) == 60 - (size == 1)

@@ -1,0 +1,53 @@
+"""How many observations each distinct row stands for, when some are to be held out."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._utils.arrays import Array, Rows
+from .._utils.row_ranking import rank_rows
+from .training_set import MergedRows
+
+# Rows are identified by some columns if those tell apart this share of them. The rest
+# allows for the few accidents that any large table has.
+_IDENTIFIED = 0.95
+# A row with more than this share of the observations, and a copy for each of five
+# folds, is one that new data will hold too. Held out whole, it would also be a tenth of
+# its fold.
+_COMMON, _LEAST_COMMON = 1 / 50, 5
+
+
+def count_copies(merged: MergedRows, sample_weights: Array) -> Array:
+    """Return how often each distinct row occurs, given the caller's weights."""
+    given = rounded(sample_weights[merged.source])
+    # Whole weights are repeats. Others say how much a row matters, not how often it
+    # was seen.
+    return np.bincount(merged.target, None if (given % 1).any() else given)
+
+
+def count_observations(copies: Array, distinct_rows: Callable[[], Rows]) -> Array:
+    """Return how many of each row's copies were observed separately."""
+    if copies.max() == 1 or not _repeats_cannot_be_chance(distinct_rows()):
+        return copies
+    common = (copies >= _LEAST_COMMON) & (copies > _COMMON * copies.sum())
+    return np.where(common, copies, 1)
+
+
+def rounded(weights: Array) -> Array:
+    """Keep 32 bits, since the last ones depend on the order in which sums are taken."""
+    fractions, exponents = np.frexp(weights)
+    return np.ldexp(np.rint(fractions * 2**32), exponents - 32)
+
+
+def _repeats_cannot_be_chance(X: Rows) -> bool:
+    """Whether half of the columns are enough to identify the distinct labelled rows.
+
+    Where separate observations agree in all columns, many more agree in half of them,
+    or differ only in their label. Where they do not, a repeat is the same observation
+    again, from resampling or a weight, and testing it on its twin rewards memorising.
+    """
+    n, d = X.shape
+    return d > 1 and any(
+        rank_rows(half).max() + 1 >= _IDENTIFIED * n
+        for half in (X[:, : d // 2], X[:, d // 2 :])
+    )

@@ -1,0 +1,106 @@
+"""Leave-one-out scores from the solution itself (Chapelle and Vapnik, 1999).
+
+Leaving out a support vector with the signed multiplier v changes its own score by -v
+times its squared span. That is exact if no other multiplier meets or leaves a bound.
+"""
+
+import numpy as np
+
+from .._kernels.functions import Kernel
+from .._utils.arrays import Array, Rows
+from .._utils.threads import map_threads
+from .batch import BatchDual
+from .dual import Dual
+from .problem import SVMProblem
+from .solver import DualSolver
+from .spans import find_small_spans, find_spans, hull_ridge
+from .verification import Solutions, Status, by_problem
+
+_N_FOLDS = 5
+
+
+class LeaveOneOut:
+    """Estimates for the problems of a dual, whose rows are the `members`.
+
+    From one solution to the next, it keeps the spans of problems in which the same
+    rows are free and bounded. `shortcut` is a faster kernel, with points for all rows.
+    """
+
+    def __init__(
+        self,
+        problem: SVMProblem,
+        dual: Dual,
+        members: Array,
+        memory: float,
+        shortcut: tuple[Kernel, Rows] | None,
+    ) -> None:
+        self.problem, self.dual, self.members = problem, dual, members
+        self.memory, self.shortcut = memory, shortcut
+        self.diagonal = problem.diagonal[members]
+        self.kinds, self.spans = np.full(members.size, -1), np.zeros(members.size)
+
+    def estimate(self, solutions: Solutions) -> Array:
+        """Return `Solutions.left_out` for the dual as it stands."""
+        dual, scale, starts = self.dual, self.dual.scale, self.dual.ends[:-1]
+        r, v, low, high = dual.state
+        kinds = (v != 0) * (2 - ((low < v) & (v < high)))
+        n_free = np.add.reduceat(kinds == 1, starts, dtype=np.intp)
+        solved = solutions.status < Status.OVERLAP.value
+        folded = solved & (8 * n_free**2 > self.memory) & (n_free > 1)
+        wanted = np.logical_or.reduceat(kinds != self.kinds, starts)
+        wanted &= solved & (n_free > 1) & ~folded
+        self.kinds = np.where(solved.repeat(dual.sizes), kinds, -1)
+        if (n_free < 2).any():
+            # There is no hull to measure from, so the centre of the points stands in.
+            lone = (n_free < 2).repeat(dual.sizes)
+            self.spans[lone] = self.diagonal[lone] - scale.magnitude + scale.variance
+        if isinstance(dual, BatchDual):
+            batch = dual.source, dual.members, dual.ends, kinds, self.diagonal
+            find_small_spans(*batch, hull_ridge(scale), wanted, self.spans)
+        map_threads(self._find_spans, wanted.nonzero()[0].tolist())
+        found = np.empty((3, v.size))
+        found[0] = dual.signs - r + solutions.intercept.repeat(dual.sizes)
+        found[1] = -v * np.maximum(self.spans, 0.0)
+        found[2] = np.abs(v) / (high - low)
+        for k in folded.nonzero()[0]:
+            rows = slice(*dual.ends[k : k + 2])
+            found[1, rows] = self._by_folds(rows, solutions.C[k]) - found[0, rows]
+        return by_problem(found, dual.ends)
+
+    def _find_spans(self, k: int) -> None:
+        problem, start, shortcut = self.problem, self.dual.ends[k], self.shortcut
+        kinds = self.kinds[start : self.dual.ends[k + 1]]
+        free, bounded = (start + (kinds == kind).nonzero()[0] for kind in (1, 2))
+        # The last free row becomes the origin, and a far one would cost digits.
+        free = free[(-self.diagonal[free]).argsort(kind="stable")]
+        rows = np.concatenate([free, bounded])
+        support = self.members[rows]
+        self.spans[rows] = find_spans(
+            problem.kernel,
+            problem.points[support],
+            free.size,
+            problem.scale,
+            float(np.abs(self.dual.v[rows]).max()),
+            shortcut and (shortcut[0], shortcut[1][support]),
+        )
+
+    def _by_folds(self, rows: slice, C: float) -> Array:
+        """Return each row's score when a fifth of the problem is left out with it."""
+        problem, members = self.problem, self.members[rows]
+        signs, v = self.dual.signs[rows], self.dual.v[rows]
+        codes, weights = problem.merged.data.codes, problem.merged.data.weights
+        folds = (members - np.take(problem.ends, codes[members])) % _N_FOLDS
+        scores = -signs  # as if there were no other row on the same side
+        for fold in range(_N_FOLDS):
+            held = folds == fold
+            if held.any() and np.unique(signs[~held]).size == 2:
+                train = members[~held]
+                part = problem.dual(train, signs[~held], self.memory)
+                part.bound(C * weights[train], np.inf)
+                part.v[:] = v[~held]
+                part.balance()
+                part.start_from(part.v)
+                solution = DualSolver(part, weights[train], method="smo").solve(C)
+                points = problem.points[members[held]]
+                scores[held] = part.scores_at(points) + solution.intercept
+        return scores

@@ -1,0 +1,81 @@
+"""From the leave-one-out scores of each problem to sigmoids, and to class scores."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._base.calibrated import CalibratedMixin
+from .._base.probability import log_softmax
+from .._base.sigmoids import fit_sigmoids
+from .._utils.arrays import Array, Rows
+from .._utils.threads import map_threads, tiles
+from .problem import SVMProblem
+from .verification import Solutions
+
+
+class LeftOutScores:
+    """The scores of the merged rows when one of their copies is left out."""
+
+    def __init__(self, problem: SVMProblem, sides: Array, solutions: Solutions) -> None:
+        self.problem, self.sides, self.solutions = problem, sides, solutions
+        self.members, self.signs, self.ends = problem.members(sides)
+        self.lines = np.concatenate(solutions.left_out.tolist(), axis=1)
+
+    def _values(self, counts: Array) -> Array:
+        """Return the values of each problem's rows in turn, given their copies."""
+        scores, changes, fullness = self.lines
+        if counts.max() == 1:
+            return scores + changes
+        # The other copies take over as much of the multiplier as their bound allows.
+        staying = (1 - 1 / counts)[self.members]
+        kept = np.where(
+            staying > 0, staying / np.maximum(fullness, staying + 1e-300), 0
+        )
+        return scores + (1 - kept) * changes
+
+    def sigmoids(self, observations: Array) -> Array:
+        """Return the slope and the intercept of each problem, as two lines."""
+        problem, members = self.problem, self.members
+        weights, counts = problem.merged.data.weights[members], observations[members]
+        rows = np.array([self._values(observations), self.lines[0], weights, counts])
+        n_rivals = 1 if self.sides[0, 0] < 0 else len(problem.ends) - 2
+        floors = problem.resolution(self.solutions)
+        return fit_sigmoids(rows, self.signs, self.ends, floors, n_rivals)
+
+    def class_scores(
+        self, model: CalibratedMixin, counts: Array, rows_of: Callable[[Array], Rows]
+    ) -> Array:
+        """Return the model's `_settled_scores` for the merged rows, `rows_of` them.
+
+        In one-vs-one, a row belongs only to the pairs of its own class. If it wins them
+        all, they alone give its scores, since the others would cost more than the fit.
+        """
+        values = self.problem.tabulate(self.sides, self._values(counts)).T
+        if self.sides[0, 0] < 0 or len(self.sides) == 1:
+            return model._settled_scores(model._calibrate(values))
+        codes, n_classes = self.problem.merged.data.codes, values.shape[1] + 1
+        rivals, pairs = _rivals(n_classes)
+        values = model._calibrate(values, pairs[codes])
+        earlier = rivals < np.arange(n_classes)[:, None]
+        behind = np.where(earlier[codes], -values, values)
+        scores = np.zeros((codes.size, n_classes))
+        np.put_along_axis(scores, rivals[codes], behind, axis=1)
+        scores = log_softmax(scores)
+        doubtful = (behind.max(axis=1) >= -np.max(model._tie_width())).nonzero()[0]
+
+        def with_all_pairs(tile: slice) -> None:
+            rows = doubtful[tile]
+            full = model._functions(rows_of(rows))
+            np.put_along_axis(full, pairs[codes[rows]], values[rows], axis=1)
+            scores[rows] = model._settled_scores(full)
+
+        map_threads(with_all_pairs, tiles(doubtful.size, model._tile_rows(values)))
+        return scores
+
+
+def _rivals(n_classes: int) -> tuple[Array, Array]:
+    """Return for each class the other classes in order, and its pair with each."""
+    own, lines = np.arange(n_classes)[:, None], np.arange(n_classes - 1)
+    rivals = lines + (lines >= own)
+    first, second = np.minimum(own, rivals), np.maximum(own, rivals)
+    return rivals, first * (2 * n_classes - first - 3) // 2 + second - 1
