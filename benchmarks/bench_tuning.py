@@ -1,64 +1,117 @@
-"""Searching C and gamma, and coupled probabilities."""
+"""Searching C and gamma, and the SVM's probabilities."""
+
+import statistics
+import warnings
 
 import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
+from sklearn.preprocessing import scale
 
-from sklearn_lindisc import OneVsOne, SupportVectorMachine, SupportVectorMachineCV
+from sklearn_lindisc import SupportVectorMachine, SupportVectorMachineCV
 
-from .datasets import load
-from .harness import OURS, Case, fitting, race, ratios_table, table
-from .peers import LibSVM, svm_peers
+from .datasets import BUNDLED, CLEAN, TABLES, load, whole
+from .harness import OURS, duration, fitting, race, table
+from .peers import svm_peers
 
-CS = np.geomspace(0.1, 100, 7)
+# On the other sets, GridSearchCV takes from several minutes to hours.
+SEARCHED = (
+    *("digits", "olive", "pima", "satellite", "sonar", "spam", "vehicle"),
+    *("ad_data", "attrition", "cells", "CreditCard", "OJ", "pd_speech", "scat"),
+)
+
+
+def _grid(X):
+    gammas = np.geomspace(1 / 16, 16, 5) / X.var(axis=0).sum()
+    return {"C": np.geomspace(0.01, 1000, 6), "gamma": gammas}
 
 
 def search():
-    """7 Cs x 5 gammas x 5 folds. The peers run once, for both of our routes."""
-    one_fit, plain = [], []
-    for name in ("spam", "satellite", "digits"):
+    """The default grid of 6 x 5 cells. Quality is the test accuracy."""
+
+    def case(name, which):
         data = load(name)
-        gammas = np.geomspace(1 / 16, 16, 5) / data.X.var(axis=0).sum()
-        bases = svm_peers(data) | {"plain": SupportVectorMachine()}
-        del bases["LIBSVM"]
-        models = {
-            key: GridSearchCV(base, {"C": CS, "gamma": gammas}, cv=5, n_jobs=2)
-            for key, base in bases.items()
+        models = {OURS: SupportVectorMachineCV()} | {
+            key: GridSearchCV(svm_peers(data)[key], _grid(data.X), n_jobs=2)
+            for key in which
         }
-        models["one fit"] = SupportVectorMachineCV(CS, gammas, cv=5)
-        times, fitted = race(fitting(name, models, data).calls)
-        for rows, ours in ((one_fit, "one fit"), (plain, "plain")):
-            keys = {OURS: ours, "SVC": "SVC", "intelex": "intelex"}
-            rows.append(
-                (
-                    name,
-                    {key: times[k] for key, k in keys.items()},
-                    {key: f"({fitted[k].best_score_:.4f})" for key, k in keys.items()},
-                    (),
-                )
-            )
-    ratios_table("SupportVectorMachineCV against GridSearchCV(n_jobs=2)", one_fit)
-    ratios_table("GridSearchCV(n_jobs=2) over each SVM", plain)
+        return fitting(name, models, data)
+
+    which = "SVC", "intelex"
+    race(case("iris", which).calls, 1)  # which starts joblib's workers
+    title = "SupportVectorMachineCV against GridSearchCV(n_jobs=2)"
+    table(title, (case(name, which) for name in SEARCHED))
 
 
-def coupling():
-    """Quality is the test log loss."""
+def choice():
+    """The test accuracy of the chosen cell. `cv=5` has the scores of GridSearchCV."""
+    print("\n### Test accuracy of the chosen cell, over 20 splits\n")
+    print("| data | ours | GridSearchCV's choice |\n|---|---|---|")
+    gains = []
+    for name in SEARCHED:
+        X, y = whole(name)
+        X, found = scale(X), []
+        size = min(len(y) * 2 // 3, 1200)
+        for train, test in ShuffleSplit(20, train_size=size, random_state=1).split(X):
+            with warnings.catch_warnings(action="ignore"):
+                ours = SupportVectorMachineCV().fit(X[train], y[train])
+                theirs = SupportVectorMachineCV(*_grid(X[train]).values(), cv=5)
+                theirs.fit(X[train], y[train])
+            found.append([m.score(X[test], y[test]) for m in (ours, theirs)])
+        ours, theirs = np.mean(found, axis=0)
+        gains += np.subtract(*np.transpose(found)).tolist()
+        print(f"| {name} | {ours:.4f} | {theirs:.4f} |", flush=True)
+    error = np.std(gains) / len(gains) ** 0.5
+    print(f"\nMean difference {np.mean(gains):+.4f}, standard error {error:.4f}.")
 
-    def case(name):
+
+def probability():
+    """The fit with probabilities, and the test log loss."""
+    print("\n### The SVM with probabilities: fit (log loss)\n")
+    print("| data | ours | times a plain fit | calibrated SVC | LIBSVM -b 1 |", end="")
+    print(" ratio | log loss over SVC's |\n|---|---|---|---|---|---|---|")
+    rows = []
+    for name in (*BUNDLED, *CLEAN, *TABLES):
         data = load(name)
-        calibrated = CalibratedClassifierCV(SupportVectorMachine(C=10), ensemble=False)
+        peers = svm_peers(data)
+        peers["LIBSVM"].options += " -b 1"
         models = {
-            OURS: OneVsOne(calibrated, rule="coupling", n_jobs=2),
-            "LIBSVM -b 1": LibSVM(10, "rbf", 1 / data.X.var(axis=0).sum(), "-b 1"),
+            OURS: SupportVectorMachine(probability=True),
+            "SVC": CalibratedClassifierCV(peers["SVC"], ensemble=False),
+            "LIBSVM": peers["LIBSVM"],
         }
-        return Case(
+        calls = fitting(name, models | {"plain": SupportVectorMachine()}, data).calls
+        with warnings.catch_warnings(action="ignore"):
+            own = race({key: calls.pop(key) for key in (OURS, "plain")}, 5, 5)[0]
+            times = own | race(calls)[0]
+        labels = np.unique(data.y)
+        X, y = data.X_test[np.isin(data.y_test, labels)], data.y_test
+        losses = {
+            key: log_loss(y[np.isin(y, labels)], model.predict_proba(X), labels=labels)
+            for key, model in models.items()
+        }
+        cells = [f"{duration(times[key])} ({losses[key]:.4f})" for key in models]
+        cost = times[OURS] / times["plain"]
+        ratio = min(times["SVC"], times["LIBSVM"]) / times[OURS]
+        loss = losses[OURS] / losses["SVC"]
+        rows.append((cost, ratio, loss))
+        cells = (
             name,
-            fitting(name, models, data).calls,
-            lambda m: f"({log_loss(data.y_test, m.predict_proba(data.X_test)):.4f})",
+            cells[0],
+            f"{cost:.2f}",
+            *cells[1:],
+            f"{ratio:.1f}x",
+            f"{loss:.2f}",
         )
+        print(f"| {' | '.join(cells)} |", flush=True)
+    cost, ratio, loss = zip(*rows, strict=True)
+    mean = statistics.geometric_mean
+    print(
+        f"\nGeometric means: {mean(cost):.2f} times a plain fit (worst "
+        f"{max(cost):.2f}), {mean(ratio):.1f}x (worst {min(ratio):.1f}x), log loss "
+        f"{mean(loss):.2f} (worst {max(loss):.2f})."
+    )
 
-    table("Coupled probabilities: fit (log loss)", map(case, ("satellite", "letter")))
 
-
-SUITES = [search, coupling]
+SUITES = [search, choice, probability]

@@ -7,38 +7,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from ._base.calibrated import CalibratedMixin
 from ._base.callbacks import Progress
-from ._base.classifier import AmbiguityMixin
 from ._base.display import Display
-from ._base.multiclass import SCHEMES, split_sides, winners
-from ._base.observations import count_copies, count_observations
-from ._base.param_validation import check_flag, check_number, check_option
+from ._base.multiclass import SCHEMES, split_sides
+from ._base.param_validation import check_flag, check_number, check_option, check_seed
 from ._base.training_set import TrainingSet
-from ._kernels.base import KernelMachine
-from ._kernels.expansion import Expansion
 from ._kernels.parameters import check_kernel_params
 from ._svm.left_out_scores import LeftOutScores
+from ._svm.model import SupportVectorModel
 from ._svm.nu import check_nu
-from ._svm.problem import SVMProblem, multipliers_of
+from ._svm.problem import SVMProblem
 from ._svm.route import max_qp_rows
 from ._svm.solving import Request, solve_problems
 from ._svm.verification import Solutions, Status
-from ._utils.arrays import Array, Rows
+from ._utils.arrays import Array
 from ._utils.size_limit import check_size
 from ._utils.threads import thread_budget
 from ._utils.user_warnings import warn
 from .exceptions import NotSeparableError
 
-_SIGMOIDS = "sigmoid_coef_", "sigmoid_intercept_"
-_LEFT_OUT = "loo_decision_function_", "loo_score_"
-_PER_PROBLEM = (
-    *("intercept_", "coef_", "margin_", "dual_objective_", "duality_gap_", "n_iter_"),
-    *(*_SIGMOIDS, "_resolution"),
-)
 
-
-class SupportVectorMachine(KernelMachine, CalibratedMixin, AmbiguityMixin):
+class SupportVectorMachine(SupportVectorModel):
     r"""Support vector classifier, solved exactly.
 
     For each two-class problem, with signs :math:`s_i`, it maximises
@@ -169,10 +158,6 @@ class SupportVectorMachine(KernelMachine, CalibratedMixin, AmbiguityMixin):
     array([1, 0])
     """
 
-    margin_: Array
-    dual_objective_: Array
-    duality_gap_: Array
-    n_iter_: Array
     # Models that were pickled without these parameters read them from here.
     nu: float | None = None
     decision_function_shape = "ovr"
@@ -236,6 +221,7 @@ class SupportVectorMachine(KernelMachine, CalibratedMixin, AmbiguityMixin):
         check_number(
             "verbose", self.verbose, at_least=0, integer=True, also=(False, True)
         )
+        check_seed(self.random_state)
         for name in ("probability", "warm_start", "shrinking", "break_ties"):
             check_flag(name, getattr(self, name))
         check_option("decision_function_shape", self.decision_function_shape, SCHEMES)
@@ -274,39 +260,6 @@ class SupportVectorMachine(KernelMachine, CalibratedMixin, AmbiguityMixin):
         gap = self.duality_gap_.max()
         display.show(f"{self.support_.size} support vectors, duality gap {gap:.1g}")
 
-    def _keep_left_out(
-        self, data: TrainingSet, problem: SVMProblem, left_out: LeftOutScores
-    ) -> None:
-        """Fit the sigmoids, and score each of the caller's rows without itself."""
-        merged, X, weights = problem.merged, data.X, data.sample_weights
-        copies, examples = count_copies(merged, weights), merged.examples
-        observations = count_observations(copies, lambda: X[examples])
-        self.sigmoid_coef_, self.sigmoid_intercept_ = left_out.sigmoids(observations)
-        found = left_out.class_scores(self, copies, lambda rows: X[examples[rows]])
-        scores = np.empty((weights.size, *found.shape[1:]))
-        scores[merged.source] = found[merged.target]
-        if (unused := data.weights == 0).any():
-            scores[unused] = self._map(
-                lambda rows: self._settled_scores(self._functions(rows)), X[unused]
-            )
-        right = winners(scores) == data.codes
-        self.loo_score_ = float(weights @ right / weights.sum())
-        self.loo_decision_function_ = self._widen_scores(scores)
-
-    def _adopt(
-        self, data: TrainingSet, problem: SVMProblem, solutions: Solutions
-    ) -> None:
-        """Become the fitted model that has these solutions."""
-        self._set_classes(data)
-        self.n_features_in_ = data.X.shape[1]
-        self.multi_class_ = self.multi_class
-        for name in (*_SIGMOIDS, *_LEFT_OUT, "coef_"):
-            self.__dict__.pop(name, None)
-        sides = split_sides(self._scheme, data.classes.size)
-        table = problem.tabulate(sides, np.concatenate(solutions.v.tolist()))
-        self._keep_support(data, problem, table)
-        self._keep_solutions(problem, solutions)
-
     def _check_feasible(self, problem: SVMProblem, sides: Array, memory: float) -> None:
         data = problem.merged.data
         if self.decision_function_shape == "ovo" and sides[0, 0] < 0:
@@ -334,29 +287,6 @@ class SupportVectorMachine(KernelMachine, CalibratedMixin, AmbiguityMixin):
                     "solver='auto', which is as exact, or raise cache_size."
                 )
 
-    def _starts(self, data: TrainingSet, problem: SVMProblem) -> list[Array] | None:
-        """Return each problem's last multipliers, if they are feasible here."""
-        merged, n_classes, splits = problem.merged, data.classes.size, self._splits()
-        n_lines = n_classes - (splits[0].negative is not None)
-        if not (
-            self.warm_start
-            and hasattr(self, "support_")
-            and (len(self.dual_coef_), self.n_support_.size) == (n_lines, n_classes)
-            and np.isin(self.support_, merged.source).all()
-            and np.array_equal(data.codes[self.support_], self._support_codes())
-        ):
-            return None
-        table = np.zeros((n_lines, problem.ends[-1]))
-        rows = merged.target[merged.source.searchsorted(self.support_)]
-        np.add.at(table.T, rows, self.dual_coef_.T)
-        return [
-            multipliers_of(split, table, merged.data.codes)[problem.rows(split)]
-            for split in splits
-        ]
-
-    def _support_codes(self) -> Array:
-        return np.repeat(np.arange(self.n_support_.size), self.n_support_)
-
     def _warn_if_inexact(self, solutions: Solutions) -> None:
         if self.solver == "smo":
             short = solutions.status != Status.OPTIMAL.value
@@ -372,55 +302,6 @@ class SupportVectorMachine(KernelMachine, CalibratedMixin, AmbiguityMixin):
         else:
             return
         warn(f"{message}. Scale the features, {remedy} or lower C.", ConvergenceWarning)
-
-    def _keep_support(
-        self, data: TrainingSet, problem: SVMProblem, table: Array
-    ) -> None:
-        """Share each merged row's multipliers among the caller's rows, by weight."""
-        merged = problem.merged
-        used = np.take(table.any(axis=0), merged.target).nonzero()[0]
-        used = used[data.codes[merged.source[used]].argsort(kind="stable")]
-        support, rows = merged.source[used], merged.target[used]
-        self.support_ = support
-        self.n_support_ = np.bincount(data.codes[support], minlength=data.classes.size)
-        self.dual_coef_ = table[:, rows] * (
-            data.weights[support] / merged.data.weights[rows]
-        )
-        self.support_vectors_ = self._expansion_rows(data.X, support)
-
-    def _keep_solutions(self, problem: SVMProblem, solutions: Solutions) -> None:
-        self.intercept_, self.dual_objective_ = solutions.intercept, solutions.objective
-        with np.errstate(divide="ignore"):
-            self.margin_ = 2 / np.sqrt(np.maximum(solutions.norm, 0.0))
-        # The gap must hold for dual_coef_ too, which may be less exact than coef_.
-        self.duality_gap_ = np.maximum(solutions.gap, np.minimum(solutions.mismatch, 1))
-        if not problem.definite:
-            # The gap is then also zero at optima that are only local.
-            self.duality_gap_[:] = np.nan
-        self.n_iter_, self._resolution = solutions.n_iter, problem.resolution(solutions)
-        several = self.nu is not None and solutions.C.size > 1
-        self.C_ = solutions.C if several else float(solutions.C[0])
-        if self.kernel == "linear":
-            self.coef_ = np.array(solutions.coef.tolist(), order="F")
-            self.intercept_ = self.intercept_ - self.coef_ @ problem.origin
-        self._keep_kernel(problem)
-
-    def _expand(self) -> Expansion | None:
-        if hasattr(self, "coef_"):
-            return None
-        pairwise = self._scheme == "ovo" and self.fitted_classes_.size > 2
-        terms = self.support_, self.support_vectors_, self.dual_coef_, self.intercept_
-        return self._expansion_over(*terms, self.n_support_ if pairwise else None)
-
-    @property
-    def _functions_carry_nan(self) -> bool:  # type: ignore[override]
-        return hasattr(self, "coef_")
-
-    def _margins(self, X: Rows) -> Array:
-        return super()._margins(X) if self._expansion is None else self._expansion(X)
-
-    def _constant_terms(self) -> Array:
-        return self._calibrate(self.intercept_)
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Score each class.
@@ -441,28 +322,3 @@ class SupportVectorMachine(KernelMachine, CalibratedMixin, AmbiguityMixin):
         if self.decision_function_shape == "ovo" and len(self._splits()) > 1:
             return self._decide(np.negative, X)
         return super().decision_function(X)
-
-    def _sub_models(self) -> list["SupportVectorMachine"]:
-        """Return each two-class problem as a machine of its own, on labels 0 and 1."""
-        models, codes = [], self._support_codes()
-        for k, split in enumerate(self._splits()):
-            signs = split.signs(codes)
-            coef = multipliers_of(split, self.dual_coef_, codes)
-            used = coef.nonzero()[0]
-            used = used[signs[used].argsort(kind="stable")]
-            model = type(self).__new__(type(self))
-            state = {n: x for n, x in self.__getstate__().items() if n not in _LEFT_OUT}
-            if np.ndim(state.get("C_", 0)):
-                state["C_"] = float(state["C_"][k])
-            state |= {name: state[name][[k]] for name in _PER_PROBLEM if name in state}
-            state |= {
-                "classes_": np.arange(2),
-                "_fitted": None,
-                "support_": self.support_[used],
-                "support_vectors_": self.support_vectors_[used],
-                "n_support_": np.bincount(signs[used] > 0, minlength=2),
-                "dual_coef_": coef[None, used],
-            }
-            model.__setstate__(state)
-            models.append(model)
-        return models

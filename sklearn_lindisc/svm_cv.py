@@ -32,16 +32,13 @@ from ._base.training_set import TrainingSet
 from ._kernels.parameters import WITH_GAMMA, check_square, resolve_gamma
 from ._svm.folds import Fold, folds_by_content, folds_by_splitter
 from ._svm.grid_search import DistanceTable, results_table
-from ._svm.search import Path, Search, gather_paths, make_scorers
+from ._svm.search import Path, Search, gather_paths, make_scorers, suits_leave_one_out
 from ._utils.arrays import Array, Rows
 from ._utils.scaling import centre_on_bulk
 from ._utils.threads import thread_budget
 from ._utils.user_warnings import warn
 from .svm import SupportVectorMachine
 
-# Leave-one-out scores cost the cube of the free rows, which at a large gamma are all
-# of a problem's rows. Beyond this many, five folds are faster.
-_MOST_LEFT_OUT = 5000
 _CHOSEN = (
     "best_index_",
     "best_score_",
@@ -68,8 +65,8 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
         ``gamma="scale"``. Ignored by kernels that have no gamma.
     cv : int, splitter or iterable of (train, test), default=None
         As in ``GridSearchCV``, except that None makes five stratified folds that do
-        not depend on row order. With named scorers and up to 5,000 rows in a two-class
-        problem, a fold's rows then get leave-one-out scores, from one fit for all five.
+        not depend on row order. With named scorers, two classes and up to 5,000
+        rows, a fold's rows then get leave-one-out scores, from one fit for all five.
     scoring : str, callable, list or dict, default=None
         One scorer or several, as in ``GridSearchCV``; None means accuracy. Each
         receives the sample weights, if there are any.
@@ -236,7 +233,7 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
         if self.kernel == "precomputed":
             check_square(data.X)
         scorers, named = make_scorers(self, self.scoring)
-        if set(scorers) != {"score"}:
+        if not callable(self.scoring):  # which may return several scores
             self._metric(scorers)  # a mistake should show before the search, not after
         rows, observations, folds = self._folds(data, split_params)
         Cs = _grid(self.Cs, 0.01, 1000.0)
@@ -249,18 +246,15 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
             # With a key for every class, a fold that lacks one has no stray key.
             factors = zip(data.classes.tolist(), data.class_weights, strict=True)
             template.class_weight = dict(factors)
-        labelled = rows.X, rows.classes[rows.codes], observations
-        search = Search(template, *labelled, Cs, scorers, named, distances, memory)
-        if (
-            named
-            and observations is not None
-            and self._suits_leave_one_out(rows, memory)
-        ):
-            parts: list[Any] = [(folds, rows.weights)]
-        else:
-            parts = [([fold], None) for fold in folds]
+        leave_out = (
+            named and observations is not None and suits_leave_one_out(rows, memory)
+        )
+        observations = observations if leave_out else None
+        shared = Cs, scorers, named, distances, memory
+        search = Search(template, rows, observations, *shared)
+        parts = [folds] if leave_out else [[fold] for fold in folds]
         # A large gamma takes longest, so threads end closer together if it goes first.
-        tasks = [(search, gamma, *part) for gamma in gammas for part in parts][::-1]
+        tasks = [(search, gamma, part) for gamma in gammas for part in parts][::-1]
         with progress.task("search", len(tasks)) as task:
             paths = run_tasks(
                 Search.score_path,
@@ -275,11 +269,6 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
         self._choose(Cs, gammas, scale, paths[::-1], progress.stopped)
         if self.refit:
             self._refit(data, y, progress)
-
-    def _suits_leave_one_out(self, rows: TrainingSet, memory: float) -> bool:
-        counts = np.sort(np.bincount(rows.codes))
-        n = int(counts[-2 if self.multi_class == "ovo" else 0 :].sum())
-        return n <= _MOST_LEFT_OUT and 8 * n * n <= memory
 
     def _refit(self, data: TrainingSet, y: Any, progress: Progress) -> None:
         best = clone(self._template()).set_params(**self.best_params_)
@@ -309,12 +298,12 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
         """Return the metric that chooses the best cell, if one does."""
         if callable(self.refit):
             return None
-        if list(metrics) == ["score"]:
+        if list(metrics) == ["score"] and not isinstance(self.refit, str):
             return "score"
         if self.refit and self.refit not in metrics:
             raise ValueError(
-                f"With several scorers, refit must be one of {list(metrics)}, a "
-                f"callable or False; got {self.refit!r}."
+                f"refit must be one of the scores {list(metrics)}, a callable or "
+                f"False; got {self.refit!r}."
             )
         return self.refit or None
 

@@ -59,9 +59,17 @@ def check_n_jobs(value: Any) -> None:
         raise ValueError("n_jobs must not be 0; use None for every core, or 1.")
 
 
+def check_seed(random_state: Any) -> None:
+    """Raise unless it is a `random_state` as scikit-learn understands it."""
+    if not isinstance(random_state, np.random.RandomState):
+        check_number(
+            "random_state", random_state, at_least=0, integer=True, also=(None,)
+        )
+
+
 def seed_of(random_state: Any) -> int:
-    """Return an integer seed for a `random_state` as scikit-learn understands it."""
-    if random_state is None or isinstance(random_state, np.random.RandomState):
-        return int(check_random_state(random_state).randint(2**31))
-    check_number("random_state", random_state, at_least=0, integer=True, also=(None,))
-    return int(random_state)
+    """Return an integer seed for a `random_state`."""
+    check_seed(random_state)
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))

@@ -6,6 +6,8 @@ meaning certainty. And each side gets one more row, at its mean score in trainin
 because a class of one or two rows always looks wrong when they are held out.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .._kernels.loops import EXP2, apply_link, dot
@@ -25,39 +27,47 @@ _LOG_2 = float(np.log(2))
 
 
 def fit_sigmoids(
-    rows: Array, signs: Array, ends: Array, floors: Array, n_rivals: int
+    entries: tuple[Array, Array, Array, Array],
+    sizes: tuple[Array, Array],
+    ends: Array,
+    floors: Array,
+    n_classes: int,
 ) -> Array:
     """Return the slopes and the intercepts, as two lines.
 
-    Problem k has the columns of `rows` from `ends[k]` up to `ends[k + 1]`. Its lines
-    are the held-out scores, those in training, the weights, and the numbers of
-    observations. Differences in a score below `floors[k]` are rounding. A class has
-    `n_rivals` problems, which share its doubt.
+    Problem k has the `entries` from `ends[k]` up to `ends[k + 1]`: held-out scores,
+    those in training, signs, and rows. `sizes` are each row's weight and number of
+    observations. Differences in a score below `floors[k]` are errors. The problems
+    are the pairs of `n_classes`, which is 2 if each stands alone.
     """
     found = np.empty((floors.size, 2))
+    # Each class is taken to have 1 / n_classes of an observation that looks like
+    # another (Perks's prior), and its pairs share that.
+    doubt = 1 / (n_classes * (n_classes - 1))
 
     def fit(part: slice) -> None:
         own = ends[part.start : part.stop + 1]
-        _fit_each(rows, signs, own, floors[part], 1 / n_rivals, found[part])
+        _fit_each(entries, sizes, own, floors[part], doubt, found[part])
 
-    map_threads(fit, tiles(floors.size, _SHARE * floors.size // signs.size))
+    map_threads(fit, tiles(floors.size, _SHARE * floors.size // ends[-1]))
     return found.T.copy()
 
 
 @compiled(reorder=True)
 def _fit_each(
-    rows: Array, signs: Array, ends: Array, floors: Array, doubt: float, out: Array
+    entries: Any, sizes: Any, ends: Array, floors: Array, doubt: float, out: Array
 ) -> None:
+    held_out, trained, signs, rows = entries
     for k in range(floors.size):
         start, n = ends[k], ends[k + 1] - ends[k]
         work, sides = np.empty((4, n + 2)), np.zeros((2, 3))
         x, weights, targets = work[0], work[1], work[2]
         for i in range(n):
-            side, weight = int(signs[start + i] > 0), rows[2, start + i]
-            x[i], weights[i] = max(min(rows[0, start + i], _REACH), -_REACH), weight
-            sides[side, 0] += weight * max(min(rows[1, start + i], _REACH), -_REACH)
+            side, weight = int(signs[start + i] > 0), sizes[0][rows[start + i]]
+            x[i], weights[i] = max(min(held_out[start + i], _REACH), -_REACH), weight
+            sides[side, 0] += weight * max(min(trained[start + i], _REACH), -_REACH)
             sides[side, 1] += weight
-            sides[side, 2] += rows[3, start + i]
+            sides[side, 2] += sizes[1][rows[start + i]]
         for side in range(2):
             x[n + side] = sides[side, 0] / sides[side, 1]
             weights[n + side] = sides[side, 1] / sides[side, 2]

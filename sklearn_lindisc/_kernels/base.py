@@ -130,9 +130,12 @@ class KernelMachine(Discriminant):
             UserWarning,
         )
 
-    def _keep_kernel(self, prepared: KernelData) -> None:
+    def _set_kernel(self, prepared: KernelData) -> None:
         self.gamma_, self._origin = prepared.gamma, prepared.origin
         self._kernel = (self.kernel, prepared.gamma, self.degree, self.coef0)
+
+    def _keep_kernel(self, prepared: KernelData) -> None:
+        self._set_kernel(prepared)
         self._expansion: Any = self._expand()
 
     def _expansion_over(

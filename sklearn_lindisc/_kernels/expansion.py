@@ -16,7 +16,8 @@ class Expansion:
 
     `coef` has a row per function or, if `counts` gives the number of vectors in each
     class, the one-vs-one layout of `dual_coef_`. With no kernel, rows of X hold kernel
-    values already, and `vectors` says in which columns.
+    values already, and `vectors` says in which columns. Several models can be
+    evaluated together, by giving each row and each intercept for all of them in turn.
     """
 
     def __init__(
@@ -47,10 +48,10 @@ class Expansion:
         if self.pairs is None:
             return sums[0] + self.intercept
         first, second = self.pairs
-        stacked = np.array(sums)
+        stacked = np.array(sums).reshape(len(sums), len(sums) - 1, -1)
         values = stacked[first, second - 1]
         values += stacked[second, first]
-        return values.T + self.intercept
+        return values.reshape(-1, X.shape[0]).T + self.intercept
 
     def _sums(self, X: Rows) -> list[Array]:
         """Return what each group of vectors adds to its functions."""

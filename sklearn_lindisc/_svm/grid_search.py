@@ -1,6 +1,6 @@
 """The pieces of a search over C and gamma: shared distances, and the results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,10 @@ class DistanceTable:
         # In the order that the solver gives its rows, the table is read front to back.
         order = np.lexsort((rank_rows(X), codes))
         return cls(DistanceKernel.tabulate(X[order], gamma), gamma, order.argsort())
+
+    def among(self, rows: Array) -> "DistanceTable":
+        """Return the table as a caller who has only some of the rows sees it."""
+        return replace(self, places=self.places[rows])
 
     def kernel(self, gamma: float, rows: Array) -> tuple[Kernel, Array]:
         """Return the RBF kernel, and the points of some of the caller's rows."""

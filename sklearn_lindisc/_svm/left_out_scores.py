@@ -21,26 +21,25 @@ class LeftOutScores:
         self.members, self.signs, self.ends = problem.members(sides)
         self.lines = np.concatenate(solutions.left_out.tolist(), axis=1)
 
-    def _values(self, counts: Array) -> Array:
+    def values(self, counts: Array) -> Array:
         """Return the values of each problem's rows in turn, given their copies."""
         scores, changes, fullness = self.lines
-        if counts.max() == 1:
-            return scores + changes
-        # The other copies take over as much of the multiplier as their bound allows.
-        staying = (1 - 1 / counts)[self.members]
-        kept = np.where(
-            staying > 0, staying / np.maximum(fullness, staying + 1e-300), 0
-        )
-        return scores + (1 - kept) * changes
+        values = scores + changes
+        if counts.max() > 1:
+            # The other copies take over as much of the multiplier as they can hold.
+            moved = changes.nonzero()[0]
+            staying = 1 - 1 / counts[self.members[moved]]
+            values[moved] -= changes[moved] * np.minimum(staying / fullness[moved], 1)
+        return values
 
     def sigmoids(self, observations: Array) -> Array:
         """Return the slope and the intercept of each problem, as two lines."""
-        problem, members = self.problem, self.members
-        weights, counts = problem.merged.data.weights[members], observations[members]
-        rows = np.array([self._values(observations), self.lines[0], weights, counts])
-        n_rivals = 1 if self.sides[0, 0] < 0 else len(problem.ends) - 2
-        floors = problem.resolution(self.solutions)
-        return fit_sigmoids(rows, self.signs, self.ends, floors, n_rivals)
+        problem = self.problem
+        rows = self.values(observations), self.lines[0], self.signs, self.members
+        sizes = problem.merged.data.weights, observations.astype(float)
+        n_classes = 2 if self.sides[0, 0] < 0 else len(problem.ends) - 1
+        floors = problem.resolution(self.solutions) + self.solutions.violation
+        return fit_sigmoids(rows, sizes, self.ends, floors, n_classes)
 
     def class_scores(
         self, model: CalibratedMixin, counts: Array, rows_of: Callable[[Array], Rows]
@@ -50,7 +49,7 @@ class LeftOutScores:
         In one-vs-one, a row belongs only to the pairs of its own class. If it wins them
         all, they alone give its scores, since the others would cost more than the fit.
         """
-        values = self.problem.tabulate(self.sides, self._values(counts)).T
+        values = self.problem.tabulate(self.sides, self.values(counts)).T
         if self.sides[0, 0] < 0 or len(self.sides) == 1:
             return model._settled_scores(model._calibrate(values))
         codes, n_classes = self.problem.merged.data.codes, values.shape[1] + 1

@@ -107,16 +107,21 @@ class SVMProblem(KernelData):
         return RESOLUTION * terms + intercept + 4 * solutions.noise + 10 * violation
 
     def tabulate(self, sides: Array, values: Array) -> Array:
-        """Lay out a value for each row of each problem in turn like `dual_coef_`."""
+        """Lay out a value for each row of each problem in turn like `dual_coef_`.
+
+        If there are several lines of values, the table has each line for all in turn.
+        """
+        n, values = self.ends[-1], np.atleast_2d(values)
         if sides[0, 0] < 0 or len(sides) == 1:
-            return values.reshape(len(sides), -1)
-        members, _, _ = self.members(sides)
-        lines = (
-            (sides[:, ::-1] - [1, 0]).ravel().repeat(np.diff(self.ends)[sides.ravel()])
-        )
-        table = np.empty((len(self.ends) - 2, self.ends[-1]))
-        table[lines, members] = values
-        return table
+            return values.reshape(-1, len(sides), n).swapaxes(0, 1).reshape(-1, n)
+        # Each class of each pair has a run of rows, in the line for the other class.
+        classes, lines = sides.ravel(), (sides[:, ::-1] - [1, 0]).ravel()
+        order = np.lexsort((classes, lines))
+        counts = np.diff(self.ends)[classes]
+        shifts = counts.cumsum()[order] - counts[order].cumsum()
+        places = np.arange(values.shape[1]) + shifts.repeat(counts[order])
+        table = values.take(places, axis=1).reshape(len(values), -1, n)
+        return table.swapaxes(0, 1).reshape(-1, n)
 
 
 def raise_on_failure(status: Array, sides: Array, classes: Array) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,19 +13,17 @@ from sklearn.metrics import check_scoring
 
 from .._base.callbacks import Progress
 from .._base.label_validation import check_targets
-from .._base.multiclass import split_sides, winners
-from .._base.observations import count_copies, count_observations
+from .._base.multiclass import winners
 from .._base.probability import softmax
 from .._base.training_set import TrainingSet
 from .._utils.arrays import Array, Rows
+from .cells import Cells
 from .folds import Fold
 from .grid_search import DistanceTable
-from .left_out_scores import LeftOutScores
-from .problem import SVMProblem, raise_on_failure
-from .solving import Request, solve_problems
 
-# Cells are solved this far, so only rows this close to a boundary can change sides.
-_TOLERANCE = 1e-4
+# Leave-one-out scores cost the cube of the free rows, which at a large gamma are all
+# the rows. Beyond this many, five folds are faster.
+_MOST_LEFT_OUT = 5000
 
 
 class Path(NamedTuple):
@@ -64,6 +63,14 @@ def make_scorers(search: Any, scoring: Any) -> tuple[dict[str, Any], bool]:
     return scorers, not any(map(callable, scoring.values()))
 
 
+def suits_leave_one_out(rows: TrainingSet, memory: float) -> bool:
+    """Whether leave-one-out scores choose as well as five folds, and sooner."""
+    # With more classes, an estimate that is too low in any one pair makes an error.
+    # Those grow with C, so too small a C would be chosen.
+    n = rows.codes.size
+    return rows.classes.size == 2 and n <= _MOST_LEFT_OUT and 8 * n * n <= memory
+
+
 class _Replay(ClassifierMixin, BaseEstimator):
     """Lets a scorer read a model's answers, which it is given in place of the rows."""
 
@@ -87,13 +94,12 @@ class Search:
     """What every cell of a search shares.
 
     `template` is the machine to copy for each cell. If the scorers are `named` ones,
-    they need only its answers, and None among them is accuracy. `observations` counts
-    those of each row, if the rows are distinct.
+    they need only its answers, and None among them is accuracy. Given each row's
+    `observations`, all rows train, and the folds get leave-one-out scores.
     """
 
     template: Any
-    X: Rows
-    y: Array
+    rows: TrainingSet
     observations: Array | None
     Cs: list[float]
     scorers: dict[str, Any]
@@ -103,56 +109,66 @@ class Search:
 
     def __sizeof__(self) -> int:
         # Dask sends an argument once, not with every task, only if it looks large.
-        return 8 * self.X.size
+        return 8 * self.rows.X.size
 
-    def score_path(
-        self, gamma: Any, folds: list[Fold], weights: Array | None, progress: Progress
-    ) -> Path:
-        """Score one fold for each C or, given all rows' weights, several at once.
-
-        Then all rows train, and each gets the scores that it would if it were left out.
-        """
+    def score_path(self, gamma: Any, folds: list[Fold], progress: Progress) -> Path:
+        """Score one fold for each C or, by leave-one-out, all the folds."""
         times = np.zeros((len(self.Cs), len(folds), 2))
         path = Path([[{}] * len(folds) for _ in self.Cs], times, [])
         if progress.stopped:
             return path
-        leave_out, start = weights is not None, time.perf_counter()
-        train = folds[0].train if weights is None else np.arange(weights.size)
+        start = time.perf_counter()
         try:
-            cells = _Cells(
-                self,
-                gamma,
-                train,
-                folds[0].train_weights if weights is None else weights,
-                leave_out,
-            )
+            cells = self._fit(gamma, folds[0])
         except ValueError as failure:
             return path._replace(failures=[str(failure)])
-        times[..., 0] = (time.perf_counter() - start) / times[..., 0].size
-        X_test: Any = None if leave_out else self.rows(folds[0].test, train)
-        for k, C in enumerate(self.Cs):
-            start = time.perf_counter()
-            try:
-                model, left_out = cells.model(C)
-            except ValueError as failure:
-                path.failures.append(str(failure))
-                continue
-            if left_out is not None:
-                inputs = [left_out[fold.test] for fold in folds]
-            else:
-                inputs = [model.decision_function(X_test) if self.named else X_test]
-            model = _Replay(model.classes_, model.probability) if self.named else model
-            path.scores[k] = list(map(partial(self._score, model), inputs, folds))
-            times[k, :, 1] = (time.perf_counter() - start) / len(folds)
-        return path
+        fitted = time.perf_counter()
+        scores = {
+            C: list(map(partial(self._score, model), inputs, folds))
+            for C, model, inputs in self._tests(cells, folds)
+        }
+        times[:] = fitted - start, time.perf_counter() - fitted
+        found = [scores.get(C, path.scores[0]) for C in self.Cs]
+        return Path(found, times / times[..., 0].size, cells.failures)
 
-    def rows(self, rows: Array, train: Array) -> Rows:
+    def _fit(self, gamma: Any, fold: Fold) -> Cells:
+        svm, train, weights = copy.copy(self.template), fold.train, fold.train_weights
+        svm.gamma = gamma
+        if self.observations is not None:
+            train, weights = np.arange(self.rows.codes.size), self.rows.weights
+        y = self._labels(train)
+        targets = check_targets(y, train.size, weights, svm.class_weight)
+        data = TrainingSet(X=self._take(train, train), **vars(targets))
+        distances = self.distances and self.distances.among(train)
+        return Cells(svm, data, self.Cs, self.memory, distances, self.observations)
+
+    def _tests(
+        self, cells: Cells, folds: list[Fold]
+    ) -> Iterator[tuple[float, Any, list[Rows]]]:
+        """Yield each C, and the model and each fold's rows that a scorer should get."""
+        if self.observations is not None:
+            left_out = cells.left_out_scores()
+            answers = [left_out[fold.test] for fold in folds]
+        else:
+            X = self._take(folds[0].test, folds[0].train)
+            if not self.named:
+                yield from ((C, cells.model(C), [X]) for C in cells.solved)
+                return
+            answers = [cells.scores(X)]
+        replay = _Replay(cells.data.classes, self.template.probability)
+        for k, C in enumerate(cells.solved):
+            yield C, replay, [each[:, k] for each in answers]
+
+    def _labels(self, rows: Array) -> Array:
+        return self.rows.classes[self.rows.codes[rows]]
+
+    def _take(self, rows: Array, train: Array) -> Rows:
         """Return some rows, as a model of the `train` rows takes them."""
         precomputed = self.template.kernel == "precomputed"
-        return self.X[np.ix_(rows, train)] if precomputed else self.X[rows]
+        return self.rows.X[np.ix_(rows, train) if precomputed else rows]
 
     def _score(self, model: Any, X: Rows, fold: Fold) -> dict[str, float]:
-        y, weights = self.y[fold.test], fold.test_weights
+        y, weights = self._labels(fold.test), fold.test_weights
         scores: dict[str, float] = {}
         extras = {} if weights is None else {"sample_weight": weights}
         for name, scorer in self.scorers.items():
@@ -162,55 +178,3 @@ class Search:
                 score = scorer(model, X, y, **extras)
             scores |= score if isinstance(score, dict) else {name: score}
         return scores
-
-
-class _Cells:
-    """The solutions on one set of rows at one gamma, for rising C."""
-
-    def __init__(
-        self, search: Search, gamma: Any, train: Array, weights: Array, leave_out: bool
-    ) -> None:
-        self.svm = svm = copy.copy(search.template)
-        svm.gamma, self.leave_out = gamma, leave_out
-        targets = check_targets(search.y[train], train.size, weights, svm.class_weight)
-        self.data = data = TrainingSet(X=search.rows(train, train), **vars(targets))
-        self.problem = problem = SVMProblem.of(
-            data, svm.kernel, gamma, svm.degree, svm.coef0
-        )
-        self.examples, shortcut = problem.merged.examples, None
-        if search.distances is not None:
-            shortcut = search.distances.kernel(problem.gamma, train[self.examples])
-        Cs, wanted = sorted(set(search.Cs)), leave_out or svm.probability
-        request = Request(
-            Cs, search.memory, "path", _TOLERANCE, leave_out=wanted, shortcut=shortcut
-        )
-        found = solve_problems(problem, svm.multi_class, request, Progress())
-        self.solutions = dict(zip(Cs, found, strict=True))
-        if leave_out:
-            assert search.observations is not None
-            self.observations = search.observations[self.examples]
-        elif wanted:
-            copies = count_copies(problem.merged, data.sample_weights)
-            self.observations = count_observations(
-                copies, lambda: data.X[self.examples]
-            )
-
-    def model(self, C: float) -> tuple[Any, Array | None]:
-        """Return the machine for some C, and any leave-one-out scores of its rows."""
-        model, solutions, problem = copy.copy(self.svm), self.solutions[C], self.problem
-        sides = split_sides(model.multi_class, self.data.classes.size)
-        raise_on_failure(solutions.status, sides, self.data.classes)
-        model.C = C
-        model._adopt(self.data, problem, solutions)
-        if not (self.leave_out or model.probability):
-            return model, None
-        left_out = LeftOutScores(problem, sides, solutions)
-        if model.probability:
-            sigmoids = left_out.sigmoids(self.observations)
-            model.sigmoid_coef_, model.sigmoid_intercept_ = sigmoids
-        if not self.leave_out:
-            return model, None
-        scores = left_out.class_scores(
-            model, self.observations, lambda rows: self.data.X[self.examples[rows]]
-        )
-        return model, scores[problem.merged.target]

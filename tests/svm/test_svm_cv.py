@@ -3,7 +3,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
-from sklearn.exceptions import FitFailedWarning
+from sklearn.exceptions import FitFailedWarning, NotFittedError
+from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.metrics import f1_score, get_scorer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
@@ -14,6 +16,7 @@ from sklearn_lindisc import SupportVectorMachine, SupportVectorMachineCV
 from sklearn_lindisc._base.label_validation import check_targets
 from sklearn_lindisc._base.training_set import TrainingSet
 from sklearn_lindisc._svm.folds import folds_by_content
+from sklearn_lindisc._svm.search import suits_leave_one_out
 
 CS, GAMMAS = [10.0, 0.1, 1.0], [0.01, "scale"]
 
@@ -66,10 +69,11 @@ def test_the_default_grid_is_centred_on_scale():
     assert model.best_estimator_.duality_gap_ < 1e-8
 
 
-def test_groups_are_routed():
+@pytest.mark.parametrize("request_", [{}, {"groups": True}])
+def test_groups_are_routed(request_):
     X, y = blobs()
     with config_context(enable_metadata_routing=True):
-        search = SupportVectorMachineCV(cv=GroupKFold(3)).set_fit_request(groups=True)
+        search = SupportVectorMachineCV(cv=GroupKFold(3)).set_fit_request(**request_)
         make_pipeline(StandardScaler(), search).fit(X, y, groups=np.arange(60) % 3)
     assert search.n_splits_ == 3
 
@@ -205,7 +209,8 @@ def test_a_tiny_class_is_in_every_fold_for_scores_that_need_it(scoring):
 def test_a_scorer_gets_no_weights_for_copies():
     X, y = ratings(200, np.random.default_rng(0))
     search = small_search(scoring=lambda model, X, y: model.score(X, y)).fit(X, y)
-    assert search.best_score_ == small_search().fit(X, y).best_score_
+    scorer = get_scorer("accuracy")
+    assert search.best_score_ == small_search(scoring=scorer).fit(X, y).best_score_
 
 
 def lattice(n, rng):
@@ -242,3 +247,85 @@ def test_class_names_change_no_fold(kernel):
     )
     first = search.fit(X, y).cv_results_["std_test_score"]
     assert_allclose(search.fit(X, -y).cv_results_["std_test_score"], first)
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc_ovr", "accuracy"])
+@pytest.mark.parametrize(
+    ("n_classes", "params"),
+    [(2, {}), (3, {}), (3, {"multi_class": "ovr", "kernel": "linear"})],
+)
+@pytest.mark.parametrize("wrap", [str, get_scorer])
+def test_probabilities_in_the_cells(scoring, n_classes, params, wrap):
+    X, y = blobs(1, n=150, d=6, n_classes=n_classes, distance=1)
+    params, shared = params | {"probability": True}, {"cv": 3, "scoring": wrap(scoring)}
+    ours = SupportVectorMachineCV([1, 10], [0.3], **shared, **params).fit(X, y)
+    base = SupportVectorMachine(gamma=0.3, **params)
+    theirs = GridSearchCV(base, {"C": [1, 10]}, **shared).fit(X, y)
+    assert_allclose(
+        *(m.cv_results_["mean_test_score"] for m in (ours, theirs)), 0, 2e-3
+    )
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
+
+
+def test_a_scorer_that_needs_probabilities_says_so():
+    with pytest.raises(ValueError, match="probability=True"):
+        small_search(scoring="neg_log_loss").fit(*blobs())
+
+
+def two_scores(model, X, y):
+    return {"accuracy": model.score(X, y), "f1": f1_score(y, model.predict(X))}
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [["accuracy", "f1"], {"accuracy": "accuracy", "f1": get_scorer("f1")}, two_scores],
+)
+def test_several_scorers(scoring):
+    X, y = blobs(n=150, distance=1)
+    shared = {"cv": 3, "scoring": scoring, "refit": "f1"}
+    ours = SupportVectorMachineCV(CS, GAMMAS, **shared).fit(X, y)
+    grid = {"C": CS, "gamma": GAMMAS}
+    theirs = GridSearchCV(SupportVectorMachine(), grid, **shared).fit(X, y)
+    assert list(ours.cv_results_) == list(theirs.cv_results_)
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)
+    with pytest.raises(ValueError, match="refit must be"):
+        ours.set_params(refit=True).fit(X, y)
+
+
+def test_refit_may_be_a_rule_or_off():
+    X, y = blobs()
+    search = small_search(refit=lambda results: 4).fit(X, y)
+    assert search.best_params_ == search.cv_results_["params"][4]
+    assert search.set_params(refit=False).fit(X, y).best_params_
+    with pytest.raises(NotFittedError, match="refit=False"):
+        search.predict(X)
+
+
+@pytest.mark.parametrize("selector", [RFE, SelectFromModel])
+def test_feature_selection_reads_the_weights(selector):
+    X, y = blobs(n=200, d=4, distance=0)
+    X[:, 1:3] += 2 * y[:, None]
+    chosen = selector(small_search(kernel="linear")).fit(X, y).get_support()
+    assert_array_equal(chosen, [False, True, True, False])
+    assert not hasattr(small_search().fit(X, y), "coef_")
+
+
+@pytest.mark.parametrize(
+    ("n", "n_classes", "memory", "suited"),
+    [
+        (5000, 2, 1e9, True),
+        (5001, 2, 1e9, False),
+        (100, 3, 1e9, False),
+        (100, 2, 8e4, True),
+        (101, 2, 8e4, False),
+    ],
+)
+def test_where_leave_one_out_replaces_the_folds(n, n_classes, memory, suited):
+    rows, _, _ = default_folds(*blobs(n=n, n_classes=n_classes))
+    assert suits_leave_one_out(rows, memory) == suited
+
+
+def test_two_classes_are_scored_by_leave_one_out():
+    X, y = blobs(n=200, distance=1)
+    search = SupportVectorMachineCV([10], [0.5], probability=True).fit(X, y)
+    assert search.best_score_ == pytest.approx(search.best_estimator_.loo_score_)

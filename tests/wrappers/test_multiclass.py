@@ -18,11 +18,11 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from sklearn_lindisc._wrappers.pairwise_coupling import couple
 from support import blobs, every_estimator, scores, seeds
 
 from sklearn_lindisc import FisherDiscriminant, OneVsOne, OneVsRest
 from sklearn_lindisc import SupportVectorMachine as SVM
+from sklearn_lindisc._base.pairwise_coupling import couple
 
 both = pytest.mark.parametrize("wrapper", [OneVsRest, OneVsOne])
 X, y = blobs(n=120, d=2, n_classes=4, distance=1.5)
