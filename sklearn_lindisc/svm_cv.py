@@ -94,7 +94,7 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
     ----------
     C_ : float
         The best C. Ties go to the first cell or, in a grid given by its size, to the
-        one nearest to C=1 and ``gamma="scale"``.
+        least gamma, and then the C nearest to 10.
     gamma_ : float
         The best gamma.
     best_score_ : float
@@ -237,7 +237,7 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
             self._metric(scorers)  # a mistake should show before the search, not after
         rows, observations, folds = self._folds(data, split_params)
         Cs = _grid(self.Cs, 0.01, 1000.0)
-        gammas, scale, distances = self._gammas_and_distances(rows)
+        gammas, distances = self._gammas_and_distances(rows)
         with thread_budget() as n_threads:
             held = 0 if distances is None else distances.table.nbytes
             memory = (self.cache_size * 2**20 - held) / n_threads
@@ -266,7 +266,7 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
                 portable=True,
             )
         self.n_splits_ = len(folds)
-        self._choose(Cs, gammas, scale, paths[::-1], progress.stopped)
+        self._choose(Cs, gammas, paths[::-1], progress.stopped)
         if self.refit:
             self._refit(data, y, progress)
 
@@ -311,7 +311,6 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
         self,
         Cs: list[float],
         gammas: list[Any],
-        scale: float,
         paths: list[Path],
         stopped: bool,
     ) -> None:
@@ -335,13 +334,11 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
             message = f"Some cells failed, and score NaN. The first: {failures[0]}"
             warn(message, FitFailedWarning)
         if metric is not None:
-            # On easy data most cells tie, and the first of an automatic grid is its
-            # most fragile corner.
-            distance = np.add.outer(
-                _distance_from_default(self.Cs, Cs, 1.0),
-                _distance_from_default(self.gammas, gammas, scale),
-            )
-            keys = distance.ravel().round(9), results[f"rank_test_{metric}"]
+            # On easy data many cells tie. The smoothest kernel among them does best on
+            # new rows, unless C is at an end of the grid.
+            by_C = _distance(self.Cs, Cs, 10.0).repeat(len(gammas))
+            by_gamma = np.tile(_distance(self.gammas, gammas, gammas[0]), len(Cs))
+            keys = by_C, by_gamma, results[f"rank_test_{metric}"]
             self.best_index_ = int(np.lexsort(keys)[0])
             self.best_score_ = float(results[f"mean_test_{metric}"][self.best_index_])
         elif callable(self.refit):
@@ -356,16 +353,16 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
 
     def _gammas_and_distances(
         self, data: TrainingSet
-    ) -> tuple[list[Any], float, DistanceTable | None]:
+    ) -> tuple[list[Any], DistanceTable | None]:
         if self.kernel not in WITH_GAMMA:
-            return ["scale"], 1.0, None
+            return ["scale"], None
         centred, _, moments = centre_on_bulk(data.X, data.sample_weights, data.codes)
         scale = resolve_gamma("scale", moments.variance)
         gammas = _grid(self.gammas, scale / 16, scale * 16)
         if self.kernel != "rbf":
-            return gammas, scale, None
+            return gammas, None
         memory = self.cache_size * 2**20 / 2
-        return gammas, scale, DistanceTable.of(centred, data.codes, scale, memory)
+        return gammas, DistanceTable.of(centred, data.codes, scale, memory)
 
     @property
     def coef_(self) -> Array:
@@ -419,9 +416,10 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
         return self._template().__sklearn_tags__()
 
 
-def _distance_from_default(given: Any, values: list[Any], usual: float) -> Array:
+def _distance(given: Any, values: list[Any], usual: Any) -> Array:
+    """Return how far each value is from the usual one, or zeros for a given list."""
     if isinstance(given, Integral) and len(values) > 1:
-        return np.abs(np.log(np.divide(values, usual)))
+        return np.abs(np.log(np.divide(values, usual))).round(9)
     return np.zeros(len(values))
 
 

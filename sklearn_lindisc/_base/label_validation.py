@@ -170,13 +170,13 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> Array:
         return np.ones(n_rows)
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(
-        sample_weight,
-        ensure_2d=False,
-        dtype=np.float64,
-        copy=True,
-        input_name="sample_weight",
-    )
+    # check_array would take a tenth of a small fit, and plain numbers do not need it.
+    plain = type(sample_weight) is np.ndarray and sample_weight.dtype == np.float64
+    if plain and np.isfinite(sample_weight).all():
+        weights = sample_weight.copy()
+    else:
+        options = {"ensure_2d": False, "dtype": np.float64, "copy": True}
+        weights = check_array(sample_weight, input_name="sample_weight", **options)
     if weights.shape != (n_rows,):
         raise ValueError(
             f"sample_weight must have shape ({n_rows},); got {weights.shape}."

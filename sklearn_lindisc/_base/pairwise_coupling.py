@@ -8,6 +8,7 @@ import numpy as np
 
 from .._utils.arrays import Array
 from .._utils.threads import TILE, map_rows
+from .multiclass import split_sides
 
 # Pairwise certainties would give probabilities of exactly zero, and an infinite loss.
 _LEAST = 1e-7
@@ -15,13 +16,13 @@ _LEAST = 1e-7
 
 def couple(later: Array, n_classes: int) -> Array:
     """Return (n, n_classes) probabilities, given that of each pair's later class."""
-    first, second = np.triu_indices(n_classes, 1)
+    first, second = split_sides("ovo", n_classes).T
     diagonal = np.arange(n_classes)
 
     def solve(tile: Array) -> Array:
         r = np.zeros((len(tile), n_classes, n_classes))
-        r[:, second, first] = np.clip(tile, _LEAST, 1 - _LEAST)
-        r[:, first, second] = 1 - r[:, second, first]
+        r[:, second, first] = tile = tile.clip(_LEAST, 1 - _LEAST)
+        r[:, first, second] = 1 - tile
         # Adding 1 to the quadratic form changes nothing where p sums to 1, and makes
         # it invertible even when the pairs agree exactly.
         form = 1 - r * r.swapaxes(1, 2)

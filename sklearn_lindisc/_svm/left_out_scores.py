@@ -1,5 +1,6 @@
 """From the leave-one-out scores of each problem to sigmoids, and to class scores."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -57,21 +58,22 @@ class LeftOutScores:
         values = model._calibrate(values, pairs[codes])
         earlier = rivals < np.arange(n_classes)[:, None]
         behind = np.where(earlier[codes], -values, values)
-        scores = np.zeros((codes.size, n_classes))
-        np.put_along_axis(scores, rivals[codes], behind, axis=1)
+        scores, each = np.zeros((codes.size, n_classes)), np.arange(codes.size)[:, None]
+        scores[each, rivals[codes]] = behind
         scores = log_softmax(scores)
         doubtful = (behind.max(axis=1) >= -np.max(model._tie_width())).nonzero()[0]
 
         def with_all_pairs(tile: slice) -> None:
             rows = doubtful[tile]
             full = model._functions(rows_of(rows))
-            np.put_along_axis(full, pairs[codes[rows]], values[rows], axis=1)
+            full[each[: rows.size], pairs[codes[rows]]] = values[rows]
             scores[rows] = model._settled_scores(full)
 
         map_threads(with_all_pairs, tiles(doubtful.size, model._tile_rows(values)))
         return scores
 
 
+@functools.lru_cache(maxsize=2)
 def _rivals(n_classes: int) -> tuple[Array, Array]:
     """Return for each class the other classes in order, and its pair with each."""
     own, lines = np.arange(n_classes)[:, None], np.arange(n_classes - 1)

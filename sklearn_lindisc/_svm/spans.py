@@ -26,7 +26,7 @@ from .scale import KernelScale
 _ROWS = 256
 # From this many free rows on, float32 is tried, which halves the time. Its ridge, as a
 # share of the variance, must cover the rounding of the whole factor.
-_SINGLE_ROWS, _SINGLE_RIDGE = 400, 2e-4
+_SINGLE_ROWS, _SINGLE_RIDGE = 250, 2e-4
 # The ridge lengthens each span, so it may move a score by this much at most.
 _SINGLE_ERROR = 0.03
 # Beyond this many operations for a problem, LAPACK repays the cost of calling it.

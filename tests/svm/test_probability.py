@@ -110,7 +110,7 @@ def test_compiled_and_blocked_spans_agree():
     assert_allclose(left_out_margins(in_a_batch), left_out_margins(alone), atol=1e-5)
 
 
-@pytest.mark.parametrize(("n", "single"), [(380, False), (900, True)])
+@pytest.mark.parametrize(("n", "single"), [(240, False), (400, True)])
 def test_many_free_rows_are_factored_in_float32(monkeypatch, n, single):
     X, y = blobs(n=n, d=8, distance=1)
     found = left_out_margins(machine(C=3, gamma=1).fit(X, y))

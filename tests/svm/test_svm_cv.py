@@ -329,3 +329,11 @@ def test_two_classes_are_scored_by_leave_one_out():
     X, y = blobs(n=200, distance=1)
     search = SupportVectorMachineCV([10], [0.5], probability=True).fit(X, y)
     assert search.best_score_ == pytest.approx(search.best_estimator_.loo_score_)
+
+
+def test_ties_go_to_the_smoothest_kernel_or_the_first_cell():
+    X, y = blobs(distance=30)
+    search = SupportVectorMachineCV().fit(X, y)
+    assert search.gamma_ == search.cv_results_["param_gamma"].min()
+    assert search.best_params_["C"] == pytest.approx(10)
+    assert SupportVectorMachineCV([100, 10], [0.1, 0.01]).fit(X, y).best_index_ == 0
