@@ -332,7 +332,7 @@ def test_two_classes_are_scored_by_leave_one_out():
 
 
 def test_ties_go_to_the_smoothest_kernel_or_the_first_cell():
-    X, y = blobs(distance=30)
+    X, y = blobs(n_classes=3, distance=30)
     search = SupportVectorMachineCV().fit(X, y)
     assert search.gamma_ == search.cv_results_["param_gamma"].min()
     assert search.best_params_["C"] == pytest.approx(10)
