@@ -7,6 +7,7 @@ from .generalized import GeneralizedDiscriminant
 from .ho_kashyap import HoKashyap
 from .kernel_fisher import KernelFisherDiscriminant
 from .least_squares import LeastSquaresDiscriminant
+from .linear_svm import LinearSupportVectorMachine
 from .minimum_error import MinimumErrorDiscriminant
 from .multiclass import OneVsOne, OneVsRest
 from .perceptron import BatchPerceptron, FixedIncrementPerceptron, LinearMachine
@@ -28,6 +29,7 @@ __all__ = [
     "KernelFisherDiscriminant",
     "LeastSquaresDiscriminant",
     "LinearMachine",
+    "LinearSupportVectorMachine",
     "MinimumErrorDiscriminant",
     "MinimumRisk",
     "NotSeparableError",

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from ._base.callbacks import reporting
@@ -15,6 +14,7 @@ from ._base.ties import Ties
 from ._utils.arrays import Array
 from ._wrappers.base import (
     Wrapper,
+    clone_scoring_classes,
     lazy_for_dask,
     settle_derived,
     ties_of,
@@ -26,7 +26,7 @@ class _Decision(Wrapper):
     _passes_rows_on = True
 
     def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
-        model = clone(self.estimator)
+        model = clone_scoring_classes(self.estimator)
         with reporting(self, 1, X, y) as progress:
             with progress.task("fit") as task:
                 task.fit_inner(model, X, y, **params)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import comb
-from sklearn.base import clone
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
@@ -20,7 +19,7 @@ from ._utils.arrays import EPS, Array, Rows, dense
 from ._utils.column_statistics import ColumnMoments, column_extremes, column_medians
 from ._utils.size_limit import check_size
 from ._utils.threads import TILE, map_rows
-from ._wrappers.base import ties_of
+from ._wrappers.base import clone_scoring_classes, ties_of
 from .least_squares import LeastSquaresDiscriminant
 
 
@@ -132,7 +131,7 @@ class GeneralizedDiscriminant(ProbabilityMixin):
         inner = (
             LeastSquaresDiscriminant()
             if self.estimator is None
-            else clone(self.estimator)
+            else clone_scoring_classes(self.estimator)
         )
         weighted = {}
         if (data.weights != 1).any():
@@ -142,10 +141,6 @@ class GeneralizedDiscriminant(ProbabilityMixin):
         with progress.task("fit") as task:
             y = data.classes[data.codes]
             self.estimator_ = task.fit_inner(inner, lifted, y, **weighted)
-        if self._functions(data.X[:1]).shape[1] not in (1, data.classes.size):
-            raise ValueError(
-                "estimator's decision_function must score each class once."
-            )
 
     def _columns(self) -> Array:
         """Return the features to lift: those that vary or, if none does, the first."""

@@ -3,9 +3,12 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from ._base.callbacks import Progress
+from ._base.feature_validation import check_finite
 from ._base.linear import LinearMixin, offset_rounding
+from ._base.multilabel import MultiLabelMixin, MultiLabelSet
 from ._base.param_validation import check_number, check_option
 from ._base.training_set import TrainingSet
 from ._closed_form.automatic_ridge import Regularisation, choose_ridge
@@ -17,13 +20,18 @@ from ._closed_form.rounding import without_rounding
 from ._closed_form.shrinkage import rarity_if_wide, shrinkage_of
 from ._utils.arrays import Array
 from ._utils.size_limit import check_size
+from ._utils.threads import TILE, map_threads
+
+_PER_LABEL = "coef_", "intercept_", "alpha_", "shrinkage_", "_score_size"
 
 
-class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
+class LeastSquaresDiscriminant(MultiLabelMixin, ClosedForm, LinearMixin):
     """Linear functions fitted to class targets by least squares.
 
     Each function has a positive target on its own class and a negative one on the
     others. With a number for `alpha`, this is scikit-learn's ``RidgeClassifier``.
+    In `fit`, y may also be a matrix of 0 and 1, dense or sparse. Each of its columns
+    then gets the two-class model, and its own entry in `alpha_` and `shrinkage_`.
 
     Parameters
     ----------
@@ -109,6 +117,8 @@ class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
         return {"alpha": self.alpha, "targets": self.targets}
 
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
+        if isinstance(data, MultiLabelSet):
+            return self._fit_labels(data)
         if self.alpha != "auto":
             return super()._fit(data, progress)
         moments = self._moments_of(data)
@@ -119,6 +129,26 @@ class LeastSquaresDiscriminant(ClosedForm, LinearMixin):
         alpha = float(alphas[errors.argmin()])
         self._keep(moments, self._settings(), _attributes(fit, moments, alpha))
         self.alphas_, self.loo_errors_ = alphas, errors
+
+    def _fit_labels(self, data: MultiLabelSet) -> None:
+        check_finite(data.X)
+
+        def fit(label: int) -> dict[str, Any]:
+            part, model = data.two_classes(label), clone(self)
+            if np.ptp(kept := part.codes[part.weights > 0]) == 0:
+                coef, target = np.zeros((1, data.X.shape[1])), 2.0 * kept[:1] - 1
+                return dict(zip(_PER_LABEL, (coef, target, 0, 0, 1), strict=True))
+            model.n_features_in_ = self.n_features_in_
+            model._set_classes(part)
+            model._fit(part, Progress())
+            return {name: getattr(model, name) for name in _PER_LABEL}
+
+        found = map_threads(fit, range(data.classes.size), threaded=data.X.size > TILE)
+        self._defer(None, [], self._settings())
+        for name in _PER_LABEL:
+            values = np.concatenate([np.atleast_1d(each[name]) for each in found])
+            setattr(self, name, np.asfortranarray(values, np.float64))
+        self._deferred = None
 
     def _solve(self, moments: ClassMeans, **settings: Any) -> dict[str, Any]:
         alpha = settings["alpha"]

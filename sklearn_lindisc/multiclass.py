@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
-from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.metaestimators import available_if
@@ -15,8 +14,10 @@ from sklearn.utils.validation import validate_data
 from ._base.callbacks import Progress, reporting
 from ._base.classifier import AmbiguityMixin, Discriminant
 from ._base.feature_validation import check_rows
+from ._base.label_validation import has_several_columns
 from ._base.linear import LinearMixin, linear_values, offset_rounding
 from ._base.multiclass import Split, winners
+from ._base.multilabel import MultiLabelMixin
 from ._base.pairwise_coupling import couple
 from ._base.param_validation import check_n_jobs, check_option
 from ._base.probability import softmax
@@ -27,12 +28,19 @@ from ._utils.threads import TILE, map_rows, thread_budget
 from ._utils.user_warnings import warn
 from ._wrappers.base import (
     Wrapper,
+    clone_scoring_classes,
     lazy_for_dask,
     settle_derived,
     ties_of,
     two_class_scores,
 )
-from ._wrappers.subproblems import Subproblems, by_rows, count_rows, take_columns
+from ._wrappers.subproblems import (
+    LabelSubproblems,
+    Subproblems,
+    by_rows,
+    count_rows,
+    take_columns,
+)
 from .svm import SupportVectorMachine
 
 
@@ -61,11 +69,16 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
     def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         check_n_jobs(self.n_jobs)
         self._joint = self._stacked = self._columns = None
-        if _is_plain_svm(self.estimator):
+        self._indicator_dtype = None
+        several = isinstance(self, MultiLabelMixin) and has_several_columns(y)
+        if _is_plain_svm(self.estimator) and not several:
             self._fit_jointly(X, y, params)
             return
-        problems = Subproblems(self.estimator, X, y, params)
+        kind = LabelSubproblems if several else Subproblems
+        problems = kind(self.estimator, X, y, params)
         self._set_classes(problems.targets)
+        if isinstance(problems, LabelSubproblems):
+            self._indicator_dtype = problems.indicators.dtype
         splits = self._splits()
         with reporting(self, len(splits), X, y) as progress:
             models = self._fit_each(problems, splits, progress)
@@ -82,7 +95,7 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
 
     def _fit_jointly(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         """Let the SVM split the classes itself, so that its problems share a kernel."""
-        joint = clone(self.estimator)
+        joint = clone_scoring_classes(self.estimator)
         joint.multi_class = self._scheme  # which a subclass may not take as a parameter
         if self.n_jobs is not None:
             joint.n_jobs = self.n_jobs
@@ -101,11 +114,11 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
             with thread_budget(self.n_jobs):
                 threaded = problems.n_rows > 1000 * self.classes_.size
                 return run_tasks(
-                    Subproblems.fit, tasks, progress, threaded=threaded, n_steps=0
+                    type(problems).fit, tasks, progress, threaded=threaded, n_steps=0
                 )
         # Other classifiers may hold the GIL or share state, so joblib gets them.
         wanted = (task for task in tasks if not progress.stopped)
-        models = run_through_joblib(Subproblems.fit, wanted, progress, self.n_jobs)
+        models = run_through_joblib(type(problems).fit, wanted, progress, self.n_jobs)
         return models + [None] * (len(splits) - len(models))
 
     def _complete(
@@ -184,6 +197,8 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
     def _probabilities(self, X: Any) -> Array:
         if self._is_constant:
             return np.ones((len(self._functions(X)), 1))
+        if self._indicator_dtype is not None:
+            return self._each(lambda model, rows: model.predict_proba(rows)[:, 1], X)
         if self.fitted_classes_.size == 2:
             return self._each(lambda model, rows: model.predict_proba(rows), X)
         if getattr(self._joint, "_is_calibrated", False):
@@ -191,8 +206,13 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
         positive = self._each(lambda model, rows: model.predict_proba(rows)[:, 1], X)
         return self._combine(positive.astype(np.float64), X)
 
-    @lazy_for_dask("labels")
     def predict(self, X: ArrayLike) -> Array:
+        if self._indicator_dtype is not None:
+            return super().predict(X)
+        return self._predict_class(X)
+
+    @lazy_for_dask("labels")
+    def _predict_class(self, X: ArrayLike) -> Array:
         if self.fitted_classes_.size != 2:
             return self.classes_.take(winners(self.decision_function(X)))
         if self._joint is not None:
@@ -202,12 +222,16 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
         return self.fitted_classes_.take(codes)
 
 
-class OneVsRest(_MulticlassWrapper):
+class OneVsRest(MultiLabelMixin, _MulticlassWrapper):
     """One function per class, trained against all the others; the largest wins.
 
     The base's ``class_weight`` and ``priors`` are read in terms of your labels. With
     two classes the wrapper equals its base. If the base has ``predict_proba``, each
     class gets its probability against the rest, scaled so that they sum to 1.
+
+    y may also be a matrix of 0 and 1, dense or sparse, with a column for each label.
+    A label is then predicted wherever its function is positive, and its probabilities
+    are not scaled. The base's settings are then in terms of 0 and 1.
 
     Parameters
     ----------

@@ -10,7 +10,13 @@ from sklearn.exceptions import ConvergenceWarning
 from ._base.callbacks import Progress
 from ._base.display import Display
 from ._base.multiclass import SCHEMES, split_sides
-from ._base.param_validation import check_flag, check_number, check_option, check_seed
+from ._base.param_validation import (
+    check_flag,
+    check_number,
+    check_option,
+    check_seed,
+    check_verbose,
+)
 from ._base.training_set import TrainingSet
 from ._kernels.parameters import check_kernel_params
 from ._svm.left_out_scores import LeftOutScores
@@ -109,7 +115,8 @@ class SupportVectorMachine(SupportVectorModel):
     intercept_ : ndarray of shape (n_problems,)
         Problems go by class, or by pair: (0, 1), (0, 2), ..., (1, 2), ...
     coef_ : ndarray of shape (n_problems, n_features)
-        The weights. Only for the linear kernel.
+        The weights. Only for the linear kernel. Those of many pairs on sparse rows are
+        stored sparsely, and made dense when read.
     margin_ : ndarray of shape (n_problems,)
         The width of the margin, 2 / ||w||.
     dual_objective_ : ndarray of shape (n_problems,)
@@ -218,9 +225,7 @@ class SupportVectorMachine(SupportVectorModel):
         check_number("max_iter", self.max_iter, above=0, integer=True, also=(-1, None))
         check_number("cache_size", self.cache_size, above=0)
         check_number("nu", self.nu, above=0, at_most=1, also=(None,))
-        check_number(
-            "verbose", self.verbose, at_least=0, integer=True, also=(False, True)
-        )
+        check_verbose(self.verbose)
         check_seed(self.random_state)
         for name in ("probability", "warm_start", "shrinking", "break_ties"):
             check_flag(name, getattr(self, name))
@@ -247,7 +252,7 @@ class SupportVectorMachine(SupportVectorModel):
             self.tol,
             self._limit,
             self.nu,
-            leave_out=self.probability,
+            probability=self.probability,
             display=display,
         )
         starts = self._starts(data, problem)
@@ -272,8 +277,9 @@ class SupportVectorMachine(SupportVectorModel):
             raise NotSeparableError(
                 "The classes overlap: the same row has two labels. Use a finite C."
             )
-        if self.kernel == "linear":
-            remedy = "Use multi_class='ovr', or fewer features."
+        sparse_pairs = sides[0, 0] >= 0 and not isinstance(problem.points, np.ndarray)
+        if self.kernel == "linear" and not sparse_pairs:
+            remedy = "Use fewer features or, for dense rows, multi_class='ovr'."
             size = len(sides) * problem.points.shape[1]
             check_size(size, f"coef_ for {len(sides)} problems", remedy)
         if self.solver == "qp":

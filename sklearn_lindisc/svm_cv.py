@@ -27,6 +27,7 @@ from ._base.callbacks import (
 from ._base.classifier import AmbiguityMixin, all_or_nothing
 from ._base.label_validation import encode
 from ._base.param_validation import check_flag, check_number
+from ._base.sparse_coef import has_weights
 from ._base.tasks import run_tasks
 from ._base.training_set import TrainingSet
 from ._kernels.parameters import WITH_GAMMA, check_square, resolve_gamma
@@ -65,7 +66,7 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
         ``gamma="scale"``. Ignored by kernels that have no gamma.
     cv : int, splitter or iterable of (train, test), default=None
         As in ``GridSearchCV``, except that None makes five stratified folds that do
-        not depend on row order. With named scorers, two classes and up to 5,000
+        not depend on row order. For the accuracy of two classes and up to 5,000
         rows, a fold's rows then get leave-one-out scores, from one fit for all five.
     scoring : str, callable, list or dict, default=None
         One scorer or several, as in ``GridSearchCV``; None means accuracy. Each
@@ -246,9 +247,7 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
             # With a key for every class, a fold that lacks one has no stray key.
             factors = zip(data.classes.tolist(), data.class_weights, strict=True)
             template.class_weight = dict(factors)
-        leave_out = (
-            named and observations is not None and suits_leave_one_out(rows, memory)
-        )
+        leave_out = self.cv is None and suits_leave_one_out(rows, scorers, memory)
         observations = observations if leave_out else None
         shared = Cs, scorers, named, distances, memory
         search = Search(template, rows, observations, *shared)
@@ -298,7 +297,7 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
         """Return the metric that chooses the best cell, if one does."""
         if callable(self.refit):
             return None
-        if list(metrics) == ["score"] and not isinstance(self.refit, str):
+        if list(metrics) == ["score"] and self.refit in (False, True, self.scoring):
             return "score"
         if self.refit and self.refit not in metrics:
             raise ValueError(
@@ -398,7 +397,7 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
 
     @property
     def _functions_carry_nan(self) -> bool:  # type: ignore[override]
-        return hasattr(getattr(self, "best_estimator_", None), "coef_")
+        return has_weights(getattr(self, "best_estimator_", self))
 
     def _functions(self, X: Rows) -> Array:
         return self.best_estimator_._functions(X)

@@ -8,10 +8,11 @@ import numpy as np
 from scipy.special import expit, log_expit
 from sklearn.exceptions import NotFittedError
 
-from .._utils.arrays import Array, Rows
+from .._utils.arrays import Array, Rows, dense
 from .linear import LinearMixin, linear_values
 from .pairwise_coupling import couple
 from .probability import ProbabilityMixin, log_softmax
+from .sparse_coef import DenseWhenRead, weights_of
 from .ties import RESOLUTION
 
 
@@ -57,6 +58,7 @@ class CalibratedMixin(OptionalProbabilityMixin, LinearMixin):
     Everything that decides then goes through those, so that all methods agree.
     """
 
+    coef_: Any = DenseWhenRead()
     sigmoid_coef_: Array
     sigmoid_intercept_: Array
 
@@ -66,7 +68,7 @@ class CalibratedMixin(OptionalProbabilityMixin, LinearMixin):
 
     def _margins(self, X: Rows) -> Array:
         """Return the (n, n_problems) values of the machine's own functions."""
-        return linear_values(X, self.coef_, self.intercept_)
+        return linear_values(X, weights_of(self), self.intercept_)
 
     def _calibrate(self, values: Array, problems: Array | slice = slice(None)) -> Array:
         if not self._is_calibrated:
@@ -76,12 +78,11 @@ class CalibratedMixin(OptionalProbabilityMixin, LinearMixin):
     def _functions(self, X: Rows) -> Array:
         return self._calibrate(self._margins(X))
 
-    def _hyperplanes(self) -> tuple[Array, Array]:
+    def _hyperplanes(self, which: Array | slice) -> tuple[Array, Array]:
+        coef, intercept = dense(weights_of(self)[which]), self.intercept_[which]
         if not self._is_calibrated:
-            return self.coef_, self.intercept_
-        return self.coef_ * self.sigmoid_coef_[:, None], self._calibrate(
-            self.intercept_
-        )
+            return coef, intercept
+        return coef * self.sigmoid_coef_[which, None], self._calibrate(intercept, which)
 
     def _tie_width(self) -> Array | float:
         width = super()._tie_width()

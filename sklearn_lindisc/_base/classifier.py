@@ -23,7 +23,7 @@ from .callbacks import (
 )
 from .dask_collections import is_dask, map_lazily, reduce_rows, refuse_dask
 from .feature_validation import check_finite, check_rows
-from .label_validation import Targets, check_sample_weight, check_targets, positions
+from .label_validation import Targets, check_sample_weight, positions
 from .multiclass import SCHEMES, Split, class_scores, make_splits, per_class, unclaimed
 from .param_validation import check_n_jobs, check_option
 from .ties import RESOLUTION, Ties, reference_row, zero_if_tied
@@ -57,6 +57,8 @@ class Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     n_features_in_: int
     # The positions in `classes_` of the classes that have weight; None if all have.
     _fitted: Array | None = None
+    # The type of y if it had several labels a row, and else None.
+    _indicator_dtype: str | None = None
     # The least difference that is more than rounding, for all functions or for each.
     # A method whose scores need not be of order 1 sets its own.
     _resolution: Array | float = RESOLUTION
@@ -204,10 +206,10 @@ class Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         labels : ndarray of shape (n_samples,)
             Entries of ``classes_``.
         """
-        return self._decide(
-            lambda values: self.fitted_classes_.take(self._winners(values)),
-            X,
-        )
+        return self._decide(self._predictions, X)
+
+    def _predictions(self, values: Array) -> Array:
+        return self.fitted_classes_.take(self._winners(values))
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -257,6 +259,7 @@ class Discriminant(Classifier):
     # notices NaN by itself, and the second if NaN in a row always makes a score NaN.
     _fit_finds_nan = False
     _functions_carry_nan = False
+    _SCHEMES: tuple[str, ...] = SCHEMES  # the values of `multi_class`
 
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
         """Set the fitted attributes. `fitted_classes_` is set, and has two or more."""
@@ -331,7 +334,7 @@ class Discriminant(Classifier):
         check_n_jobs(n_jobs)
         self._check_params()
         if reset and hasattr(self, "multi_class"):
-            check_option("multi_class", self.multi_class, SCHEMES)
+            check_option("multi_class", self.multi_class, self._SCHEMES)
             self.multi_class_ = self.multi_class
         with thread_budget(n_jobs):
             if classes is None and is_dask(X):
@@ -341,10 +344,10 @@ class Discriminant(Classifier):
             rows = check_rows(self, X, reset=reset, finite=not self._fit_finds_nan)
             expect_work(rows.size * min(rows.shape))
             class_weight = getattr(self, "class_weight", None)
-            targets = check_targets(
-                y, rows.shape[0], sample_weight, class_weight, classes
-            )
-            data = TrainingSet(X=rows, **vars(targets))
+            if classes is None:
+                data = self._training_set(rows, y, sample_weight, class_weight)
+            else:
+                data = TrainingSet.of(rows, y, sample_weight, class_weight, classes)
             if reset:
                 self._set_classes(data)
             with reporting(self, self._n_tasks(data), X, y) as progress:
@@ -353,6 +356,10 @@ class Discriminant(Classifier):
                     self._forget_model()
                 else:
                     hook(data, progress)
+
+    def _training_set(self, X: Rows, y: Any, *weights: Any) -> TrainingSet:
+        """Check the labels, and the sample and class `weights`, of a whole fit."""
+        return TrainingSet.of(X, y, *weights)
 
     def _forget_model(self) -> None:
         """Drop what an earlier fit has left, when this one has nothing to learn."""

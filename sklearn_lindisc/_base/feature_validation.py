@@ -71,6 +71,7 @@ def _canonical(X: Any) -> Rows:
     # A new object around the same buffers keeps SciPy's flags off the caller's.
     X = sparse.csr_array((X.data, X.indices, X.indptr), X.shape, dtype=np.float64)
     if not X.has_canonical_format:
-        X = X.copy()
+        # Vectorisers leave indices unsorted. Transposing twice is the fastest sort.
+        X = X.tocsc().tocsr() if X.nnz > X.shape[1] else X.copy()
         X.sum_duplicates()
     return X

@@ -93,6 +93,13 @@ def refuse_identifiers(n_classes: int, n_rows: int) -> None:
         )
 
 
+def has_several_columns(y: Any) -> bool:
+    """Whether y is a matrix, dense or sparse, and not one column of labels."""
+    if not hasattr(y, "shape"):
+        y = np.asarray(y[:1] if isinstance(y, list | tuple) else y)
+    return len(y.shape) == 2 and y.shape[1] > 1
+
+
 def encode(y: Any) -> tuple[Array, Array]:
     """Return the sorted distinct labels, and each label's position among them."""
     if y is None:
@@ -101,6 +108,12 @@ def encode(y: Any) -> tuple[Array, Array]:
         )
     if np.ma.is_masked(y):
         raise ValueError("y has masked values; drop their rows.")
+    if has_several_columns(y):
+        raise ValueError(
+            "y should be a 1d array of one class a row. For several labels a row, use "
+            "OneVsRest(estimator), or fit LinearSupportVectorMachine or "
+            "LeastSquaresDiscriminant on rows in memory."
+        )
     # NumPy would turn a list that mixes kinds into floats or strings.
     labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     if labels.ndim != 1:

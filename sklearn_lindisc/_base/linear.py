@@ -14,10 +14,12 @@ from .multiclass import Split, make_splits
 from .ties import ROUNDING
 
 
-def linear_values(X: Rows, coef: Array, intercept: Array) -> Array:
+def linear_values(X: Rows, coef: Rows, intercept: Array) -> Array:
     """Return X @ coef.T + intercept in float64."""
-    weights, height = coef.T, 10**6 // coef.size
-    if not isinstance(X, np.ndarray):
+    weights, height = coef.T, 10**6 // max(coef.size, 1)
+    if not isinstance(coef, np.ndarray):
+        values = dense(X @ weights)
+    elif not isinstance(X, np.ndarray):
         values = X @ weights
     elif len(coef) > 1 and 16 <= height < len(X):
         # With AVX-512, OpenBLAS skips repacking its operands for products of up to a
@@ -62,9 +64,9 @@ class LinearMixin(Discriminant):
     def _functions(self, X: Rows) -> Array:
         return linear_values(X, self.coef_, self.intercept_)
 
-    def _hyperplanes(self) -> tuple[Array, Array]:
-        """Return the weights and intercepts of `_functions`."""
-        return self.coef_, self.intercept_
+    def _hyperplanes(self, which: Array | slice) -> tuple[Array, Array]:
+        """Return the weights and intercepts of some of the `_functions`."""
+        return self.coef_[which], self.intercept_[which]
 
     def _tie_width(self) -> Array | float:
         return self._resolution + offset_rounding(self.intercept_)
@@ -86,6 +88,8 @@ class LinearMixin(Discriminant):
             The offset: ``w @ x + b`` is zero on the boundary.
         """
         self._require_functions()
+        if self._indicator_dtype is not None:
+            raise ValueError("With several labels a row, each has its own boundary.")
         a, b = positions(self.fitted_classes_, [class_a, class_b]).tolist()
         if a == b:
             raise ValueError(f"A boundary needs two classes; got {class_a!r} twice.")
@@ -95,9 +99,8 @@ class LinearMixin(Discriminant):
             mix[pairs.index(Split(min(a, b), max(a, b)))] = np.sign(a - b)
         else:
             mix[[a, b]] = 1, -1
-        used = mix != 0
-        coef, intercept = self._hyperplanes()
-        return mix[used] @ coef[used], float(mix[used] @ intercept[used])
+        coef, intercept = self._hyperplanes(used := mix.nonzero()[0])
+        return mix[used] @ coef, float(mix[used] @ intercept)
 
     @available_if(_is_linear)
     def signed_distance(
@@ -150,7 +153,7 @@ class LinearMixin(Discriminant):
     def _unit_hyperplanes(self, class_a: Any, class_b: Any) -> tuple[Array, Array]:
         self._require_functions()
         if class_a is None and class_b is None:
-            normals, offsets = self._hyperplanes()
+            normals, offsets = self._hyperplanes(slice(None))
         else:
             normal, offset = self.boundary(class_a, class_b)
             normals, offsets = normal[None], np.array([offset])

@@ -59,6 +59,11 @@ def check_n_jobs(value: Any) -> None:
         raise ValueError("n_jobs must not be 0; use None for every core, or 1.")
 
 
+def check_verbose(value: Any) -> None:
+    """Raise unless `value` is a flag or a level."""
+    check_number("verbose", value, at_least=0, integer=True, also=(False, True))
+
+
 def check_seed(random_state: Any) -> None:
     """Raise unless it is a `random_state` as scikit-learn understands it."""
     if not isinstance(random_state, np.random.RandomState):

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_expit
+from scipy.special import expit, log_expit
 
 from .._utils.arrays import Array
 from .classifier import Discriminant
@@ -54,7 +54,8 @@ class ProbabilityMixin(Discriminant):
         probabilities : ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``, and each row sums to 1.
         """
-        return self._decide(lambda values: softmax(self._log_odds(values)), X)
+        link = softmax if self._indicator_dtype is None else expit
+        return self._decide(lambda values: link(self._log_odds(values)), X)
 
     def predict_log_proba(self, X: ArrayLike) -> Array:
         """Estimate the log-probability of each class, exactly even far from the data.
@@ -69,4 +70,5 @@ class ProbabilityMixin(Discriminant):
         log_probabilities : ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``.
         """
-        return self._decide(lambda values: log_softmax(self._log_odds(values)), X)
+        link = log_softmax if self._indicator_dtype is None else log_expit
+        return self._decide(lambda values: link(self._log_odds(values)), X)

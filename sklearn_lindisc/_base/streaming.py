@@ -49,6 +49,8 @@ class StreamingMixin(Discriminant):
         first = not self.__sklearn_is_fitted__()
         if first and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
+        if not first and self._indicator_dtype is not None:
+            raise ValueError("A fit with several labels a row cannot be continued.")
         if not first:
             if not (
                 classes is None or np.array_equal(encode(classes)[0], self.classes_)

@@ -1,12 +1,13 @@
 """The validated training data that every `_fit` receives."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from .._utils.arrays import Array, Rows
 from .._utils.row_ranking import rank_rows
-from .label_validation import Targets
+from .label_validation import Targets, check_targets
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,11 @@ class TrainingSet(Targets):
     """
 
     X: Rows
+
+    @staticmethod
+    def of(X: Rows, y: Any, *options: Any) -> "TrainingSet":
+        """Join validated rows to what `check_targets` makes of the other arguments."""
+        return TrainingSet(X=X, **vars(check_targets(y, X.shape[0], *options)))
 
     def take(self, rows: Array) -> "TrainingSet":
         """Return a copy of some rows."""

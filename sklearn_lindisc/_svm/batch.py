@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from .._kernels.loops import IDENTITY, TABLE, add_products, apply_link, gather
-from .._utils.arrays import Array, Rows, dense
+from .._utils.arrays import Array, Rows
 from .._utils.jit import compiled
 from .._utils.threads import raise_if_cancelled
 from .block_diagonal import BlockDiagonal, pack, triangle
@@ -98,12 +98,15 @@ class BatchDual(Dual):
             self.source, self.members, self.ends, self.signs, rows, sizes, self.state
         )
 
-    def weights(self) -> tuple[Array, float, float] | None:
+    def weights(self) -> tuple[Rows, float, float] | None:
         if self.features is None:
             return None
         shape = self.sizes.size, self.features.shape[0]
         multipliers = sparse.csr_array((self.v, self.members, self.ends), shape)
-        return dense(multipliers @ self.features), 0.0, 0.0
+        weights = multipliers @ self.features
+        if sparse.issparse(weights):
+            weights.sort_indices()
+        return weights, 0.0, 0.0
 
 
 def screen_batch(dual: BatchDual, C: Array, tol: float) -> Solutions:

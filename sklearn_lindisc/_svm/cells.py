@@ -51,7 +51,8 @@ class Cells:
             memory,
             "path",
             _TOLERANCE,
-            leave_out=svm.probability or observations is not None,
+            leave_out=observations is not None,
+            probability=svm.probability,
             shortcut=distances.kernel(problem.gamma, examples) if distances else None,
         )
         found = solve_problems(problem, svm.multi_class, request, Progress())
@@ -105,8 +106,7 @@ class Cells:
         problem, svm, solved = self.problem, self.svm, self.solved.values()
         intercept = np.transpose([each.intercept for each in solved]).ravel()
         if svm.kernel == "linear":
-            coef = np.stack([each.coef.tolist() for each in solved], axis=1)
-            coef = np.asfortranarray(coef.reshape(intercept.size, -1))
+            coef = problem.weights(list(solved), svm.multi_class)
             intercept -= coef @ problem.origin
             return partial(linear_values, coef=coef, intercept=intercept)
         v = np.array([np.concatenate(each.v.tolist()) for each in solved])

@@ -16,7 +16,7 @@ from .._kernels.functions import Kernel, LinearKernel
 from .._separability.convex_hulls import hulls_touch_in_feature_space
 from .._utils.arrays import EPS, Array, Rows, dense
 from .block_diagonal import BlockDiagonal
-from .dual_loops import lighter_classes, set_bounds
+from .dual_loops import lighter_classes, restore_sum, set_bounds
 from .hessian import Hessian, IterativeHessian, LowRankHessian
 from .route import Form, choose_algebra
 from .scale import KernelScale
@@ -85,8 +85,8 @@ class Dual(ABC):
         terms = np.abs(self.v) * self.error_factors[1]
         return EPS * np.add.reduceat(terms, self.ends[:-1])
 
-    def weights(self) -> tuple[Array, Any, Any] | None:
-        """For the linear kernel, return each problem's weights, in a new array.
+    def weights(self) -> tuple[Rows, Any, Any] | None:
+        """For the linear kernel, return each problem's weights, in a new matrix.
 
         With them come their squared distance from X.T @ v, and by how much the squared
         length of that exceeds theirs.
@@ -122,15 +122,7 @@ class SingleDual(Dual):
 
     def balance(self) -> None:
         """Restore sum(v) = 0 after a screen that kept it only nearly."""
-        v = self.v
-        # Scale down the side that is too heavy: its free multipliers if they suffice,
-        # and else all of them.
-        if abs(excess := v.sum()) > EPS * np.abs(v).sum():
-            heavy = v * excess > 0
-            adjusted = heavy & (self.low < v) & (v < self.high)
-            if abs(v @ adjusted) < 2 * abs(excess):
-                adjusted = heavy
-            v[adjusted] *= 1 - excess / (v @ adjusted)
+        restore_sum(self.v, self.low, self.high)
 
     def proves_overlap(self) -> bool:
         """Whether v mixes the two classes into points too close to tell apart."""

@@ -112,3 +112,27 @@ def lighter_classes(signs: Array, upper: Array, ends: Array, out: Array) -> None
             positive += upper[i] if signs[i] > 0 else 0.0
             negative += upper[i] if signs[i] < 0 else 0.0
         out[k] = min(positive, negative)
+
+
+@compiled()
+def restore_sum(v: Array, low: Array, high: Array) -> None:
+    """Make v sum to zero, by scaling down the side that is too heavy.
+
+    Its free multipliers change if they suffice, and else all of them.
+    """
+    excess = size = 0.0
+    for i in range(v.size):
+        excess, size = excess + v[i], size + abs(v[i])
+    if abs(excess) <= EPS * size:
+        return
+    heavy = free = 0.0
+    for i in range(v.size):
+        heavy += v[i] if v[i] * excess > 0 else 0.0
+        free += (
+            v[i] if (v[i] * excess > 0) & (low[i] < v[i]) & (v[i] < high[i]) else 0.0
+        )
+    every = abs(free) < 2 * abs(excess)
+    factor = max(1 - excess / (heavy if every else free), 0.0)
+    for i in range(v.size):
+        adjusted = (v[i] * excess > 0) & (every | (low[i] < v[i]) & (v[i] < high[i]))
+        v[i] *= factor if adjusted else 1.0

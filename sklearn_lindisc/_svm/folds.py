@@ -63,13 +63,7 @@ def folds_by_content(
         count_copies(merged, data.sample_weights),
         lambda: rows.X.astype(np.float32) if precomputed else rows.X,
     )
-    counts = np.ceil(counts * min(1, _MOST_OBSERVATIONS / counts.sum())).astype(
-        np.int64
-    )
-    held = np.zeros((_N_FOLDS, counts.size), np.int64)
-    by_class = rows.codes.argsort(kind="stable")
-    for members in np.split(by_class, np.bincount(rows.codes).cumsum()[:-1]):
-        held[:, members] = _deal(counts[members], every_class)
+    counts, held = deal_observations(counts, rows.codes, every_class)
     kept = counts - held
     # Only classes of one observation are left with nothing to test.
     if not held.any():
@@ -85,6 +79,19 @@ def folds_by_content(
         if test.size:
             folds.append(Fold(train, (n_train * each)[train], test, test_weights))
     return rows, counts, folds
+
+
+def deal_observations(
+    counts: Array, codes: Array, every_class: bool = False
+) -> tuple[Array, Array]:
+    """Return the observations of shuffled rows, and how many each fold tests."""
+    share = min(1, _MOST_OBSERVATIONS / counts.sum())
+    counts = np.ceil(counts * share).astype(np.int64)
+    held = np.zeros((_N_FOLDS, counts.size), np.int64)
+    by_class = codes.argsort(kind="stable")
+    for members in np.split(by_class, np.bincount(codes).cumsum()[:-1]):
+        held[:, members] = _deal(counts[members], every_class)
+    return counts, held
 
 
 def _merge(data: TrainingSet, precomputed: bool) -> MergedRows:

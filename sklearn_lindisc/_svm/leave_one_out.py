@@ -17,6 +17,9 @@ from .spans import find_small_spans, find_spans, hull_ridge
 from .verification import Solutions, Status, by_problem
 
 _N_FOLDS = 5
+# A score that would move by more than the whole margin meets other rows on its way,
+# which then hold it back.
+_FURTHEST = 2.0
 
 
 class LeaveOneOut:
@@ -39,8 +42,8 @@ class LeaveOneOut:
         self.diagonal = problem.diagonal[members]
         self.kinds, self.spans = np.full(members.size, -1), np.zeros(members.size)
 
-    def estimate(self, solutions: Solutions) -> Array:
-        """Return `Solutions.left_out` for the dual as it stands."""
+    def estimate(self, solutions: Solutions, calibrating: bool) -> Array:
+        """Return `Solutions.left_out`. If `calibrating`, folds replace poor ones."""
         dual, scale, starts = self.dual, self.dual.scale, self.dual.ends[:-1]
         r, v, low, high = dual.state
         kinds = (v != 0) * (2 - ((low < v) & (v < high)))
@@ -60,12 +63,30 @@ class LeaveOneOut:
         map_threads(self._find_spans, wanted.nonzero()[0].tolist())
         found = np.empty((3, v.size))
         found[0] = dual.signs - r + solutions.intercept.repeat(dual.sizes)
-        found[1] = -v * np.maximum(self.spans, 0.0)
+        found[1] = (-v * np.maximum(self.spans, 0.0)).clip(-_FURTHEST, _FURTHEST)
         found[2] = np.abs(v) / (high - low)
+        if calibrating and np.abs(found[1]).max() > 1:
+            folded |= solved & self._misleads(found, n_free)
         for k in folded.nonzero()[0]:
             rows = slice(*dual.ends[k : k + 2])
             found[1, rows] = self._by_folds(rows, solutions.C[k]) - found[0, rows]
         return by_problem(found, dual.ends)
+
+    def _misleads(self, found: Array, n_free: Array) -> Array:
+        """Mark the problems whose estimates may hide most of what has been learnt.
+
+        A long move is doubtful if many rows could become free and stop it.
+        """
+        signs, starts = self.dual.signs, self.dual.ends[:-1]
+        weights = self.problem.merged.data.weights[self.members]
+        right = signs * found[0] > 0
+        flipped = right & (signs * (found[0] + found[1]) < 0) & (np.abs(found[1]) > 1)
+        near = (np.abs(signs * found[0] - 1) < 0.1) & (self.kinds != 1)
+        marks = np.array([flipped, right, signs > 0, signs < 0])
+        lost, learnt, *sides = np.add.reduceat(marks * weights, starts, axis=1)
+        crowded = 4 * np.add.reduceat(near, starts, dtype=np.intp) > n_free
+        gain = np.maximum(learnt - np.maximum(*sides), sum(sides) / 5)
+        return crowded & (4 * lost > gain)
 
     def _find_spans(self, k: int) -> None:
         problem, start, shortcut = self.problem, self.dual.ends[k], self.shortcut

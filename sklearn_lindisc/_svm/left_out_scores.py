@@ -30,7 +30,8 @@ class LeftOutScores:
             # The other copies take over as much of the multiplier as they can hold.
             moved = changes.nonzero()[0]
             staying = 1 - 1 / counts[self.members[moved]]
-            values[moved] -= changes[moved] * np.minimum(staying / fullness[moved], 1)
+            kept = staying / np.maximum(fullness[moved], staying + 1e-300)
+            values[moved] -= kept * changes[moved]
         return values
 
     def sigmoids(self, observations: Array) -> Array:

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 from numpy.linalg import norm
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, lsmr
 
 from .._kernels.functions import Kernel
-from .._utils.arrays import EPS, Array, Rows, squared_norms
+from .._utils.arrays import EPS, Array, Rows, squared_norms, without_empty_columns
 from .dual import SingleDual
 from .hessian import Hessian
 
@@ -21,13 +22,7 @@ class LinearDual(SingleDual):
 
     def __init__(self, kernel: Kernel, points: Rows, *args: Any) -> None:
         self.width = points.shape[1]
-        self.columns: Array | slice = slice(None)
-        if not isinstance(points, np.ndarray):
-            # Hashed text leaves most columns empty, and each would cost every step.
-            used = np.bincount(points.indices, minlength=1)
-            if 0 < 2 * np.count_nonzero(used) < self.width:
-                self.columns = used.nonzero()[0]
-                points = points[:, self.columns]
+        points, self.columns = without_empty_columns(points)
         super().__init__(kernel, points, *args)
         self.coef = np.zeros(points.shape[1])
 
@@ -85,8 +80,10 @@ class LinearDual(SingleDual):
         sample = np.sort(each[:: -(-each.size // 31)])
         return each, sample[[sample.size // 2]]
 
-    def weights(self) -> tuple[Array, float, float]:
-        coef, summed = np.zeros((1, self.width)), self.points.T @ self.v
-        coef[0, self.columns] = self.coef
+    def weights(self) -> tuple[Rows, float, float]:
+        coef, summed = self.coef[None].copy(), self.points.T @ self.v
+        if not isinstance(self.columns, slice):
+            entries = coef[0], self.columns, [0, coef.size]
+            coef = sparse.csr_array(entries, (1, self.width))
         error = summed - self.coef
         return coef, error @ error, error @ (summed + self.coef)

@@ -8,6 +8,7 @@ from .._base.calibrated import CalibratedMixin
 from .._base.classifier import AmbiguityMixin
 from .._base.multiclass import split_sides, winners
 from .._base.observations import count_copies, count_observations
+from .._base.sparse_coef import has_weights, keep_weights, weights_of
 from .._base.training_set import TrainingSet
 from .._kernels.base import KernelMachine
 from .._kernels.expansion import Expansion
@@ -42,7 +43,7 @@ class SupportVectorModel(KernelMachine, CalibratedMixin, AmbiguityMixin):
         self._set_classes(data)
         self.n_features_in_ = data.X.shape[1]
         self.multi_class_ = self.multi_class
-        for name in (*_SIGMOIDS, *_LEFT_OUT, "coef_"):
+        for name in (*_SIGMOIDS, *_LEFT_OUT, "coef_", "_sparse_coef"):
             self.__dict__.pop(name, None)
         sides = split_sides(self._scheme, data.classes.size)
         table = problem.tabulate(sides, np.concatenate(solutions.v.tolist()))
@@ -77,8 +78,8 @@ class SupportVectorModel(KernelMachine, CalibratedMixin, AmbiguityMixin):
         several = self.nu is not None and solutions.C.size > 1
         self.C_ = solutions.C if several else float(solutions.C[0])
         if self.kernel == "linear":
-            self.coef_ = np.array(solutions.coef.tolist(), order="F")
-            self.intercept_ = self.intercept_ - self.coef_ @ problem.origin
+            keep_weights(self, weights := problem.weights([solutions], self._scheme))
+            self.intercept_ = self.intercept_ - weights @ problem.origin
         self._keep_kernel(problem)
 
     def _keep_left_out(
@@ -124,7 +125,7 @@ class SupportVectorModel(KernelMachine, CalibratedMixin, AmbiguityMixin):
         return np.repeat(np.arange(self.n_support_.size), self.n_support_)
 
     def _expand(self) -> Expansion | None:
-        if hasattr(self, "coef_"):
+        if has_weights(self):
             return None
         pairwise = self._scheme == "ovo" and self.fitted_classes_.size > 2
         terms = self.support_, self.support_vectors_, self.dual_coef_, self.intercept_
@@ -132,7 +133,7 @@ class SupportVectorModel(KernelMachine, CalibratedMixin, AmbiguityMixin):
 
     @property
     def _functions_carry_nan(self) -> bool:  # type: ignore[override]
-        return hasattr(self, "coef_")
+        return has_weights(self)
 
     def _margins(self, X: Rows) -> Array:
         return super()._margins(X) if self._expansion is None else self._expansion(X)
@@ -143,6 +144,7 @@ class SupportVectorModel(KernelMachine, CalibratedMixin, AmbiguityMixin):
     def _sub_models(self) -> list[Self]:
         """Return each two-class problem as a machine of its own, on labels 0 and 1."""
         models, codes = [], self._support_codes()
+        by_rows = weights_of(self).tocsr() if "_sparse_coef" in vars(self) else None
         for k, split in enumerate(self._splits()):
             signs = split.signs(codes)
             coef = multipliers_of(split, self.dual_coef_, codes)
@@ -161,6 +163,10 @@ class SupportVectorModel(KernelMachine, CalibratedMixin, AmbiguityMixin):
                 "n_support_": np.bincount(signs[used] > 0, minlength=2),
                 "dual_coef_": coef[None, used],
             }
+            if by_rows is not None:
+                # A single row is kept by rows, so that it needs no start a column.
+                row = by_rows[[k]]
+                state["_sparse_coef"] = [row.data, row.indices, row.indptr]
             model.__setstate__(state)
             models.append(model)
         return models

@@ -33,6 +33,7 @@ def solve_for_nu(
     """Return the solution of each of the problems in `dual`, at the C that nu asks."""
     totals, variance = np.add.reduceat(weights, dual.ends[:-1]), dual.scale.variance
     x = np.log(dual.sizes / totals / variance)  # log(C)
+    largest = 1 - np.abs(np.add.reduceat(weights * dual.signs, dual.ends[:-1])) / totals
     ceiling = x + np.log(_LARGEST)
     below, above = np.full(x.size, -np.inf), np.full(x.size, np.inf)
     last_x, last_excess = x - 1, np.full(x.size, np.nan)
@@ -49,10 +50,7 @@ def solve_for_nu(
         if found.all():
             break
         for k in (~found & (below >= ceiling)).nonzero()[0]:
-            raise ValueError(
-                f"nu={nu} is too small for {describe(k)}, which overlap: the least "
-                f"possible is about {nu * np.exp(excess[k]):.3g}."
-            )
+            raise _too_small(nu, nu * np.exp(excess[k]), largest[k], describe(k))
         # The secant method, kept inside the bracket. It can creep where the share is
         # nearly constant, so later on every other step is a bisection.
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -64,10 +62,24 @@ def solve_for_nu(
         last_x, last_excess = x, excess
         x = np.where(found, x, np.minimum(target, ceiling))
     C = _middle_of_ties(dual, solutions.C)
+    for k in (np.log(C) > ceiling).nonzero()[0]:  # its weights are all but zero
+        raise _too_small(nu, nu, largest[k], describe(k))
     if (C != solutions.C).any():
         solutions = solve(C)
         n_iter += solutions.n_iter
     return solutions._replace(n_iter=n_iter)
+
+
+def _too_small(nu: float, least: float, largest: float, what: str) -> ValueError:
+    if least > 0.999 * largest:
+        return ValueError(
+            f"No nu suits {what}: they overlap so much that this kernel finds no "
+            "boundary. Use class_weight='balanced', or another kernel."
+        )
+    return ValueError(
+        f"nu={nu} is too small for {what}, which overlap: the least possible is about "
+        f"{least:.3g}."
+    )
 
 
 _UNFINISHED = [Status.STOPPED.value, Status.OVERLAP.value, Status.IMPRECISE.value]
@@ -88,7 +100,7 @@ def _middle_of_ties(dual: Dual, C: Array) -> Array:
         inner = np.maximum.reduceat(inner, dual.ends[:-1])
         outer = np.minimum.reduceat(outer, dual.ends[:-1])
         widths += (inner + np.where(outer < np.inf, outer, inner)) / 4
-    return np.where((np.abs(widths - 1) > 1e-6) & (widths > 0), C / widths, C)
+    return np.where(np.abs(widths - 1) > 1e-6, C / widths.clip(1e-12), C)
 
 
 def check_nu(nu: float, totals: Array, sides: Array, classes: Array) -> None:

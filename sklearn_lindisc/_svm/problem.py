@@ -1,5 +1,6 @@
 """From training data to two-class dual problems, and from their solutions back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from .._base.multiclass import Split
+from .._base.sparse_coef import stack_weights
 from .._base.ties import RESOLUTION, ROUNDING
 from .._base.training_set import TrainingSet
 from .._kernels.base import KernelData, kernel_data
 from .._kernels.functions import DotKernel, LinearKernel
-from .._utils.arrays import EPS, Array
+from .._utils.arrays import EPS, Array, Rows
 from ..exceptions import NotSeparableError
 from .dual import SingleDual
 from .kernel_dual import KernelDual
@@ -91,6 +93,13 @@ class SVMProblem(KernelData):
         members = np.arange(ends[-1]) + (last - ends).repeat(counts)
         signs = np.array([-1.0, 1.0] * len(sides)).repeat(counts)
         return members, signs, np.concatenate([[0], ends[1::2]])
+
+    def weights(self, models: Sequence[Solutions], scheme: str) -> Rows:
+        """Return the linear kernel's weights: each problem's, for each model."""
+        values = np.transpose([each.coef for each in models]).ravel()
+        columns = np.transpose([each.columns for each in models]).ravel()
+        width = self.points.shape[1]
+        return stack_weights(values.tolist(), columns.tolist(), width, scheme == "ovo")
 
     def resolution(self, solutions: Solutions) -> Array:
         """Return the least difference in each problem's scores that is not an error."""

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from cvxopt import matrix, solvers
+from cvxopt import matrix, solvers, spmatrix
+from scipy import sparse
 
 from .._utils.arrays import Array
 from .._utils.threads import raise_if_cancelled
@@ -65,6 +66,35 @@ def solve_qp(
         slacks, duals = _pair(result["s"]), _pair(result["z"])
         move_to_bounds(state, sizes, programme.stiffness, slacks, duals, tol, v, change)
     return QPSolution(v, change, programme.n_iter)
+
+
+def solve_dense_qp(
+    P: Array, sums: Any, limits: Array, A: Array, tol: float, max_iter: int
+) -> tuple[Array, Array, int]:
+    """Minimise x @ P @ x / 2 - sum(x) over x >= 0, sums @ x <= limits and A @ x = 0.
+
+    Return x, the multipliers of A, and the iterations.
+    """
+    n = len(P)
+    G = sparse.vstack([-sparse.eye_array(n), sums], format="coo")
+    precision = {"abstol": 0.0, "reltol": tol / 1e3, "feastol": 1e-9}
+    try:
+        result = solvers.qp(
+            matrix(P),
+            matrix(-1.0, (n, 1)),
+            spmatrix(G.data, G.row.tolist(), G.col.tolist(), G.shape),
+            matrix(np.append(np.zeros(n), limits)),
+            matrix(A.ravel("F").tolist(), A.shape, "d"),
+            matrix(0.0, (len(A), 1)),
+            options={"show_progress": False, "maxiters": min(max_iter, 100)}
+            | precision,
+        )
+    except (ArithmeticError, ValueError):
+        raise ValueError(
+            "The dual is beyond float64's precision. Scale the features, or use "
+            "solver='auto'."
+        ) from None
+    return np.ravel(result["x"]), np.array(list(result["y"])), result["iterations"]
 
 
 class _Programme:

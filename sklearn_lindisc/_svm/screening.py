@@ -7,18 +7,19 @@ import numpy as np
 
 from .._kernels.functions import Kernel
 from .._utils.arrays import EPS, Array, Rows
-from .coordinate_descent import screen_by_coordinates
+from .coordinate_descent import CoordinateDescent, screen_by_coordinates
 from .dual import SingleDual
 from .dual_loops import kkt_extremes, violation_of
 from .linear_dual import LinearDual
 from .low_rank import low_rank_factor
 from .newton import (
-    MOST_FACTORED,
     Hyperplane,
     NewtonResult,
+    first_sigma,
     lone_row_shares,
     screen_by_newton,
 )
+from .newton_step import MOST_FACTORED
 from .route import LOSSY, STIFF, Screen, choose_screens
 from .smo import SMO
 from .verification import Status, Stop
@@ -109,9 +110,11 @@ class Screening:
 
     def _by_coordinates(self, tol: float, *limits: Any) -> tuple[Status, int]:
         dual = self.dual
-        n_passes, converged = screen_by_coordinates(
-            dual.points, dual.signs, dual.state, self._intercept(), tol, *limits
-        )
+        assert isinstance(dual, LinearDual)
+        rows = dual.points, dual.lengths**2, dual.signs, dual.state
+        start = np.zeros(dual.v.size), dual.points.T @ dual.v, self._intercept()
+        descent = CoordinateDescent(*rows, *start)
+        n_passes, converged = screen_by_coordinates(descent, tol, *limits)
         dual.balance()
         dual.start_from(dual.v)
         return _outcome(converged), n_passes
@@ -162,8 +165,7 @@ class Screening:
     ) -> NewtonResult:
         dual = self.dual
         if self.plane is None:
-            # With this sigma, a row that crosses the margin crosses its whole box.
-            sigma = min((dual.high - dual.low).mean() / 2, 1e3 / dual.scale.variance)
+            sigma = first_sigma(dual.high - dual.low, dual.scale)
             self.plane = Hyperplane(X.T @ dual.v, self._intercept(), sigma)
         shares = lone_row_shares(X, dual.scale)
         result = screen_by_newton(

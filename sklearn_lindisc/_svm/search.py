@@ -12,7 +12,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import check_scoring
 
 from .._base.callbacks import Progress
-from .._base.label_validation import check_targets
 from .._base.multiclass import winners
 from .._base.probability import softmax
 from .._base.training_set import TrainingSet
@@ -63,12 +62,16 @@ def make_scorers(search: Any, scoring: Any) -> tuple[dict[str, Any], bool]:
     return scorers, not any(map(callable, scoring.values()))
 
 
-def suits_leave_one_out(rows: TrainingSet, memory: float) -> bool:
+def suits_leave_one_out(
+    rows: TrainingSet, scorers: dict[str, Any], memory: float
+) -> bool:
     """Whether leave-one-out scores choose as well as five folds, and sooner."""
+    # Their signs are more reliable than their sizes, so only accuracy may use them.
     # With more classes, an estimate that is too low in any one pair makes an error.
     # Those grow with C, so too small a C would be chosen.
-    n = rows.codes.size
-    return rows.classes.size == 2 and n <= _MOST_LEFT_OUT and 8 * n * n <= memory
+    if rows.classes.size > 2 or any(scorers.values()):
+        return False
+    return rows.codes.size <= _MOST_LEFT_OUT and 8 * rows.codes.size**2 <= memory
 
 
 class _Replay(ClassifierMixin, BaseEstimator):
@@ -136,9 +139,8 @@ class Search:
         svm.gamma = gamma
         if self.observations is not None:
             train, weights = np.arange(self.rows.codes.size), self.rows.weights
-        y = self._labels(train)
-        targets = check_targets(y, train.size, weights, svm.class_weight)
-        data = TrainingSet(X=self._take(train, train), **vars(targets))
+        X, y = self._take(train, train), self._labels(train)
+        data = TrainingSet.of(X, y, weights, svm.class_weight)
         distances = self.distances and self.distances.among(train)
         return Cells(svm, data, self.Cs, self.memory, distances, self.observations)
 

@@ -36,6 +36,7 @@ class Request:
     max_iter: int = -1
     nu: float | None = None  # if given, it decides C
     leave_out: bool = False  # whether to fill in `Solutions.left_out`
+    probability: bool = False  # the same, for a sigmoid
     # A faster kernel than the true one, in float32, with its points for all rows.
     shortcut: tuple[Kernel, Rows] | None = None
     display: Display = field(default_factory=Display)
@@ -135,11 +136,12 @@ class _Solver(ABC):
                 )
             if request.method != "path":  # on which a failure spoils only its own C
                 raise_on_failure(solutions.status, self.sides, classes)
-            if request.leave_out:
+            if request.leave_out or request.probability:
                 leaver = leaver or LeaveOneOut(
                     problem, self.dual, self.members, request.memory, request.shortcut
                 )
-                solutions = solutions._replace(left_out=leaver.estimate(solutions))
+                left_out = leaver.estimate(solutions, request.probability)
+                solutions = solutions._replace(left_out=left_out)
             found.append(solutions)
         request.display.finish(len(self.sides))
         return found

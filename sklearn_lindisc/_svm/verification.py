@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import EPS, Array, squared_norms
+from .._utils.arrays import EPS, Array
 from .._utils.jit import compiled
 from .dual import Dual
 
@@ -48,6 +48,7 @@ class Solutions(NamedTuple):
 
     v: Array  # of arrays
     coef: Array  # of arrays too, for the linear kernel
+    columns: Array  # of the features that each of those is for
     intercept: Array
     alpha_sum: Array
     norm: Array  # of the weight vector, squared
@@ -97,11 +98,19 @@ def summarise(
         dual.state, dual.signs, dual.upper, verdict.row_noise, ends, intercept, v, found
     )
     stretch, alpha_sum, norm, gap = found
-    dual_norm, mismatch, coef = norm, np.zeros(norm.size), np.empty(norm.size, object)
+    dual_norm, mismatch = norm, np.zeros(norm.size)
+    coef, columns = np.full((2, norm.size), slice(None))
     if (weights := dual.weights()) is not None:
         kept, distance, surplus = weights
-        kept *= stretch[:, None]
-        coef, norm = np.fromiter(kept, object), squared_norms(kept)
+        if isinstance(kept, np.ndarray):
+            kept *= stretch[:, None]
+            coef = np.fromiter(kept, object)
+        else:
+            kept.data *= stretch.repeat(np.diff(kept.indptr))
+            coef, columns = (
+                by_problem(x, kept.indptr) for x in (kept.data, kept.indices)
+            )
+        norm = np.array([own @ own for own in coef])
         dual_norm = norm + stretch**2 * surplus
         # Weights near zero are compared with those that would move a score.
         least = dual.score_sizes**2 / dual.scale.variance
@@ -116,7 +125,7 @@ def summarise(
     errors = gap, mismatch, verdict.violation, verdict.noise
     rest = n_iter, status, C.copy(), np.empty(C.size, object)
     return Solutions(
-        by_problem(v, ends), coef, intercept * stretch, *sizes, *errors, *rest
+        by_problem(v, ends), coef, columns, intercept * stretch, *sizes, *errors, *rest
     )
 
 

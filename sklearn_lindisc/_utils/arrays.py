@@ -59,3 +59,18 @@ def flatten_rows(X: Rows) -> FlatRows:
         return X.reshape(-1), starts, np.empty(0, np.uint32)
     columns = X.indices.astype(np.int32, copy=False).view(np.uint32)
     return X.data, X.indptr.astype(np.uint64), columns
+
+
+def without_empty_columns(X: Rows) -> tuple[Rows, Array | slice]:
+    """Return the rows less their empty columns, if those are most, and what is kept."""
+    # Hashed text leaves most columns empty, and each would cost every step.
+    if isinstance(X, np.ndarray) or not X.nnz:
+        return X, slice(None)
+    used = np.zeros(X.shape[1], bool)
+    used[X.indices] = True
+    if 2 * np.count_nonzero(used) >= used.size:
+        return X, slice(None)
+    columns, places = used.nonzero()[0], np.empty(used.size, X.indices.dtype)
+    places[columns] = np.arange(columns.size)
+    shape = X.shape[0], columns.size
+    return type(X)((X.data, places.take(X.indices), X.indptr), shape), columns

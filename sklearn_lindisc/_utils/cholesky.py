@@ -107,7 +107,7 @@ def factor_with_ridge(build: Callable[[float], Array]) -> Array:
 
 
 def cholesky_solver(
-    A: Array, diagonal: float, ridge: Array
+    A: Array, diagonal: Array | float, ridge: Array
 ) -> Callable[[Array], Array]:
     """Return the solver of A plus a diagonal, and as much of a ridge as it needs."""
 

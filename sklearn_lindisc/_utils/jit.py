@@ -22,10 +22,13 @@ _CACHE_ERRORS = OSError, EOFError, pickle.UnpicklingError
 _loops: dict[Any, Any] = {}
 
 
-def compiled(*, reorder: bool = False) -> Callable[[Function], Function]:
+def compiled(
+    *, reorder: bool = False, inline: bool = False
+) -> Callable[[Function], Function]:
     """Mark a loop, which Python and other such loops may call. It runs without the GIL.
 
-    `reorder` lets sums be regrouped, which vectorises them.
+    `reorder` lets sums be regrouped, which vectorises them. `inline` is for a loop so
+    short that passing arrays to it would cost as much as its work; it may make none.
     """
 
     def decorate(function: Function) -> Function:
@@ -48,7 +51,13 @@ def compiled(*, reorder: bool = False) -> Callable[[Function], Function]:
 
         # The NumPy error model drops the zero-division tests that block vectorisation.
         fastmath = {"reassoc", "contract", "nsz"} if reorder else False
-        _loops[call] = {"error_model": "numpy", "fastmath": fastmath}
+        _loops[call] = {
+            "error_model": "numpy",
+            "fastmath": fastmath,
+        }
+        if inline:
+            # Counting references to the arrays takes atomic instructions on each call.
+            _loops[call] |= {"forceinline": True, "_nrt": False}
         return cast(Function, call)
 
     return decorate
@@ -78,7 +87,9 @@ def _link_callees(function: Any) -> set[str]:
     files = set()
     for name in function.__code__.co_names:
         callee = function.__globals__.get(name)
-        if callable(callee) and callee in _loops:
+        if callee is prefetch:
+            _link_prefetch()
+        elif callable(callee) and callee in _loops:
             files |= _link(callee)
     return files
 
@@ -90,6 +101,31 @@ def _link(loop: Any) -> set[str]:
     function = loop.__wrapped__
     overload(loop, jit_options=_loops[loop], strict=False)(lambda *args: function)
     return {function.__code__.co_filename} | _link_callees(function)
+
+
+def prefetch(array: Any, index: Any) -> None:
+    """In a compiled loop, start loading an entry of an array, which need not exist."""
+
+
+@functools.cache
+def _link_prefetch() -> None:
+    from llvmlite import ir
+    from numba.core import cgutils, types
+    from numba.extending import lower_builtin, type_callable
+
+    type_callable(prefetch)(lambda _: lambda array, index: types.none)
+
+    @lower_builtin(prefetch, types.Array, types.Integer)
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(
+            context, builder, arguments[0]
+        ).data
+        address = builder.bitcast(builder.gep(data, arguments[1:]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        call = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        # The flags mean: to be read, into the nearest cache, and data.
+        builder.call(call, [address, *map(cgutils.int32_t, (0, 3, 1))])
+        return context.get_dummy_value()
 
 
 def routine_address(library: str, name: str) -> int:

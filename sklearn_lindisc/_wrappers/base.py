@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import MetaEstimatorMixin, is_regressor
+from sklearn.base import MetaEstimatorMixin, clone, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
@@ -37,6 +37,13 @@ def final_step(estimator: Any) -> str:
         return ""
     name, last = estimator.steps[-1]
     return f"{name}__{final_step(last)}"
+
+
+def clone_scoring_classes(estimator: Any) -> Any:
+    """Return a clone whose `decision_function` scores each class, not each pair."""
+    model = clone(estimator)
+    shapes = [name for name in model.get_params() if name.endswith("_function_shape")]
+    return model.set_params(**dict.fromkeys(shapes, "ovr")) if shapes else model
 
 
 def two_class_scores(model: Any, X: Any) -> Array:

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
 from .._base.callbacks import Progress, routing_is_on
 from .._base.label_validation import by_label, check_targets, resolve_class_weight
 from .._base.multiclass import Split
+from .._base.multilabel import check_indicators
 from .._base.priors import check_priors
 from .._kernels.parameters import check_square
 from .._utils.arrays import Array
@@ -50,6 +52,9 @@ class Subproblems:
             for name, value in _named("class_weight", settings).items()
             if isinstance(value, Mapping) or value == "balanced"
         }
+        self._read_targets(y, weights, given)
+
+    def _read_targets(self, y: Any, weights: Any, given: dict[str, Any]) -> None:
         first = next(iter(given.values()), None)
         self.targets = targets = check_targets(y, self.n_rows, weights, first)
         self.sample_weight = targets.weights / targets.class_weights[targets.codes]
@@ -129,6 +134,28 @@ class Subproblems:
                     "and is nested too deep to turn into row weights. Pass "
                     "sample_weight instead, or use OneVsOne."
                 )
+
+
+class LabelSubproblems(Subproblems):
+    """The problems of a y with several labels a row, for which 0 and 1 are classes."""
+
+    def _read_targets(self, y: Any, weights: Any, given: dict[str, Any]) -> None:
+        self.targets, self.indicators = check_indicators(y, self.n_rows, weights, None)
+        self.sample_weight = self.targets.weights
+        self.priors, self.class_weights = {}, {}
+
+    def rows(self, split: Split) -> Array:
+        return self.targets.weights.nonzero()[0]
+
+    def labels(self, split: Split) -> Array:
+        return self.indicators.column(split.positive)[self.rows(split)]
+
+    def fit(self, split: Split, progress: Progress) -> Any:
+        if np.ptp(labels := self.labels(split)):
+            return super().fit(split, progress)
+        # No classifier takes a label that all rows have, or none.
+        constant = DummyClassifier(strategy="constant", constant=labels[0])
+        return constant.fit([[0], [0]], [0, 1])
 
 
 def _named(name: str, settings: dict[str, Any]) -> dict[str, Any]:

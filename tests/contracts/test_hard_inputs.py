@@ -51,6 +51,11 @@ def assert_same(actual, expected, tolerance=1e-7):
     ],
 )
 def test_units_offsets_and_constants_change_nothing(estimator, change, store):
+    if "penalty" in estimator.get_params():  # which is in the units of X, as C is
+        unit = np.ptp(change(LINE), axis=0).max() / np.ptp(LINE)
+        moved = clone(estimator).set_params(C=unit**-2)
+        moved = scores(moved, store(change(LINE)), SIDES)
+        return assert_same(moved, scores(estimator, LINE, SIDES), 1e-5)
     moved = scores(estimator, store(change(LINE)), SIDES)
     assert_same(moved, scores(estimator, LINE, SIDES), 1e-5)
 

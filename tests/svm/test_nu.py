@@ -79,3 +79,10 @@ def test_too_small_a_nu_is_told_the_least():
     with pytest.raises(ValueError, match=r"least possible is about 0\.75"):
         SupportVectorMachine(nu=0.5, kernel="linear").fit(X, y)
     SupportVectorMachine(nu=0.8, kernel="linear").fit(X, y)
+
+
+@pytest.mark.parametrize("nu", [0.3, 0.4])
+def test_classes_that_no_boundary_helps(nu):
+    X, y = np.arange(10.0)[:, None], np.isin(np.arange(10), [4, 5])
+    with pytest.raises(ValueError, match="No nu suits"):
+        SupportVectorMachine(nu=nu, kernel="linear").fit(X, y)

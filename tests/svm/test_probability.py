@@ -20,9 +20,11 @@ from support import LINE, SIDES, blobs, scores, seeds
 
 from sklearn_lindisc import (
     FisherDiscriminant,
+    GeneralizedDiscriminant,
     MinimumRisk,
     OneVsOne,
     OneVsRest,
+    RejectOption,
     SupportVectorMachine,
 )
 from sklearn_lindisc._svm import leave_one_out, spans
@@ -270,3 +272,30 @@ def test_a_call_of_svc_runs_as_it_is(n_classes, capsys):
     assert not capsys.readouterr().out
     SupportVectorMachine(**params | {"verbose": True, "random_state": 1}).fit(X, y)
     assert "duality gap" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("params", [{"kernel": "linear"}, {"C": 100}])
+@pytest.mark.parametrize("seed", range(6))
+def test_many_rows_on_the_margin_do_not_spoil_the_sigmoid(params, seed):
+    """One category decides, so the function is flat at the margin on either side."""
+    rng = np.random.default_rng(seed)
+    X = scale(np.c_[rng.integers(2, size=(2300, 2)), rng.integers(60, size=2300)])
+    y = (X[:, 0] > 0) ^ (rng.random(2300) < 0.2)
+    model = machine(**params).fit(X[:300], y[:300])
+    assert model.score(X[300:], y[300:]) > 0.77
+    assert model.loo_score_ > 0.72
+
+
+def test_no_estimate_moves_beyond_the_whole_margin():
+    X, y = blobs(n=200, distance=4)
+    X = np.c_[X, 30 * (np.arange(200) == 0)]
+    y[0] = 1 - y[0]
+    model = machine(kernel="linear").fit(X, y)
+    assert abs(left_out_margins(model)[0]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("wrapper", [GeneralizedDiscriminant, OneVsRest, RejectOption])
+def test_wrappers_read_a_score_for_each_class(wrapper):
+    X, y = blobs(n_classes=3)
+    paired = wrapper(SupportVectorMachine(decision_function_shape="ovo"))
+    assert_allclose(scores(paired, X, y), scores(wrapper(SupportVectorMachine()), X, y))

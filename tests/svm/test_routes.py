@@ -13,7 +13,14 @@ from support import blobs
 from sklearn_lindisc import SupportVectorMachine as SVM
 from sklearn_lindisc._base.multiclass import split_sides
 from sklearn_lindisc._kernels.functions import DotKernel
-from sklearn_lindisc._svm import batch, block_diagonal, hessian, newton, screening, smo
+from sklearn_lindisc._svm import (
+    batch,
+    block_diagonal,
+    hessian,
+    newton_step,
+    screening,
+    smo,
+)
 from sklearn_lindisc._svm.batching import choose_batches
 from sklearn_lindisc._svm.route import Form, Screen, choose_algebra, choose_screens
 from sklearn_lindisc._utils.cholesky import factor_in_place
@@ -103,7 +110,7 @@ PARTS = {
     "coordinates": (screening.Screening, "_by_coordinates"),
     "newton": (screening.Screening, "_by_newton"),
     "low-rank newton": (screening.Screening, "_by_low_rank_newton"),
-    "woodbury": (newton, "_by_woodbury"),
+    "woodbury": (newton_step, "_by_woodbury"),
     "cholesky": (block_diagonal.BlockDiagonal, "solver"),
     "low rank": (hessian.LowRankHessian, "solver"),
     "gradients": (hessian.IterativeHessian, "solver"),

@@ -264,8 +264,9 @@ def test_limits_are_reported():
         SVM(solver="qp").fit(*blobs(n=50_000))
     with pytest.raises(ValueError, match="3000 classes"):
         SVM().fit(*blobs(n=3000, n_classes=3000))
+    X, y = sparse.eye_array(600, 2**20), np.arange(600)
     with pytest.raises(ValueError, match="GiB"):
-        SVM(kernel="linear").fit(sparse.eye_array(100, 2**18), np.arange(100))
+        SVM(kernel="linear", multi_class="ovr").fit(X, y)
 
 
 @given(seed=seeds, kernel=kernels, scheme=st.sampled_from(["ovo", "ovr"]))

@@ -322,7 +322,8 @@ def test_feature_selection_reads_the_weights(selector):
 )
 def test_where_leave_one_out_replaces_the_folds(n, n_classes, memory, suited):
     rows, _, _ = default_folds(*blobs(n=n, n_classes=n_classes))
-    assert suits_leave_one_out(rows, memory) == suited
+    assert suits_leave_one_out(rows, {"score": None}, memory) == suited
+    assert not suits_leave_one_out(rows, {"score": get_scorer("roc_auc")}, memory)
 
 
 def test_two_classes_are_scored_by_leave_one_out():

@@ -138,10 +138,11 @@ def test_a_global_choice_of_data_frames_changes_nothing():
         )
 
 
-def test_scores_by_pair_are_refused():
+@pytest.mark.parametrize("n_classes", [3, 4])
+def test_an_inner_model_scores_classes_and_not_pairs(n_classes):
+    X, y = blobs(n_classes=n_classes, distance=5)
     inner = SVC(kernel="linear", decision_function_shape="ovo")
-    with pytest.raises(ValueError, match="each class once"):
-        GeneralizedDiscriminant(inner).fit(*blobs(n_classes=4))
+    assert GeneralizedDiscriminant(inner).fit(X, y).score(X, y) > 0.9
 
 
 def test_a_lift_too_large_is_refused_with_its_size():
