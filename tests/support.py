@@ -8,8 +8,10 @@ import sys
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.callback import ScoringMonitor
+from sklearn.preprocessing import normalize
 
 import sklearn_lindisc
 
@@ -26,6 +28,18 @@ def blobs(seed=0, n=60, d=3, n_classes=2, distance=2.0):
     y = rng.permutation(n) % n_classes
     centres = rng.standard_normal((n_classes, d)) * distance / np.sqrt(2)
     return centres[y] + rng.standard_normal((n, d)), y
+
+
+def texts(seed=0, n=120, d=400, n_classes=3):
+    """Return unit rows of a few words, some of which are typical of a class."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(n) % n_classes
+    words = rng.integers(d, size=(n, 12))
+    words[:, :3] = rng.integers(8, size=(n, 3)) + 5 * y[:, None]
+    entries = np.ones(words.size), words.ravel().astype(np.int32)
+    X = sparse.csr_array((*entries, np.arange(n + 1, dtype=np.int32) * 12), (n, d))
+    X.sum_duplicates()
+    return normalize(X), y
 
 
 def public_estimators():

@@ -12,7 +12,7 @@ from .._utils.arrays import Array, Rows, dense
 from .linear import LinearMixin, linear_values
 from .pairwise_coupling import couple
 from .probability import ProbabilityMixin, log_softmax
-from .sparse_coef import DenseWhenRead, weights_of
+from .sparse_coef import DenseWhenRead, weights_of, with_positions
 from .ties import RESOLUTION
 
 
@@ -65,6 +65,12 @@ class CalibratedMixin(OptionalProbabilityMixin, LinearMixin):
     @property
     def _is_calibrated(self) -> bool:
         return "sigmoid_coef_" in vars(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return with_positions(super().__getstate__(), None)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(with_positions(state, np.int32))
 
     def _margins(self, X: Rows) -> Array:
         """Return the (n, n_problems) values of the machine's own functions."""

@@ -57,6 +57,15 @@ def keep_weights(model: Any, weights: Rows) -> None:
         model._sparse_coef = [weights.data, *positions]
 
 
+def with_positions(state: dict[str, Any], dtype: type | None) -> dict[str, Any]:
+    """Return a state whose sparse weights have positions of a type, or the shortest."""
+    if "_sparse_coef" not in state:
+        return state
+    values, positions, starts = state["_sparse_coef"]
+    positions = positions.astype(dtype or np.min_scalar_type(positions.max(initial=0)))
+    return state | {"_sparse_coef": [values, positions, starts]}
+
+
 def stack_weights(
     values: Sequence[Array], columns: Sequence[Array | slice], width: int, paired: bool
 ) -> Rows:

@@ -1,6 +1,7 @@
 """The base class of the perceptrons and Widrow-Hoff: training, streaming, reporting."""
 
 import functools
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,19 +11,35 @@ from sklearn.utils import check_array
 from .._base.callbacks import Progress, callback_metadata
 from .._base.classifier import all_or_nothing
 from .._base.diagnostics import record_path, separates, warn_unfinished
-from .._base.linear import LinearMixin, linear_attributes
+from .._base.linear import LinearMixin, linear_attributes, linear_values
 from .._base.multiclass import Split, one_or_all
 from .._base.param_validation import check_flag, check_number, check_option, seed_of
 from .._base.tasks import run_tasks
 from .._base.ties import RESOLUTION
 from .._base.training_set import TrainingSet
-from .._utils.arrays import Array
+from .._utils.arrays import Array, Rows
 from .._utils.scaling import Scaling
 from .._utils.threads import TILE
 from .learner import CorrectionProblem, Learner
+from .seen_columns import first_columns, join_columns, known_part
 from .stopping import PassCallback, train_perceptron
 from .training_rows import TrainingRows, prepare_training_rows
 from .update_loop import UpdateRule
+
+
+class _WideWhenRead:
+    """The `coef_` of a stream that keeps only the columns that it has seen."""
+
+    def __get__(self, model: Any, owner: type | None = None) -> Any:
+        if model is None:
+            return self
+        if "columns" not in getattr(model, "_state", ()):
+            raise AttributeError(
+                f"This {type(model).__name__} has no attribute 'coef_'."
+            )
+        coef = np.zeros((model.intercept_.size, model.n_features_in_), order="F")
+        coef[:, model._state["columns"]] = model._seen_weights(slice(None))
+        return coef
 
 
 class CorrectingRule(LinearMixin):
@@ -32,6 +49,7 @@ class CorrectingRule(LinearMixin):
     (n_problems, n_vectors, n_features + 1). Only `LinearMachine` has several vectors.
     """
 
+    coef_: Any = _WideWhenRead()
     margin: float | str
     learning_rate: Any
     schedule: str
@@ -204,7 +222,9 @@ class CorrectingRule(LinearMixin):
 
     def _partial_fit(self, data: TrainingSet, progress: Progress, first: bool) -> None:
         if first:
-            functions = self._start(None, None)
+            columns = None if self.store_path else first_columns(data.X)
+            width = self.n_features_in_ if columns is None else columns.size
+            functions = np.zeros((len(self._splits()), width + 1))
             zeros = self._vectors(functions)
             self._state = {
                 "seen": None,
@@ -215,6 +235,9 @@ class CorrectingRule(LinearMixin):
                 "period": max(data.codes.size, 100),
             }
             self.__dict__.update(linear_attributes(functions), n_updates_=0)
+            if columns is not None:
+                self._state |= {"columns": columns, "factor": np.zeros(1)}
+                del self.coef_
         if not data.weights.any():
             return
         state = self._state
@@ -222,26 +245,51 @@ class CorrectingRule(LinearMixin):
             raise ValueError("standardize cannot change between batches; call fit.")
         # Between batches the weights stay in standardised units. Held in the user's
         # units, they would keep the errors of the first estimates of the scaling.
-        rows, rule = self._prepare(data, streaming=True, seen=state["seen"])
+        batch = data
+        if "columns" in state:
+            if self.store_path:
+                raise ValueError("store_path must be set from the first batch on.")
+            state, X = join_columns(state, data.X)
+            batch, weights, average = (
+                replace(data, X=X),
+                state["weights"],
+                state["average"],
+            )
+        else:
+            weights, average = state["weights"].copy(), state["average"].copy()
+        rows, rule = self._prepare(batch, streaming=True, seen=state["seen"])
         rule = rule.lasting(state["period"])
-        weights, average = state["weights"].copy(), state["average"].copy()
 
         def solve(index: int, split: Split, task: Progress) -> dict[str, Any]:
             problem, n_visits = self._problem(rows, split), state["clocks"][index]
-            at = index, self._vector_order(problem)
+            own, order = (weights[index], average[index]), self._vector_order(problem)
             learner = Learner(
-                problem, rule, weights[at], average[at], n_visits, self.store_path
+                problem, rule, *own, n_visits, self.store_path, order=order
             )
             if problem.order.size:
                 learner.advance(1)
-                weights[at], average[at] = learner.weights(), learner.average()
+                learner.write_back(*own)
             return self._summary(learner, rows, "partial_fit")
 
         tasks = list(enumerate(self._splits()[: len(weights)]))
-        threaded = data.X.size > TILE
+        threaded = data.X.size + weights[0].size > TILE
         results = run_tasks(solve, tasks, progress, threaded=threaded, n_steps=0)
         self._state = state | {"weights": weights, "average": average}
         self._record(results, average if self.standardize else weights, rows, data)
+
+    def _seen_weights(self, places: Array | slice) -> Array:
+        """Return `coef_` in some of the columns that a wide stream has seen."""
+        state = self._state
+        vectors = state["weights" if state["seen"] is None else "average"]
+        coef = self._functions_of(vectors[..., :-1][..., places])
+        return coef.reshape(-1, coef.shape[-1]) * state["factor"][places]
+
+    def _functions(self, X: Rows) -> Array:
+        if "coef_" in vars(self):
+            return super()._functions(X)
+        X, places, known = known_part(X, self._state["columns"])
+        coef = np.multiply(self._seen_weights(places), known, order="F")
+        return linear_values(X, coef, self.intercept_)
 
     def _start(self, coef: Any, intercept: Any) -> Array:
         """Return the initial functions in the user's units, intercepts last."""
@@ -302,14 +350,20 @@ class CorrectingRule(LinearMixin):
     def _record(
         self, results: list[Any], vectors: Array, rows: TrainingRows, data: TrainingSet
     ) -> None:
-        if not np.isfinite(vectors).all():
+        if not np.isfinite(largest := max(vectors.max(), -vectors.min())):
             raise ValueError(
                 "The weights overflowed; lower learning_rate, or set standardize=True."
             )
         self._state.update(seen=rows.seen, clocks=[r["n_visits"] for r in results])
-        self.__dict__.update(self._attributes(vectors, rows.scaling))
+        if "columns" in self._state:
+            scaling, functions = rows.scaling, self._functions_of(vectors)
+            shift = functions[..., :-1] @ (scaling.factor * scaling.origin)
+            self._state["factor"] = scaling.factor
+            self.intercept_ = (functions[..., -1] - shift).ravel()
+        else:
+            self.__dict__.update(self._attributes(vectors, rows.scaling))
         # The scores are as large as the steps have made the weights.
-        self._resolution = RESOLUTION * float(np.abs(vectors).max())
+        self._resolution = RESOLUTION * float(largest)
         self.n_iter_ = max(result["curve"].size for result in results)
         self.n_updates_ += sum(result["n_updates"] for result in results)
         self.criterion_curve_ = one_or_all([result["curve"] for result in results])

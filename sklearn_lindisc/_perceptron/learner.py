@@ -1,10 +1,12 @@
 """Training weight vectors pass by pass, with averaging (Freund and Schapire, 1999)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .._utils.arrays import Array
+from .._utils.jit import compiled
 from .._utils.size_limit import check_size
 from .._utils.threads import raise_if_cancelled
 from .centred_rows import CentredRows
@@ -49,17 +51,21 @@ class Learner:
         n_visits: int = 0,
         store_path: bool = False,
         averaged: bool = True,
+        order: Array | slice = slice(None),  # of the given vectors
     ) -> None:
         self.problem, self.rule, self.n_visits = problem, rule, n_visits
         self.n_passes = self.n_updates = 0
         self.clean = False  # whether the last pass corrected nothing
         self._start, self._averaged = n_visits, averaged
-        self._weights = self._to_loop(weights)
+        self._centre, self._places = problem.rows.centre, np.arange(len(weights))[order]
+        self._weights = np.empty((len(weights), weights.shape[1] + 1))
+        self._lag = np.empty(self._weights.shape)
+        average = weights if average is None else average
+        given = np.ascontiguousarray(weights), np.ascontiguousarray(average)
+        kept = self._weights, self._lag
+        _to_loop(given, float(n_visits) ** 2, self._centre, self._places, kept)
         # A batch rule adds a pass's corrections here, and takes them on at its end.
         self._pending = self._weights.copy() if rule.batch else self._weights
-        self._lag = np.zeros(self._weights.shape)
-        if average is not None:
-            self._lag = (self._weights - self._to_loop(average)) * float(n_visits) ** 2
         self._skips = np.zeros(problem.order.size, np.uint8)  # passes still to skip
         self._totals = np.zeros(
             (0, 4)
@@ -76,7 +82,7 @@ class Learner:
 
     def average(self) -> Array:
         """Return the weights averaged over all visits."""
-        return self._from_loop(self._weights - self._lag / max(self.n_visits, 1.0) ** 2)
+        return self._from_loop(self._weights, self._share_of_lag())
 
     def best_guess(self) -> Array:
         """Return the weights to use when training has not come to its end."""
@@ -146,15 +152,59 @@ class Learner:
                 size = 4 * self.n_updates * self._weights.size  # with its later copies
                 check_size(size, "path_", "Lower max_iter or set store_path=False.")
 
-    def _to_loop(self, weights: Array) -> Array:
-        kept = np.zeros((len(weights), weights.shape[1] + 1))
-        kept[:, :-1] = weights
-        kept[:, -2] -= weights[:, :-1] @ self.problem.rows.centre
-        return kept
+    def write_back(self, weights: Array, average: Array) -> None:
+        """Store the weights and their average, in the places that they came from."""
+        for out, share in (weights, 0.0), (average, self._share_of_lag()):
+            _from_loop(self._weights, self._lag, share, self._centre, self._places, out)
 
-    def _from_loop(self, kept: Array) -> Array:
-        weights, centre = kept[..., :-1].copy(), self.problem.rows.centre
-        if not isinstance(self.problem.rows.X, np.ndarray):
-            weights[..., :-1] -= kept[..., -1:] * centre
-            weights[..., -1] += weights[..., :-1] @ centre
-        return weights
+    def _share_of_lag(self) -> float:
+        return max(self.n_visits, 1.0) ** -2
+
+    def _from_loop(self, kept: Array, share: float = 0.0) -> Array:
+        """Return (..., d + 1) weights, less a share of the lag."""
+        lines = kept.reshape(-1, kept.shape[-1])
+        out, lag = (
+            np.empty((len(lines), lines.shape[1] - 1)),
+            self._lag if share else lines,
+        )
+        _from_loop(lines, lag, share, self._centre, np.arange(len(out)), out)
+        return out.reshape(*kept.shape[:-1], out.shape[1])
+
+
+@compiled(reorder=True)
+def _to_loop(
+    given: Any, time_squared: float, centre: Array, places: Array, kept: Any
+) -> None:
+    """Fill the loop's weights and lag, from the weights and their average.
+
+    One pass does it, since the vectors of a wide stream cost more than its batch.
+    """
+    d = centre.size
+    for v, place in enumerate(places):
+        weights, average, own, lag = (
+            given[0][place],
+            given[1][place],
+            kept[0][v],
+            kept[1][v],
+        )
+        product = lag_product = 0.0
+        for j in range(d):
+            own[j], lag[j] = weights[j], (weights[j] - average[j]) * time_squared
+            product += own[j] * centre[j]
+            lag_product += lag[j] * centre[j]
+        own[d], own[d + 1] = weights[d] - product, 0.0
+        lag[d], lag[d + 1] = (weights[d] - average[d]) * time_squared - lag_product, 0.0
+
+
+@compiled(reorder=True)
+def _from_loop(
+    kept: Array, lag: Array, share: float, centre: Array, places: Array, out: Array
+) -> None:
+    d = centre.size
+    for v, place in enumerate(places):
+        own, behind, line = kept[v], lag[v], out[place]
+        k, product = own[d + 1] - share * behind[d + 1], 0.0
+        for j in range(d):
+            line[j] = own[j] - share * behind[j] - k * centre[j]
+            product += line[j] * centre[j]
+        line[d] = own[d] - share * behind[d] + product

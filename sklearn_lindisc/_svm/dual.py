@@ -149,9 +149,13 @@ class SingleDual(Dual):
         def block() -> Hessian:
             return BlockDiagonal.of(kernel, points, scale)
 
+        transposed = points.T if linear else None  # which SciPy is slow to make
+
         def times(x: Array) -> Array:
             if plan.form is Form.STORED:
                 return block().times(x)
+            if linear:
+                return points @ (transposed @ x)
             return kernel.product(points, points, x)
 
         if not plan.patience:

@@ -144,6 +144,7 @@ class SupportVectorModel(KernelMachine, CalibratedMixin, AmbiguityMixin):
     def _sub_models(self) -> list[Self]:
         """Return each two-class problem as a machine of its own, on labels 0 and 1."""
         models, codes = [], self._support_codes()
+        shared = {n: x for n, x in self.__getstate__().items() if n not in _LEFT_OUT}
         by_rows = weights_of(self).tocsr() if "_sparse_coef" in vars(self) else None
         for k, split in enumerate(self._splits()):
             signs = split.signs(codes)
@@ -151,7 +152,7 @@ class SupportVectorModel(KernelMachine, CalibratedMixin, AmbiguityMixin):
             used = coef.nonzero()[0]
             used = used[signs[used].argsort(kind="stable")]
             model = type(self).__new__(type(self))
-            state = {n: x for n, x in self.__getstate__().items() if n not in _LEFT_OUT}
+            state = dict(shared)
             if np.ndim(state.get("C_", 0)):
                 state["C_"] = float(state["C_"][k])
             state |= {name: state[name][[k]] for name in _PER_PROBLEM if name in state}

@@ -70,7 +70,13 @@ def without_empty_columns(X: Rows) -> tuple[Rows, Array | slice]:
     used[X.indices] = True
     if 2 * np.count_nonzero(used) >= used.size:
         return X, slice(None)
-    columns, places = used.nonzero()[0], np.empty(used.size, X.indices.dtype)
+    columns = used.nonzero()[0]
+    return in_columns(X, columns), columns
+
+
+def in_columns(X: Rows, columns: Array) -> Rows:
+    """Return X[:, columns], for sorted columns that hold all its entries."""
+    places = np.empty(X.shape[1], X.indices.dtype)
     places[columns] = np.arange(columns.size)
     shape = X.shape[0], columns.size
-    return type(X)((X.data, places.take(X.indices), X.indptr), shape), columns
+    return type(X)((X.data, places.take(X.indices), X.indptr), shape)

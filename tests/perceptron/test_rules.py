@@ -1,5 +1,7 @@
 """What the error-correcting rules share: weights, storage, streams and callbacks."""
 
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,7 +12,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.callback import FitCallback, ProgressBar
 from sklearn.exceptions import ConvergenceWarning
-from support import blobs, scores
+from support import blobs, scores, texts
 
 from sklearn_lindisc._base.callbacks import Progress
 from sklearn_lindisc._utils.column_statistics import ColumnMoments
@@ -262,3 +264,28 @@ def test_the_warning_names_the_right_class_beside_a_weightless_one():
     with pytest.warns(ConvergenceWarning) as caught:
         FixedIncrementPerceptron(max_iter=1).fit(X, y, sample_weight=y != "absent")
     assert "first class 'b'" in str(caught[0].message)
+
+
+@pytest.mark.parametrize("rule", [FixedIncrementPerceptron, LinearMachine, WidrowHoff])
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize(("n_classes", "size"), [(2, 7), (4, 50)])
+def test_a_wide_stream_keeps_only_the_columns_that_it_has_seen(
+    rule, standardize, n_classes, size
+):
+    X, y = texts(n=200, d=1000, n_classes=n_classes)
+    models = []
+    for width in 10_000, 10_001:
+        wide = sparse.csr_array((X.data, X.indices * 10, X.indptr), (200, width))
+        model = rule(standardize=standardize)
+        for first in range(0, 150, size):
+            batch = wide[first : first + size]
+            batch = batch.toarray() if first == 2 * size else batch
+            model.partial_fit(batch, y[first : first + size], np.arange(n_classes))
+        saved = pickle.dumps(model)
+        model = pickle.loads(saved)
+        answers = [model.decision_function(x) for x in (wide, wide[:5].toarray())]
+        models.append([len(saved), model.coef_[:, :10_000], model.intercept_, *answers])
+    assert models[1][0] < models[0][0] / 5
+    for full, narrow in zip(models[0][1:], models[1][1:], strict=True):
+        assert_allclose(narrow, full, atol=1e-9)
+    assert model.fit(X, y).coef_.shape[1] == 1000

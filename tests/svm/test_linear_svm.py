@@ -12,9 +12,8 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectFromModel
 from sklearn.metrics import log_loss
-from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
-from support import blobs, scores, seeds
+from support import blobs, scores, seeds, texts
 
 from sklearn_lindisc import LinearSupportVectorMachine as Linear
 from sklearn_lindisc import OneVsOne, SupportVectorMachine
@@ -28,18 +27,6 @@ KINDS = {
     "joint": {"multi_class": "crammer_singer"},
 }
 every_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
-
-
-def texts(seed=0, n=120, d=400, n_classes=3):
-    """Return unit rows of a few words, some of which are typical of a class."""
-    rng = np.random.default_rng(seed)
-    y = np.arange(n) % n_classes
-    words = rng.integers(d, size=(n, 12))
-    words[:, :3] = rng.integers(8, size=(n, 3)) + 5 * y[:, None]
-    entries = np.ones(words.size), words.ravel().astype(np.int32)
-    X = sparse.csr_array((*entries, np.arange(n + 1, dtype=np.int32) * 12), (n, d))
-    X.sum_duplicates()
-    return normalize(X), y
 
 
 def table(seed=0, n=120, d=5, n_classes=3):
