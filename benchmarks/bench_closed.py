@@ -62,18 +62,16 @@ def other_fits():
             estimators = {OURS: LeastSquaresDiscriminant("auto"), "ridge CV": peer}
             yield fitting(f"alpha='auto', {name}", estimators, datasets.load(name))
         ridge = {OURS: LeastSquaresDiscriminant(1.0), "ridge": RidgeClassifier()}
-        yield fitting("least squares, sparse text", ridge, datasets.load("text"))
+        text = datasets.load("newsgroups-2")
+        yield fitting("least squares, newsgroups-2", ridge, text)
         # By default the peer stops at four digits.
         ridge["ridge"] = RidgeClassifier(tol=1e-9)
-        yield fitting("the same, to equal precision", ridge, datasets.load("text"))
+        yield fitting("the same, to equal precision", ridge, text)
         ridge["ridge"] = RidgeClassifier()
-        for n, n_classes in [(300, 2), (6250, 20)]:
-            data = datasets.split(*datasets.text(n, 100_000, n_classes))
-            name = f"least squares, text of {len(data.y)} rows, {n_classes} classes"
-            yield fitting(name, ridge, data)
-        for name in datasets.TEXTS:
-            ridge[OURS] = LeastSquaresDiscriminant()
-            yield fitting(f"default least squares, {name}", ridge, datasets.load(name))
+        for name, n in [("newsgroups-2", 240), ("newsgroups", 5000)]:
+            data = datasets.load(name)
+            data = data._replace(X=data.X[:n], y=data.y[:n])
+            yield fitting(f"least squares, {n} rows of {name}", ridge, data)
         X, y = datasets.gaussians(100_000, 100, n_classes=100, distance=5.0)
         data = datasets.split(X.astype(np.float32), y)
         for method, estimators in contenders("tall"):

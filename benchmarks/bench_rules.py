@@ -19,7 +19,14 @@ from sklearn_lindisc.widrow_hoff import WidrowHoff
 from . import datasets
 from .harness import OURS, Case, duration, fitting, predicting, race, table
 
-SETS = (*datasets.BUNDLED, *datasets.CLEAN, "fashion10k", "wide", "text", "tall")
+SETS = (
+    *datasets.BUNDLED,
+    *datasets.CLEAN,
+    "fashion10k",
+    "wide",
+    "newsgroups-2",
+    "tall",
+)
 
 
 def _at_its_best(peer):
@@ -45,13 +52,6 @@ def _fitting(name, estimators, data):
     return case
 
 
-def _noisy_text(n, d, n_classes):
-    """Short documents, a tenth of them mislabelled, so that no rule finishes early."""
-    X, y = datasets.text(n, d, n_classes, words=50)
-    y[::10] = np.random.default_rng(0).integers(n_classes, size=y[::10].size)
-    return datasets.split(X, y)
-
-
 def same_passes():
     """Twenty passes each, on sets where no problem is separated sooner."""
 
@@ -66,8 +66,8 @@ def same_passes():
         yield _fitting("400,000 x 50", both, tall)
         single = tall._replace(X=tall.X.astype(np.float32))
         yield _fitting("400,000 x 50, float32", both, single)
-        yield _fitting("sparse 80,000 x 20,000", both, _noisy_text(100_000, 20_000, 2))
-        yield _fitting("sparse, 10 classes", both, _noisy_text(40_000, 5_000, 10))
+        for name in "wordnet-2", "wordnet":
+            yield _fitting(name, both, datasets.load(name))
 
     table("FixedIncrementPerceptron.fit, 20 passes", cases())
 
@@ -111,7 +111,7 @@ def others():
         (HoKashyap(), LinearSVC()),
     ]:
         both = {OURS: ours, **_at_its_best(peer)}
-        names = ("pima", "spam", "satellite", "letter", "text")
+        names = ("pima", "spam", "satellite", "letter", "newsgroups-2")
         cases = (fitting(name, both, datasets.load(name)) for name in names)
         table(f"{type(ours).__name__}.fit, defaults", cases)
 
@@ -120,7 +120,7 @@ def streaming():
     """partial_fit and predict on small and large batches."""
 
     def cases():
-        for name in ("spam", "letter", "text"):
+        for name in ("spam", "letter", "newsgroups-2"):
             data = datasets.load(name)
             classes = np.unique(data.y)
             for n in (1, 100, 3000):
@@ -145,7 +145,10 @@ def separability():
         "100,000 x 50, overlapping": (X, overlapping),
         "100,000 x 50, no gap": (X, separable),
         "100,000 x 50, one wrong label": (X, separable ^ (np.arange(len(X)) == 0)),
-        **{name: datasets.whole(name) for name in ("sonar", "musk", "spam", "text")},
+        **{
+            name: datasets.whole(name)
+            for name in ("sonar", "musk", "spam", "newsgroups-2")
+        },
     }
     print("\n### check_separability\n\n| case | time | separable |\n|---|---|---|")
     for name, problem in problems.items():

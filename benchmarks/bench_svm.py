@@ -10,7 +10,7 @@ from sklearn.svm import LinearSVC
 
 from sklearn_lindisc import SupportVectorMachine
 
-from .datasets import TEXTS, gaussians, load, split, text, whole
+from .datasets import gaussians, load, split, whole
 from .harness import (
     OURS,
     Case,
@@ -125,11 +125,6 @@ def linear_many_class():
     )
 
 
-def linear_sparse():
-    names = (*TEXTS, "text")
-    table("Linear SVM fit, text", (fit_case(name, 1, "linear") for name in names))
-
-
 def liblinear():
     """Quality is how far the primal objective lies above the optimum."""
 
@@ -152,7 +147,7 @@ def liblinear():
 
     table(
         'Linear SVM fit against LinearSVC(loss="hinge")',
-        map(case, (*TWO_CLASS, "text")),
+        map(case, TWO_CLASS),
     )
 
 
@@ -179,7 +174,7 @@ def all_free():
         for gamma in (0.5, 10):
             yield f"25% wrong labels, gamma={gamma}", wrong_labels(), {"gamma": gamma}
         yield "satellite, gamma=2", load("satellite"), {"gamma": 2}
-        yield "text 4,000 x 30,000", split(*text(5000, 30_000)), {}
+        yield "reuters-2", load("reuters-2"), {}
         yield "tweets", load("tweets"), {}
         yield "tweets, C=10", load("tweets"), {"C": 10}
 
@@ -258,7 +253,6 @@ SUITES = [
     threads,
     linear_two_class,
     linear_many_class,
-    linear_sparse,
     liblinear,
     small,
     all_free,

@@ -34,6 +34,26 @@ class LibSVM:
         return np.array(self._predict(X, "-q -b 1")[2])[:, columns]
 
 
+class LibLinear:
+    """LIBLINEAR's own Python interface, on `LinearSVC`'s problem. y may be a matrix."""
+
+    def fit(self, X, y):
+        from liblinear import liblinearutil
+
+        self.several = y.ndim == 2
+        self.models = [
+            liblinearutil.train(column, X, "-q -s 1 -B 1")
+            for column in (y.T if self.several else [y])
+        ]
+        return self
+
+    def predict(self, X):
+        from liblinear import liblinearutil
+
+        found = [liblinearutil.predict([], X, m, "-q")[0] for m in self.models]
+        return np.transpose(found) if self.several else np.array(found[0])
+
+
 def svm_peers(data, C=1.0, kernel="rbf", gamma=None):
     """Return SVC, intelex and LIBSVM, by default at this package's gamma="scale"."""
     from sklearnex.svm import SVC as IntelexSVC

@@ -33,6 +33,7 @@ def _scratch(tmp_path, monkeypatch):
             r"SupportVectorMachine +accuracy 0\.98.*\n.*SVC +accuracy 0\.98",
         ),
         ("textbook", r"(?s)\[-2\. +0\. +1\.\].*w = \[-2\. -2\.\].*1\.0534"),
+        ("text", r"accuracy 0\.9[5-9]"),
         ("data_frame", r"accuracy +0\.9[6-9]"),
     ],
 )

@@ -69,7 +69,7 @@ def choose_ridge(
         for spectrum in estimated_spectra(moments, scale):
             ridge = choose(spectrum, np.inf) * (always or _need(n, p))
             n_parameters = float(spectrum.effective_parameters(ridge))
-            if abs(n_parameters - before) < 0.05 * n_parameters:
+            if abs(n_parameters - before) < 0.03 * n_parameters:
                 break
             before = n_parameters
         return Regularisation(target, ridge, n_parameters)

@@ -28,7 +28,7 @@ _SMALL = 256
 # Up to this many, it takes a few seconds, and takes over if iterating goes slowly.
 _FACTORABLE = 4096
 # Sparse products with more columns at once are no faster for each.
-_COLUMNS = 12
+_COLUMNS = 32
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,8 @@ def solve_for_classes(
         return done
 
     with thread_budget() as n_threads:
-        width = min(-(-classes.size // n_threads), _COLUMNS) if dual else 1
+        n_groups = n_threads * -(-classes.size // (n_threads * _COLUMNS))
+        width = -(-classes.size // n_groups) if dual else 1
         # Four columns at once take as long as four single ones.
         done = map_threads(solve, tiles(classes.size, width if width > 4 else 1))
     return ClassSolutions(columns, classes, omitted, all(done))

@@ -106,6 +106,11 @@ class ClassMeans:
         """Return the within-class scatter times some columns."""
         raise NotImplementedError
 
+    def total_times(self, V: Array) -> Array:
+        """Return the scatter about the overall mean, times some columns."""
+        means = self.centred_means
+        return self.within_times(V) + means.T @ (self.counts[:, None] * (means @ V))
+
     def long_rows(self, scale: Array) -> list[Array] | None:
         """Return each row's class, weight and scaled squared distance from its mean.
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._utils.arrays import Array, Rows, dense, shift, with_values
 from .._utils.column_statistics import column_extremes, column_squares, needs_centring
+from .._utils.threads import TILE, map_threads
 from .distinct_rows import count_independent, distinct_hashes
 from .moments import ClassMeans, Moments, check_means
 from .scatter import class_sums
@@ -62,8 +63,24 @@ class SparseMoments(ClassMeans):
         return sum(map(len, self._hashes))
 
     def within_times(self, V: Array) -> Array:
-        # Deviations sum to zero in each class, so the second product needs no centring.
-        return self.X.T @ (self.deviations(V) * np.sqrt(self.weights)[:, None])
+        return self._scatter_times(V, self.offsets, self.codes)
+
+    def total_times(self, V: Array) -> Array:
+        return self._scatter_times(V, self._mean_offset[None], 0)
+
+    @cached_property
+    def _mean_offset(self) -> Array:
+        return self.counts @ self.offsets / self.total
+
+    def _scatter_times(self, V: Array, means: Array, codes: Array | int) -> Array:
+        columns, X = self.X.T, self.X
+
+        # Deviations from a mean sum to zero, so the second product needs no centring.
+        def times(v: Array) -> Array:
+            return columns @ ((X @ v - (means @ v)[codes]) * self.weights)
+
+        # SciPy multiplies a few vectors fastest one at a time.
+        return np.array(map_threads(times, list(V.T), threaded=X.nnz > TILE)).T
 
     def long_rows(self, scale: Array) -> list[Array]:
         X, means = self.X, self.offsets * scale

@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from .._utils.arrays import Array
-from .._utils.threads import map_threads, raise_if_cancelled, tiles
+from .._utils.threads import raise_if_cancelled
 from .moments import ClassMeans
 from .pivoted_cholesky import CholeskyFactor
 from .subspace import Subspace
 
 # Each random probe estimates a trace of t to within about sqrt(2 t).
-_PROBES = 4
+_PROBES = 3
+# The steps after which an estimate is made.
+_STAGES = 12, 17, 24, 32, 48, 64, 96
 
 
 @dataclass(frozen=True)
@@ -57,18 +59,16 @@ def estimated_spectra(moments: ClassMeans, scale: Array) -> Iterator[Spectrum]:
     """Yield ever finer estimates. The coarse ones underrate small ridges."""
     counts, means = moments.counts, moments.centred_means * scale
     targets = _class_targets(moments)
-    starts = np.hstack(
-        [_random_signs(scale, _PROBES), means.T @ (counts[:, None] * targets)]
-    )
-    sizes = np.square(starts).sum(axis=0)
+    # Vectors are rows here, since NumPy is slow on arrays of a few columns.
+    starts = np.vstack([_random_signs(scale, _PROBES), (targets.T * counts) @ means])
+    sizes = np.vecdot(starts, starts)
     sizes[:_PROBES] /= _PROBES
     sizes[_PROBES:] /= (counts @ targets**2).sum()
     is_probe = np.arange(sizes.size) < _PROBES
     norm = within_norm(moments, scale)
 
     def times(V: Array) -> Array:
-        within = _scaled_within_times(moments, scale, V)
-        return within + means.T @ (counts[:, None] * (means @ V))
+        return _scaled(moments.total_times, scale, V)
 
     for values, shares in _lanczos(times, starts):
         weights = shares * sizes[:, None]
@@ -78,20 +78,22 @@ def estimated_spectra(moments: ClassMeans, scale: Array) -> Iterator[Spectrum]:
 
 def within_norm(moments: ClassMeans, scale: Array) -> float:
     """Estimate the sum of the squares of the scaled within-class scatter's entries."""
-    probes, diagonal = _random_signs(scale, 16), moments.within_squares * scale**2
+    probes, diagonal = (
+        _random_signs(scale, 16),
+        moments.within_squares * scale**2,
+    )
     # The diagonal is known exactly, so only the other entries are sampled.
-    others = _scaled_within_times(moments, scale, probes) - diagonal[:, None] * probes
-    return float(np.vdot(others, others) / 16 + diagonal @ diagonal)
+    others = _scaled(moments.within_times, scale, probes) - diagonal * probes
+    return float(np.vdot(others, others) / len(probes) + diagonal @ diagonal)
 
 
-def _scaled_within_times(moments: ClassMeans, scale: Array, V: Array) -> Array:
-    halves = [V[:, part] * scale[:, None] for part in tiles(V.shape[1], 8)]
-    return np.hstack(map_threads(moments.within_times, halves)) * scale[:, None]
+def _scaled(times: Callable[[Array], Array], scale: Array, V: Array) -> Array:
+    return np.multiply(times((V * scale).T).T, scale, order="C")
 
 
 def _random_signs(scale: Array, count: int) -> Array:
-    signs, kept = np.zeros((scale.size, count)), np.flatnonzero(scale)
-    signs[kept] = np.random.default_rng(0).choice([-1.0, 1.0], (kept.size, count))
+    signs, kept = np.zeros((count, scale.size)), np.flatnonzero(scale)
+    signs[:, kept] = np.random.default_rng(0).choice([-1.0, 1.0], (kept.size, count)).T
     return signs
 
 
@@ -102,25 +104,25 @@ def _class_targets(moments: ClassMeans) -> Array:
     if c > _PROBES:
         # The signs go to the classes in an order that ignores their names.
         order = np.lexsort((np.square(moments.centred_means).sum(axis=1), counts))
-        targets[order[::-1]] = _random_signs(np.ones(c), _PROBES)
+        targets[order[::-1]] = _random_signs(np.ones(c), _PROBES).T
     return targets - counts @ targets / moments.total
 
 
 def _lanczos(
     times: Callable[[Array], Array], V: Array
 ) -> Iterator[tuple[Array, Array]]:
-    """Yield each column's Gauss nodes and weights, after 12, 24, 48 and 96 steps."""
+    """Yield each row's Gauss nodes and weights, after each of the `_STAGES`."""
     previous, diagonals, links = np.zeros(V.shape), [], []
-    for step in range(1, 97):
+    for step in range(1, _STAGES[-1] + 1):
         raise_if_cancelled()
-        lengths = np.linalg.norm(V, axis=0)
+        lengths = np.sqrt(np.vecdot(V, V))[:, None]
         V = V / np.where(lengths > 0, lengths, np.inf)
         image = times(V) - lengths * previous
-        diagonals.append(np.einsum("ij,ij->j", image, V))
-        links.append(lengths)
-        previous, V = V, image - diagonals[-1] * V
-        if step in (12, 24, 48, 96):
-            tridiagonal, k = np.zeros((V.shape[1], step, step)), np.arange(step)
+        diagonals.append(np.vecdot(image, V))
+        links.append(lengths[:, 0])
+        previous, V = V, image - diagonals[-1][:, None] * V
+        if step in _STAGES:
+            tridiagonal, k = np.zeros((len(V), step, step)), np.arange(step)
             tridiagonal[:, k, k] = np.transpose(diagonals)
             tridiagonal[:, k[1:], k[:-1]] = np.transpose(links[1:])
             values, vectors = np.linalg.eigh(tridiagonal)
