@@ -8,6 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from ._base.callbacks import reporting
 from ._base.classifier import Classifier
+from ._base.label_validation import has_several_columns
 from ._base.multiclass import winners
 from ._base.param_validation import check_number
 from ._base.ties import Ties
@@ -26,6 +27,11 @@ class _Decision(Wrapper):
     _passes_rows_on = True
 
     def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+        if has_several_columns(y):
+            raise ValueError(
+                f"{type(self).__name__} needs one class a row. "
+                f"For several labels a row, use OneVsRest({type(self).__name__}(...))."
+            )
         model = clone_scoring_classes(self.estimator)
         with reporting(self, 1, X, y) as progress:
             with progress.task("fit") as task:

@@ -71,7 +71,7 @@ class LinearSupportVectorMachine(MultiLabelMixin, CalibratedMixin, AmbiguityMixi
         The relative duality gap at which to stop.
     max_iter : int or None, default=None
         The most passes and Newton steps for a problem. None means until `tol` is met,
-        or rounding stops the progress.
+        or the progress ends.
     warm_start : bool, default=False
         Start from the last fit's weights, if they have the right shape.
     n_jobs : int, default=None
@@ -199,9 +199,9 @@ class LinearSupportVectorMachine(MultiLabelMixin, CalibratedMixin, AmbiguityMixi
             check_size(
                 len(splits) * self.n_features_in_, "coef_", "Use fewer features."
             )
-        trainer, weights = Trainer(data, settings), weights_of(self)
-        shape = len(splits), self.n_features_in_
-        warm = self.warm_start and weights is not None and weights.shape == shape
+        trainer = Trainer(data, settings)
+        weights = weights_of(self) if self.warm_start else None
+        warm = weights is not None and weights.shape == (len(splits), data.X.shape[1])
 
         def solve(k: int, split: Split, task: Progress) -> Fitted:
             start = (dense(weights[[k]])[0], self.intercept_[k]) if warm else None

@@ -27,7 +27,6 @@ from ._base.callbacks import (
 from ._base.classifier import AmbiguityMixin, all_or_nothing
 from ._base.label_validation import encode
 from ._base.param_validation import check_flag, check_number
-from ._base.sparse_coef import has_weights
 from ._base.tasks import run_tasks
 from ._base.training_set import TrainingSet
 from ._kernels.parameters import WITH_GAMMA, check_square, resolve_gamma
@@ -397,7 +396,10 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
 
     @property
     def _functions_carry_nan(self) -> bool:  # type: ignore[override]
-        return has_weights(getattr(self, "best_estimator_", self))
+        return (
+            hasattr(self, "best_estimator_")
+            and self.best_estimator_._functions_carry_nan
+        )
 
     def _functions(self, X: Rows) -> Array:
         return self.best_estimator_._functions(X)

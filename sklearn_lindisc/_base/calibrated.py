@@ -66,6 +66,10 @@ class CalibratedMixin(OptionalProbabilityMixin, LinearMixin):
     def _is_calibrated(self) -> bool:
         return "sigmoid_coef_" in vars(self)
 
+    @property
+    def _functions_carry_nan(self) -> bool:  # type: ignore[override]
+        return "coef_" in vars(self)  # sparse weights would skip some columns
+
     def __getstate__(self) -> dict[str, Any]:
         return with_positions(super().__getstate__(), None)
 

@@ -40,6 +40,7 @@ def check_indicators(
 ) -> tuple[Targets, Indicators]:
     """Return targets whose classes are the labels and whose codes are all 0."""
     y = check_array(y, accept_sparse="csc", dtype=None, input_name="y")
+    y = y.astype(np.float64) if y.dtype == object else y  # as nullable columns are
     check_consistent_length(np.empty(n_rows), y)
     if not np.isin(y.data if sparse.issparse(y) else y, (0, 1)).all():
         raise ValueError(
@@ -58,7 +59,7 @@ def check_indicators(
     if not factors.all():
         raise ValueError("With several labels a row, no class_weight may be zero.")
     codes, ones = np.zeros(n_rows, np.intp), np.ones(labels.size)
-    dtype = y.dtype.name if y.dtype.kind in "biuf" else "int64"
+    dtype = y.dtype.name
     return Targets(labels, labels, codes, weights, ones), Indicators(
         matrix, factors, dtype
     )

@@ -37,11 +37,11 @@ def has_weights(model: Any) -> bool:
 def weights_of(model: Any) -> Any:
     """Return a model's weights as they are stored, or None if it has none."""
     state = vars(model)
-    if "_sparse_coef" not in state:
+    if "coef_" in state or "_sparse_coef" not in state:
         return state.get("coef_")
-    shape = model.intercept_.size, model.n_features_in_
+    *parts, shape = state["_sparse_coef"]
     kind = sparse.csr_array if shape[0] == 1 else sparse.csc_array
-    return kind(tuple(state["_sparse_coef"]), shape)
+    return kind(tuple(parts), tuple(shape))
 
 
 def keep_weights(model: Any, weights: Rows) -> None:
@@ -54,16 +54,16 @@ def keep_weights(model: Any, weights: Rows) -> None:
         positions = (
             part.astype(np.int32) for part in (weights.indices, weights.indptr)
         )
-        model._sparse_coef = [weights.data, *positions]
+        model._sparse_coef = [weights.data, *positions, list(weights.shape)]
 
 
 def with_positions(state: dict[str, Any], dtype: type | None) -> dict[str, Any]:
     """Return a state whose sparse weights have positions of a type, or the shortest."""
     if "_sparse_coef" not in state:
         return state
-    values, positions, starts = state["_sparse_coef"]
+    values, positions, *rest = state["_sparse_coef"]
     positions = positions.astype(dtype or np.min_scalar_type(positions.max(initial=0)))
-    return state | {"_sparse_coef": [values, positions, starts]}
+    return state | {"_sparse_coef": [values, positions, *rest]}
 
 
 def stack_weights(

@@ -114,7 +114,7 @@ def _by_augmented_lagrangian(
     X, costs, W, b, n_iter = problem.X, problem.costs, *start[:2], start.n_iter
     sigma, watch = (
         first_sigma(costs, KernelScale.of(LinearKernel(), X)),
-        Watch(limits, 8),
+        Watch(limits, 30),
     )
     V, free = np.empty(problem.V.shape), np.empty(problem.V.shape, bool)
     R = problem.residuals(W, b)
@@ -125,6 +125,7 @@ def _by_augmented_lagrangian(
 
     while True:
         project(T := problem.V + sigma * R)
+        first, settled = n_iter, False
         for _ in range(min(50, limits.max_iter - n_iter)):
             raise_if_cancelled()
             dW, db = _direction(problem, free, (V.T @ X - W, V.sum(axis=0)), sigma)
@@ -134,12 +135,17 @@ def _by_augmented_lagrangian(
             W, b, n_iter = W + length * dW, b + length * db, n_iter + 1
             T -= length * sigma * U
             moved = max(length, 1.0) * np.ptp(U, axis=1).max()
-            if moved <= max(0.1 * np.abs(V - problem.V).max() / sigma, 1e-14):
+            error = np.abs(V - problem.V).max() / sigma
+            if settled := moved <= max(0.1 * error, 1e-14) or not length:
                 break
-        problem.V[:], R = V, problem.residuals(W, b)
+        R = problem.residuals(W, b)
+        if settled:
+            problem.V[:] = V
         if watch.ends(problem.certify(W, b, R, n_iter)):
             return watch.best
-        sigma *= 5 if sigma < 1e6 * costs.mean() else 1
+        # A larger sigma takes fewer stages, but more steps in each.
+        growth = min(5, 40 / (n_iter - first)) if settled else 0.3
+        sigma = min(sigma * growth, 1e6 * costs.mean())
 
 
 def _line_search(
@@ -153,9 +159,11 @@ def _line_search(
     slope, curvature, first = slopes
     low, high, x = (0.0, slope - first), (np.inf, np.inf), 1.0
     enough = 0.1 * abs(low[1])
+    if not low[1] < 0:  # rounding has spoilt the direction
+        return 0.0
     for count in range(40):
         value = slope + curvature * x - np.vdot(project(T - x * change), U)
-        if abs(value) <= enough or not low[1] < 0 or count == 39:
+        if abs(value) <= enough or count == 39:
             break
         low, high = ((x, value), high) if value < 0 else (low, (x, value))
         share = np.clip(low[1] / (low[1] - high[1]), 0.1, 0.9)

@@ -21,6 +21,8 @@ from .problem import Limits, Problem, Solution, Watch, relative
 _LEAST_NEW = 100
 # A step divides the violation of its own lasso by this much.
 _GAIN = 10
+# The least damping after a step that was cut short.
+_DAMPING = 1e-5
 
 
 def solve_l1(problem: Problem, start: Solution | None, limits: Limits) -> Solution:
@@ -28,7 +30,8 @@ def solve_l1(problem: Problem, start: Solution | None, limits: Limits) -> Soluti
     start = start or problem.origin()
     w, b, state = start.coef.copy(), start.intercept, problem.state
     terms = problem.signs, problem.costs, state, problem.has_intercept
-    design, watch, n_iter = problem.design, Watch(limits, 10), 0
+    design, watch, n_iter = problem.design, Watch(limits, 20), 0
+    damping, sizes = 0.0, design.column_squares * problem.costs.mean()
     problem.take_model(w, b)
     while True:
         raise_if_cancelled()
@@ -40,13 +43,17 @@ def solve_l1(problem: Problem, start: Solution | None, limits: Limits) -> Soluti
         if chosen.size > (most := 2 * np.count_nonzero(w) + _LEAST_NEW):
             urgency = np.where(w[chosen], np.inf, np.abs(pulls[chosen]))
             chosen = np.sort(chosen[np.argpartition(-urgency, most)[:most]])
-        new, db = _direction(problem, chosen, w[chosen], limits.tol)
-        b += _move(design.columns, terms, chosen, new, db, w, b)
-        n_iter += 1
+        ridge = damping * sizes[chosen]
+        new, db = _direction(problem, chosen, w[chosen], ridge, limits.tol)
+        length = _move(design.columns, terms, chosen, new, db, w, b)
+        b, n_iter = b + length * db, n_iter + 1
+        # A step is cut short by the rows that enter the margin, which the lasso does
+        # not see. A share of all the rows' curvature then stands in for them.
+        damping = damping / 4 if length == 1 else max(2 * damping, _DAMPING / length)
 
 
 def _direction(
-    problem: Problem, chosen: Array, w: Array, tol: float
+    problem: Problem, chosen: Array, w: Array, ridge: Array, tol: float
 ) -> tuple[Array, float]:
     """Return the lasso's weights for some features, and its change of intercept."""
     v, has_intercept = problem.state[1], problem.has_intercept
@@ -62,6 +69,8 @@ def _direction(
         Z *= roots[:, None]
         Z = _short_columns(Z)
         columns, left, centre = flatten_rows(Z), np.zeros(w.size), np.zeros(Z.shape[1])
+        # Few short columns can be solved well at little cost.
+        gain = max(_GAIN, 1e7 / (Z.size + 1) ** 1.5)
     else:
         pulls, means = np.empty((2, chosen.size))
         columns = _take(
@@ -69,9 +78,9 @@ def _direction(
         )
         means *= has_intercept / total
         pulls -= v.sum() * means
-        left, centre = means, roots
+        left, centre, gain = means, roots, _GAIN
     new = w.copy()
-    solve_lasso(columns, left, centre, pulls, new, 1 / _GAIN, tol / 10)
+    solve_lasso(columns, left, centre, pulls, ridge, new, 1 / gain, tol / 10)
     return new, v.sum() / total * has_intercept - means @ (new - w)
 
 
@@ -121,7 +130,7 @@ def _move(
 ) -> float:
     """Go toward the new weights as long as the objective falls, and update the state.
 
-    Return the change of the intercept.
+    Return the share of the way that was gone.
     """
     values, starts, rows = columns
     signs, costs, state, _ = terms
@@ -148,7 +157,7 @@ def _move(
     for i in range(r.size):
         r[i] -= x * u[i]
         v[i] = 2 * costs[i] * signs[i] * max(signs[i] * (r[i] - b - x * db), 0.0)
-    return x * db
+    return x
 
 
 @compiled(reorder=True)

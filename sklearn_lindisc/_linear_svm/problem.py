@@ -13,7 +13,7 @@ import numpy as np
 
 from .._svm.dual_loops import restore_sum
 from .._svm.verification import Stop
-from .._utils.arrays import Array, Rows, flatten_rows
+from .._utils.arrays import Array, Rows, flatten_rows, squared_norms
 from .._utils.jit import compiled
 from .._utils.row_loops import add_row
 
@@ -43,13 +43,17 @@ class Limits(NamedTuple):
 class Watch:
     """Keeps the best model, and also ends a solver once rounding stops its progress."""
 
-    def __init__(self, limits: Limits, patience: int = 4) -> None:
+    def __init__(self, limits: Limits, patience: int = 12) -> None:
         self.limits, self.patience = limits, patience
         self.objective, self.gap, self.n_idle = np.inf, np.inf, 0
 
     def ends(self, solution: Solution) -> bool:
         lower = solution.objective < self.objective * (1 - 1e-10)
-        self.n_idle = 0 if lower or solution.gap < 0.7 * self.gap else self.n_idle + 1
+        # Near 1, the gap's progress shows only in what is left of it.
+        nearer = solution.gap < 0.7 * self.gap or 1 - solution.gap > 1.5 * (
+            1 - self.gap
+        )
+        self.n_idle = 0 if lower or nearer else self.n_idle + 1
         if lower or solution.gap < self.gap:
             self.best = solution._replace(coef=solution.coef.copy())
         self.objective = min(self.objective, solution.objective)
@@ -74,6 +78,11 @@ class Design:
         return lengths
 
     @cached_property
+    def column_squares(self) -> Array:
+        """The squared length of each column."""
+        return squared_norms(self.X.T)
+
+    @cached_property
     def columns(self) -> Any:
         """The rows of X.T, for compiled loops."""
         XT = self.X.T
@@ -95,6 +104,14 @@ class Problem:
         """Return the best model that has no weights, for the squared hinge."""
         mean = self.signs @ self.costs / self.costs.sum()
         return Solution(np.zeros(self.X.shape[1]), mean * self.has_intercept)
+
+    def better_start(self, start: Solution) -> Solution | None:
+        """Return the start, unless its squared hinge loss is above that of `origin`."""
+        losses = [
+            self.costs @ (1 - self.signs * (self.X @ coef + intercept)).clip(0) ** 2
+            for coef, intercept, *_ in (start, self.origin())
+        ]
+        return start if losses[0] <= losses[1] else None
 
     def take_model(self, coef: Array, intercept: float) -> None:
         """Set r, and the multipliers that the squared hinge would have there."""

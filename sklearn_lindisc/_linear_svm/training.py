@@ -185,6 +185,7 @@ class Trainer:
         problem = Problem(design, signs, costs, squared, settings.fit_intercept)
         if settings.solver == "qp":
             return solve_dual(problem, limits)
+        start = start and problem.better_start(start)
         if settings.penalty == "l1":
             return solve_l1(problem, start, limits)
         return solve_l2(problem, start, limits, self.by_coordinates)

@@ -359,6 +359,7 @@ class CorrectingRule(LinearMixin):
             scaling, functions = rows.scaling, self._functions_of(vectors)
             shift = functions[..., :-1] @ (scaling.factor * scaling.origin)
             self._state["factor"] = scaling.factor
+            self.__dict__.pop("coef_", None)  # in case the caller has assigned one
             self.intercept_ = (functions[..., -1] - shift).ravel()
         else:
             self.__dict__.update(self._attributes(vectors, rows.scaling))

@@ -3,6 +3,7 @@
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from .._base.calibrated import CalibratedMixin
 from .._base.classifier import AmbiguityMixin
@@ -131,10 +132,6 @@ class SupportVectorModel(KernelMachine, CalibratedMixin, AmbiguityMixin):
         terms = self.support_, self.support_vectors_, self.dual_coef_, self.intercept_
         return self._expansion_over(*terms, self.n_support_ if pairwise else None)
 
-    @property
-    def _functions_carry_nan(self) -> bool:  # type: ignore[override]
-        return has_weights(self)
-
     def _margins(self, X: Rows) -> Array:
         return super()._margins(X) if self._expansion is None else self._expansion(X)
 
@@ -145,7 +142,9 @@ class SupportVectorModel(KernelMachine, CalibratedMixin, AmbiguityMixin):
         """Return each two-class problem as a machine of its own, on labels 0 and 1."""
         models, codes = [], self._support_codes()
         shared = {n: x for n, x in self.__getstate__().items() if n not in _LEFT_OUT}
-        by_rows = weights_of(self).tocsr() if "_sparse_coef" in vars(self) else None
+        by_rows = (
+            weights_of(self).tocsr() if sparse.issparse(weights_of(self)) else None
+        )
         for k, split in enumerate(self._splits()):
             signs = split.signs(codes)
             coef = multipliers_of(split, self.dual_coef_, codes)
@@ -167,7 +166,12 @@ class SupportVectorModel(KernelMachine, CalibratedMixin, AmbiguityMixin):
             if by_rows is not None:
                 # A single row is kept by rows, so that it needs no start a column.
                 row = by_rows[[k]]
-                state["_sparse_coef"] = [row.data, row.indices, row.indptr]
+                state["_sparse_coef"] = [
+                    row.data,
+                    row.indices,
+                    row.indptr,
+                    list(row.shape),
+                ]
             model.__setstate__(state)
             models.append(model)
         return models

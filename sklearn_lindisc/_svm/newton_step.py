@@ -198,7 +198,10 @@ def line_search(
     piecewise linearly in x, and is negative at 0.
     """
     low, high, slope, curvature = bounds[0], bounds[1], dot(w, dw), dot(dw, dw)
-    x, below, above, scale = 1.0, 0.0, np.inf, 0.0
+    x, below, above, first = 1.0, 0.0, np.inf, slope
+    for i in range(t.size):
+        held = t[i] if t[i] > low[i] else low[i]
+        first -= (held if held < high[i] else high[i]) * u[i]
     for _ in range(60):
         clipped_sum = free_squares = scale = 0.0
         for i in range(t.size):
@@ -210,7 +213,8 @@ def line_search(
             free_squares += rates[i] * u[i] * u[i] if held == moved else 0.0
         value = slope + curvature * x - clipped_sum
         rate = curvature + free_squares
-        if abs(value) <= max(1e-3 * x * rate, 1e-15 * scale):
+        # A far row makes the function so steep that x may be close, and yet far worse.
+        if abs(value) <= max(min(1e-3 * x * rate, abs(first) / 10), 1e-15 * scale):
             break
         below, above = (x, above) if value < 0 else (below, x)
         x -= value / rate

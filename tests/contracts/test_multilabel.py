@@ -15,6 +15,7 @@ from sklearn_lindisc import (
     LeastSquaresDiscriminant,
     LinearSupportVectorMachine,
     OneVsRest,
+    RejectOption,
     SupportVectorMachine,
 )
 
@@ -87,11 +88,18 @@ def test_the_others_say_what_to_use(estimator):
             clone(estimator).fit(X, sparse.csr_array(Y))
 
 
+def test_nullable_columns():
+    model, frame = LinearSupportVectorMachine(), pd.DataFrame(Y).astype("boolean")
+    assert_array_equal(scores(model, X, frame), scores(model, X, Y))
+
+
 def test_what_has_no_meaning_is_refused():
     with pytest.raises(ValueError, match="multi_class='ovr'"):
         LinearSupportVectorMachine(multi_class="ovo").fit(X, Y)
     with pytest.raises(ValueError, match="cannot be continued"):
         LeastSquaresDiscriminant().fit(X, Y).partial_fit(X, Y[:, 0])
+    with pytest.raises(ValueError, match="OneVsRest"):
+        RejectOption(LinearSupportVectorMachine()).fit(X, Y)
     model = LinearSupportVectorMachine().fit(X, Y)
     with pytest.raises(ValueError, match="ambiguous"):
         model.ambiguous(X)

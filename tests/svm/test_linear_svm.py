@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectFromModel
 from sklearn.metrics import log_loss
@@ -237,3 +237,33 @@ def test_limits_name_their_remedy():
 def test_an_extreme_C(C):
     X, y = blobs(n=200, distance=2)
     assert Linear(C=C).fit(X, y).score(X, y) > 0.9 * Linear().fit(X, y).score(X, y)
+
+
+@pytest.mark.parametrize("kind", [KINDS["hinge"], KINDS["joint"], KINDS["l1"]])
+def test_a_column_of_timestamps(kind):
+    X, y = load_iris(return_X_y=True)
+    seconds = 1.7e9 + np.random.default_rng(0).uniform(0, 3e7, 150)
+    assert Linear(**kind).fit(np.c_[X, seconds], y).score(np.c_[X, seconds], y) > 0.94
+
+
+@pytest.mark.parametrize(
+    "model", [Linear(multi_class="ovo"), SupportVectorMachine(kernel="linear")]
+)
+def test_sparse_weights_behave_as_dense_ones(model):
+    X, y = texts(n=100, d=30_000, n_classes=20)
+    model = clone(model).fit(X, y)
+    unused = np.setdiff1d(np.arange(30_000), X.indices)[0]
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(sparse.csr_array(([np.nan], [unused], [0, 1]), (1, 30_000)))
+    model.coef_ = 0 * model.coef_
+    assert np.ptp(model.predict(X)) == 0
+    model.fit(X, y).set_params(warm_start=True).fit(X[:, :29_000], y)
+    assert model.coef_.shape == (190, 29_000)
+
+
+@every_kind
+@pytest.mark.parametrize("C", [1, 100])
+def test_codes_for_missing_values(kind, C):
+    X, y = load_iris(return_X_y=True)
+    X[0, 0], X[60, 1] = 999_999, -99_999
+    assert Linear(C=C, **kind).fit(X, y).duality_gap_.max() <= 1e-6
