@@ -200,7 +200,7 @@ class LinearSupportVectorMachine(MultiLabelMixin, CalibratedMixin, AmbiguityMixi
                 len(splits) * self.n_features_in_, "coef_", "Use fewer features."
             )
         trainer = Trainer(data, settings)
-        weights = weights_of(self) if self.warm_start else None
+        weights: Any = weights_of(self) if self.warm_start else None
         warm = weights is not None and weights.shape == (len(splits), data.X.shape[1])
 
         def solve(k: int, split: Split, task: Progress) -> Fitted:

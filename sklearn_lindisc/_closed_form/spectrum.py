@@ -17,7 +17,7 @@ from .pivoted_cholesky import CholeskyFactor
 from .subspace import Subspace
 
 # Each random probe estimates a trace of t to within about sqrt(2 t).
-_PROBES = 3
+_PROBES = 4
 # The steps after which an estimate is made.
 _STAGES = 12, 17, 24, 32, 48, 64, 96
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.loops import dot
 from .._utils.arrays import Array
 from .._utils.jit import compiled
 from .._utils.size_limit import check_size
@@ -196,15 +197,14 @@ def _to_loop(
         lag[d], lag[d + 1] = (weights[d] - average[d]) * time_squared - lag_product, 0.0
 
 
-@compiled(reorder=True)
+@compiled()  # since reordering could turn a weight of 0 into -0
 def _from_loop(
     kept: Array, lag: Array, share: float, centre: Array, places: Array, out: Array
 ) -> None:
     d = centre.size
     for v, place in enumerate(places):
         own, behind, line = kept[v], lag[v], out[place]
-        k, product = own[d + 1] - share * behind[d + 1], 0.0
+        k = own[d + 1] - share * behind[d + 1]
         for j in range(d):
             line[j] = own[j] - share * behind[j] - k * centre[j]
-            product += line[j] * centre[j]
-        line[d] = own[d] - share * behind[d] + product
+        line[d] = own[d] - share * behind[d] + dot(centre, line)
