@@ -46,14 +46,14 @@ def search():
 
 def choice():
     """The test accuracy of the chosen cell. `cv=5` has the scores of GridSearchCV."""
-    print("\n### Test accuracy of the chosen cell, over 20 splits\n")
+    print("\n### Test accuracy of the chosen cell, over 50 splits\n")
     print("| data | ours | GridSearchCV's choice |\n|---|---|---|")
     gains = []
     for name in SEARCHED:
         X, y = whole(name)
         X, found = scale(X), []
-        size = min(len(y) * 2 // 3, 1200)
-        for train, test in ShuffleSplit(20, train_size=size, random_state=1).split(X):
+        size = min(len(y) * 2 // 3, 1000)
+        for train, test in ShuffleSplit(50, train_size=size, random_state=2).split(X):
             with warnings.catch_warnings(action="ignore"):
                 ours = SupportVectorMachineCV().fit(X[train], y[train])
                 theirs = SupportVectorMachineCV(*_grid(X[train]).values(), cv=5)

@@ -40,7 +40,10 @@ class LibLinear:
     def fit(self, X, y):
         from liblinear import liblinearutil
 
-        self.several = y.ndim == 2
+        # It would sort the caller's indices in place, and so speed up the others.
+        if getattr(self, "given", None) is not X:
+            self.given, self.rows = X, X.sorted_indices()
+        X, self.several = self.rows, y.ndim == 2
         self.models = [
             liblinearutil.train(column, X, "-q -s 1 -B 1")
             for column in (y.T if self.several else [y])

@@ -248,7 +248,10 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
             template.class_weight = dict(factors)
         leave_out = self.cv is None and suits_leave_one_out(rows, scorers, memory)
         observations = observations if leave_out else None
-        shared = Cs, scorers, named, distances, memory
+        # Only rows this close to a boundary can change sides. The caller's own folds
+        # should give the scores of exact fits; for ours, LIBSVM's tolerance will do.
+        tol = 1e-3 if self.cv is None else 1e-4
+        shared = Cs, scorers, named, tol, distances, memory
         search = Search(template, rows, observations, *shared)
         parts = [folds] if leave_out else [[fold] for fold in folds]
         # A large gamma takes longest, so threads end closer together if it goes first.

@@ -59,10 +59,8 @@ def check_indicators(
     if not factors.all():
         raise ValueError("With several labels a row, no class_weight may be zero.")
     codes, ones = np.zeros(n_rows, np.intp), np.ones(labels.size)
-    dtype = y.dtype.name
-    return Targets(labels, labels, codes, weights, ones), Indicators(
-        matrix, factors, dtype
-    )
+    targets = Targets(labels, labels, codes, weights, ones)
+    return targets, Indicators(matrix, factors, y.dtype.name)
 
 
 @dataclass(frozen=True)

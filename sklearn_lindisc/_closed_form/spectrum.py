@@ -19,7 +19,7 @@ from .subspace import Subspace
 # Each random probe estimates a trace of t to within about sqrt(2 t).
 _PROBES = 4
 # The steps after which an estimate is made.
-_STAGES = 12, 17, 24, 32, 48, 64, 96
+_STAGES = 8, 12, 17, 24, 32, 48, 64, 96
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def estimated_spectra(moments: ClassMeans, scale: Array) -> Iterator[Spectrum]:
     sizes[:_PROBES] /= _PROBES
     sizes[_PROBES:] /= (counts @ targets**2).sum()
     is_probe = np.arange(sizes.size) < _PROBES
-    norm = within_norm(moments, scale)
+    norm = within_norm(moments, scale, _PROBES)
 
     def times(V: Array) -> Array:
         return _scaled(moments.total_times, scale, V)
@@ -76,10 +76,10 @@ def estimated_spectra(moments: ClassMeans, scale: Array) -> Iterator[Spectrum]:
         yield Spectrum(values.clip(0).ravel(), traces.ravel(), signal.ravel(), norm)
 
 
-def within_norm(moments: ClassMeans, scale: Array) -> float:
+def within_norm(moments: ClassMeans, scale: Array, n_probes: int = 16) -> float:
     """Estimate the sum of the squares of the scaled within-class scatter's entries."""
     probes, diagonal = (
-        _random_signs(scale, 16),
+        _random_signs(scale, n_probes),
         moments.within_squares * scale**2,
     )
     # The diagonal is known exactly, so only the other entries are sampled.

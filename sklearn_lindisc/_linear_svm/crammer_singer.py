@@ -73,7 +73,7 @@ class JointProblem:
 def solve_jointly(
     problem: JointProblem, start: Solution | None, limits: Limits, by_coordinates: bool
 ) -> Solution:
-    """Minimise until `limits` end it, or rounding does."""
+    """Minimise until `limits` end it, or the progress ends."""
     start = start or problem.origin()
     if by_coordinates or start.coef.size > MOST_FACTORED:
         start, ended = _by_coordinates(problem, start, limits)

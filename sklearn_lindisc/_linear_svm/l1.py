@@ -26,7 +26,7 @@ _DAMPING = 1e-5
 
 
 def solve_l1(problem: Problem, start: Solution | None, limits: Limits) -> Solution:
-    """Minimise until `limits` end it, or rounding does."""
+    """Minimise until `limits` end it, or the progress ends."""
     start = start or problem.origin()
     w, b, state = start.coef.copy(), start.intercept, problem.state
     terms = problem.signs, problem.costs, state, problem.has_intercept
@@ -68,7 +68,8 @@ def _direction(
         pulls = v @ Z
         Z *= roots[:, None]
         Z = _short_columns(Z)
-        columns, left, centre = flatten_rows(Z), np.zeros(w.size), np.zeros(Z.shape[1])
+        # They are centred already, so the lasso need not do it.
+        columns, centring = flatten_rows(Z), (np.zeros(w.size), np.zeros(Z.shape[1]))
         # Few short columns can be solved well at little cost.
         gain = max(_GAIN, 1e7 / (Z.size + 1) ** 1.5)
     else:
@@ -78,9 +79,9 @@ def _direction(
         )
         means *= has_intercept / total
         pulls -= v.sum() * means
-        left, centre, gain = means, roots, _GAIN
+        centring, gain = (means, roots), _GAIN
     new = w.copy()
-    solve_lasso(columns, left, centre, pulls, ridge, new, 1 / gain, tol / 10)
+    solve_lasso(columns, *centring, pulls, ridge, new, 1 / gain, tol / 10)
     return new, v.sum() / total * has_intercept - means @ (new - w)
 
 

@@ -25,7 +25,7 @@ def suits_coordinates(X: Rows) -> bool:
 def solve_l2(
     problem: Problem, start: Solution | None, limits: Limits, by_coordinates: bool
 ) -> Solution:
-    """Minimise until `limits` end it, or rounding does."""
+    """Minimise until `limits` end it, or the progress ends."""
     if by_coordinates:
         start, ended = _by_coordinates(problem, start, limits)
         if ended:

@@ -41,7 +41,7 @@ class Limits(NamedTuple):
 
 
 class Watch:
-    """Keeps the best model, and also ends a solver once rounding stops its progress."""
+    """Keeps the best model, and also ends a solver after some rounds of no progress."""
 
     def __init__(self, limits: Limits, patience: int = 12) -> None:
         self.limits, self.patience = limits, patience

@@ -110,12 +110,10 @@ class Trainer:
         def solve(part: Design, at: Any, costs: Array, *rest: Any) -> Solution:
             return self._solve(part, signs[at], costs, *rest)
 
-        fitted = self._fit(design, rows, kept, weights[rows], solve, start, progress)
-        solution, columns, scores = fitted
-        if scores is None:
-            return fitted
+        where = design, rows, kept, weights[rows]
+        solution, columns, scores = self._fit(*where, solve, start, progress)
         n_classes = 2 if split.negative is None else self.n_classes
-        return Fitted(solution, columns, _sigmoid(scores, signs, n_classes))
+        return Fitted(solution, columns, scores and _sigmoid(scores, signs, n_classes))
 
     def fit_jointly(self, start: Any, progress: Progress) -> Fitted:
         """Solve the problem of Crammer and Singer."""
@@ -130,12 +128,10 @@ class Trainer:
                 return solve_joint_dual(problem, limits)
             return solve_jointly(problem, start, limits, self.by_coordinates)
 
-        fitted = self._fit(
-            self.design, every, every, self.weights, solve, start, progress
-        )
-        solution, columns, scores = fitted
+        where = self.design, every, every, self.weights
+        solution, columns, scores = self._fit(*where, solve, start, progress)
         if scores is None:
-            return fitted
+            return Fitted(solution, columns, None)
         held_out, trained, *rest = scores
         sigmoids = [
             _sigmoid(
@@ -154,7 +150,7 @@ class Trainer:
         solve: Callable[..., Solution],
         start: Any,
         progress: Progress,
-    ) -> Any:
+    ) -> tuple[Solution, Array, Any]:
         """Return a solution, its columns and, for probabilities, held-out scores."""
         settings, origin = self.settings, self.origin[kept]
         columns = self.columns if isinstance(kept, slice) else self.columns[kept]
@@ -199,9 +195,8 @@ def _offsets(X: Rows) -> Array:
         return np.sort(sample, axis=0)[n // 2].astype(np.float64)
     offsets, full = np.zeros(d), np.flatnonzero(np.bincount(sample.indices) == n)
     if full.size:
-        low, middle, high = np.sort(dense(sample[:, full]), axis=0)[
-            [n // 4, n // 2, ~(n // 4)]
-        ]
+        ordered = np.sort(dense(sample[:, full]), axis=0)
+        low, middle, high = ordered[[n // 4, n // 2, ~(n // 4)]]
         offsets[full] = middle * (np.abs(middle) > 3 * (high - low))
     return offsets
 

@@ -250,11 +250,8 @@ class CorrectingRule(LinearMixin):
             if self.store_path:
                 raise ValueError("store_path must be set from the first batch on.")
             state, X = join_columns(state, data.X)
-            batch, weights, average = (
-                replace(data, X=X),
-                state["weights"],
-                state["average"],
-            )
+            batch = replace(data, X=X)
+            weights, average = state["weights"], state["average"]
         else:
             weights, average = state["weights"].copy(), state["average"].copy()
         rows, rule = self._prepare(batch, streaming=True, seen=state["seen"])

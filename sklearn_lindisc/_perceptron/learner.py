@@ -164,10 +164,8 @@ class Learner:
     def _from_loop(self, kept: Array, share: float = 0.0) -> Array:
         """Return (..., d + 1) weights, less a share of the lag."""
         lines = kept.reshape(-1, kept.shape[-1])
-        out, lag = (
-            np.empty((len(lines), lines.shape[1] - 1)),
-            self._lag if share else lines,
-        )
+        out = np.empty((len(lines), lines.shape[1] - 1))
+        lag = self._lag if share else lines  # a path has more lines than the lag
         _from_loop(lines, lag, share, self._centre, np.arange(len(out)), out)
         return out.reshape(*kept.shape[:-1], out.shape[1])
 
@@ -182,12 +180,8 @@ def _to_loop(
     """
     d = centre.size
     for v, place in enumerate(places):
-        weights, average, own, lag = (
-            given[0][place],
-            given[1][place],
-            kept[0][v],
-            kept[1][v],
-        )
+        weights, average = given[0][place], given[1][place]
+        own, lag = kept[0][v], kept[1][v]
         product = lag_product = 0.0
         for j in range(d):
             own[j], lag[j] = weights[j], (weights[j] - average[j]) * time_squared

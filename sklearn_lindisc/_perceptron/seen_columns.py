@@ -42,10 +42,7 @@ def join_columns(state: dict[str, Any], X: Rows) -> tuple[dict[str, Any], Rows]:
         wide[..., new] = 0.0
         return wide
 
-    names = "weights", "average"
-    state = state | dict(
-        zip(names, map_threads(widen, [state[n] for n in names]), strict=True)
-    )
+    weights, average = map_threads(widen, [state["weights"], state["average"]])
     if seen := state["seen"]:
         moments = seen["moments"].items()
         seen = seen | {
@@ -58,7 +55,8 @@ def join_columns(state: dict[str, Any], X: Rows) -> tuple[dict[str, Any], Rows]:
                 sparse.csr_array(entries, (rows.shape[0], columns.size)),
                 *rest,
             ]
-    return state | {"columns": columns, "seen": seen}, in_columns(X, columns)
+    wide = {"weights": weights, "average": average, "columns": columns, "seen": seen}
+    return state | wide, in_columns(X, columns)
 
 
 def known_part(X: Rows, columns: Array) -> tuple[Rows, Array, Array]:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from .._base.callbacks import Progress
 from .._base.linear import linear_values
@@ -21,8 +22,8 @@ from .problem import SVMProblem, raise_on_failure
 from .solving import Request, solve_problems
 from .verification import Solutions
 
-# Cells are solved this far, so only rows this close to a boundary can change sides.
-_TOLERANCE = 1e-4
+# An estimate of the change in a score is uncertain by about this share of itself.
+_ERROR = 0.25
 
 
 class Cells:
@@ -36,6 +37,7 @@ class Cells:
         svm: Any,
         data: TrainingSet,
         Cs: Sequence[float],
+        tol: float,
         memory: float,
         distances: DistanceTable | None,
         observations: Array | None,
@@ -50,7 +52,7 @@ class Cells:
             Cs,
             memory,
             "path",
-            _TOLERANCE,
+            tol,
             leave_out=observations is not None,
             probability=svm.probability,
             shortcut=distances.kernel(problem.gamma, examples) if distances else None,
@@ -87,10 +89,22 @@ class Cells:
     def _sigmoids(self, C: float) -> Array:
         return self._left_out(C).sigmoids(self.observations)
 
-    def left_out_scores(self) -> Array:
-        """Do as `scores` for the training rows of two classes, each without itself."""
-        values = [self._left_out(C).values(self.observations) for C in self.solved]
-        return self._scorer()(np.transpose(values))[self.problem.merged.target]
+    def left_out_accuracy(self) -> Array:
+        """Return for two classes the chance that each row is right if it is left out.
+
+        Counting the estimates' signs would choose a little worse than five folds do.
+        """
+        chances = []
+        for C in self.solved:
+            left_out = self._left_out(C)
+            values = left_out.values(self.observations)
+            errors = _ERROR * np.abs(values - left_out.lines[0]) + 1e-300
+            if self.svm.probability:
+                slope, intercept = self._sigmoids(C)
+                values = values + intercept / slope
+            values = zero_if_tied(values, self.problem.resolution(left_out.solutions))
+            chances.append(ndtr((left_out.signs * values).clip(-1e6, 1e6) / errors))
+        return np.array(chances)[:, self.problem.merged.target]
 
     def scores(self, X: Rows) -> Array:
         """Return each model's `decision_function`, along the second axis.

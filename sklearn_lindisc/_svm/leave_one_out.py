@@ -17,6 +17,9 @@ from .spans import find_small_spans, find_spans, hull_ridge
 from .verification import Solutions, Status, by_problem
 
 _N_FOLDS = 5
+# A search keeps the spans until this share of the free rows has changed. Among
+# thousands of those, a few make no difference.
+_STALE = 0.05
 # A score that would move by more than the whole margin meets other rows on its way,
 # which then hold it back.
 _FURTHEST = 2.0
@@ -25,7 +28,7 @@ _FURTHEST = 2.0
 class LeaveOneOut:
     """Estimates for the problems of a dual, whose rows are the `members`.
 
-    From one solution to the next, it keeps the spans of problems in which the same
+    From one solution to the next, it keeps the spans of problems in which much the same
     rows are free and bounded. `shortcut` is a faster kernel, with points for all rows.
     """
 
@@ -50,9 +53,11 @@ class LeaveOneOut:
         n_free = np.add.reduceat(kinds == 1, starts, dtype=np.intp)
         solved = solutions.status < Status.OVERLAP.value
         folded = solved & (8 * n_free**2 > self.memory) & (n_free > 1)
-        wanted = np.logical_or.reduceat(kinds != self.kinds, starts)
-        wanted &= solved & (n_free > 1) & ~folded
-        self.kinds = np.where(solved.repeat(dual.sizes), kinds, -1)
+        n_changed = np.add.reduceat(kinds != self.kinds, starts, dtype=np.intp)
+        stale = n_changed > (0 if calibrating else _STALE * n_free)
+        wanted = stale & solved & (n_free > 1) & ~folded
+        self.kinds = np.where(stale.repeat(dual.sizes), kinds, self.kinds)
+        self.kinds[~solved.repeat(dual.sizes)] = -1
         if (n_free < 2).any():
             # There is no hull to measure from, so the centre of the points stands in.
             lone = (n_free < 2).repeat(dual.sizes)

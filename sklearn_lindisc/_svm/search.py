@@ -4,7 +4,6 @@ import copy
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,6 +91,13 @@ class _Replay(ClassifierMixin, BaseEstimator):
         return softmax(scores.reshape(len(scores), -1))
 
 
+def _mean(values: Array, fold: Fold) -> float:
+    """Return the weighted mean of a value for each of a fold's test rows."""
+    if fold.test_weights is None:
+        return float(values.sum() / values.size)
+    return float(values @ fold.test_weights / fold.test_weights.sum())
+
+
 @dataclass(frozen=True)
 class Search:
     """What every cell of a search shares.
@@ -107,6 +113,7 @@ class Search:
     Cs: list[float]
     scorers: dict[str, Any]
     named: bool
+    tol: float  # to which the cells are solved
     distances: DistanceTable | None
     memory: float
 
@@ -126,10 +133,15 @@ class Search:
         except ValueError as failure:
             return path._replace(failures=[str(failure)])
         fitted = time.perf_counter()
-        scores = {
-            C: list(map(partial(self._score, model), inputs, folds))
-            for C, model, inputs in self._tests(cells, folds)
-        }
+        if self.observations is None:
+            scores = {C: [each] for C, each in self._test(cells, folds[0])}
+        else:
+            scores = {
+                C: [dict.fromkeys(self.scorers, _mean(right[f.test], f)) for f in folds]
+                for C, right in zip(
+                    cells.solved, cells.left_out_accuracy(), strict=True
+                )
+            }
         times[:] = fitted - start, time.perf_counter() - fitted
         found = [scores.get(C, path.scores[0]) for C in self.Cs]
         return Path(found, times / times[..., 0].size, cells.failures)
@@ -142,24 +154,21 @@ class Search:
         X, y = self._take(train, train), self._labels(train)
         data = TrainingSet.of(X, y, weights, svm.class_weight)
         distances = self.distances and self.distances.among(train)
-        return Cells(svm, data, self.Cs, self.memory, distances, self.observations)
+        return Cells(
+            svm, data, self.Cs, self.tol, self.memory, distances, self.observations
+        )
 
-    def _tests(
-        self, cells: Cells, folds: list[Fold]
-    ) -> Iterator[tuple[float, Any, list[Rows]]]:
-        """Yield each C, and the model and each fold's rows that a scorer should get."""
-        if self.observations is not None:
-            left_out = cells.left_out_scores()
-            answers = [left_out[fold.test] for fold in folds]
-        else:
-            X = self._take(folds[0].test, folds[0].train)
-            if not self.named:
-                yield from ((C, cells.model(C), [X]) for C in cells.solved)
-                return
-            answers = [cells.scores(X)]
-        replay = _Replay(cells.data.classes, self.template.probability)
+    def _test(
+        self, cells: Cells, fold: Fold
+    ) -> Iterator[tuple[float, dict[str, float]]]:
+        """Yield each C, and its scores on the rows that a fold holds out."""
+        X = self._take(fold.test, fold.train)
+        if self.named:
+            replay = _Replay(cells.data.classes, self.template.probability)
+            answers = cells.scores(X).swapaxes(0, 1)
         for k, C in enumerate(cells.solved):
-            yield C, replay, [each[:, k] for each in answers]
+            model, rows = (replay, answers[k]) if self.named else (cells.model(C), X)
+            yield C, self._score(model, rows, fold)
 
     def _labels(self, rows: Array) -> Array:
         return self.rows.classes[self.rows.codes[rows]]
@@ -175,7 +184,7 @@ class Search:
         extras = {} if weights is None else {"sample_weight": weights}
         for name, scorer in self.scorers.items():
             if scorer is None:
-                score = np.average(model.predict(X) == y, weights=weights)
+                score = _mean(model.predict(X) == y, fold)
             else:
                 score = scorer(model, X, y, **extras)
             scores |= score if isinstance(score, dict) else {name: score}

@@ -15,6 +15,7 @@ from support import blobs
 from sklearn_lindisc import SupportVectorMachine, SupportVectorMachineCV
 from sklearn_lindisc._base.label_validation import check_targets
 from sklearn_lindisc._base.training_set import TrainingSet
+from sklearn_lindisc._svm import leave_one_out, spans
 from sklearn_lindisc._svm.folds import folds_by_content
 from sklearn_lindisc._svm.search import suits_leave_one_out
 
@@ -243,7 +244,7 @@ def test_class_names_change_no_fold(kernel):
     X, y = ratings(150, np.random.default_rng(0))
     X, search = (
         rbf_kernel(X) if kernel == "precomputed" else X,
-        small_search(kernel=kernel),
+        small_search(kernel=kernel, scoring=get_scorer("accuracy")),
     )
     first = search.fit(X, y).cv_results_["std_test_score"]
     assert_allclose(search.fit(X, -y).cv_results_["std_test_score"], first)
@@ -329,7 +330,9 @@ def test_where_leave_one_out_replaces_the_folds(n, n_classes, memory, suited):
 def test_two_classes_are_scored_by_leave_one_out():
     X, y = blobs(n=200, distance=1)
     search = SupportVectorMachineCV([10], [0.5], probability=True).fit(X, y)
-    assert search.best_score_ == pytest.approx(search.best_estimator_.loo_score_)
+    assert search.best_score_ == pytest.approx(
+        search.best_estimator_.loo_score_, abs=0.02
+    )
 
 
 def test_ties_go_to_the_smoothest_kernel_or_the_first_cell():
@@ -338,3 +341,19 @@ def test_ties_go_to_the_smoothest_kernel_or_the_first_cell():
     assert search.gamma_ == search.cv_results_["param_gamma"].min()
     assert search.best_params_["C"] == pytest.approx(10)
     assert SupportVectorMachineCV([100, 10], [0.1, 0.01]).fit(X, y).best_index_ == 0
+
+
+def test_kept_spans_score_as_fresh_ones(monkeypatch):
+    X, y = blobs(n=900, d=6, distance=1)
+    search, calls, original = (
+        SupportVectorMachineCV([3, 10, 30], [4.0]),
+        [],
+        spans._Hull.spans,
+    )
+    monkeypatch.setattr(
+        spans._Hull, "spans", lambda *args: calls.append(1) or original(*args)
+    )
+    kept, n_kept = search.fit(X, y).cv_results_["mean_test_score"], len(calls)
+    monkeypatch.setattr(leave_one_out, "_STALE", 0)
+    assert_allclose(search.fit(X, y).cv_results_["mean_test_score"], kept, atol=2e-3)
+    assert len(calls) > 2 * n_kept
