@@ -27,7 +27,7 @@ _TOLERANCE = 1e-9
 _SMALL = 256
 # Up to this many, it takes a few seconds, and takes over if iterating goes slowly.
 _FACTORABLE = 4096
-# Sparse products with more columns at once are no faster for each.
+# Beyond this many columns at once, the work on their small matrices outweighs the gain.
 _COLUMNS = 32
 
 
@@ -139,7 +139,7 @@ def solve_for_classes(
         own = moments.codes[:, None] == classes[group]
         U = Z.roots * (own / moments.counts[classes[group]] - 1 / moments.total)
         if dual:
-            U, done = _iterate(Z.row_products_times, ridge, U, None, *stop)
+            U, done = _iterate_together(Z.row_products_times, ridge, U, *stop)
             columns[:, group] = Z.transposed_times(U)
         else:
             B = Z.transposed_times(U)
@@ -241,6 +241,44 @@ def _iterate(
         direction *= squares / np.where(going, previous, np.inf)
         direction += descent
     return V, False
+
+
+def _iterate_together(
+    times: Callable[[Array], Array],
+    ridge: float,
+    B: Array,
+    max_iter: int,
+    tolerance: float,
+) -> tuple[Array, bool]:
+    """Do as `_iterate`, with each column searching in the directions of all the others.
+
+    That saves up to half of the steps. The residuals are kept as orthonormal columns
+    times a small matrix, so that they may become dependent (Dubrulle, 2001).
+    """
+    V, enough = np.zeros(B.shape), tolerance**2 * _dots(B, B)
+    basis, sizes = _orthonormal(B)
+    directions = basis
+    for _ in range(max_iter):
+        if (_dots(sizes, sizes) <= enough).all():
+            residual = B - times(V) - ridge * V
+            return V, bool((_dots(residual, residual) <= 1e4 * enough).all())
+        raise_if_cancelled()
+        image = times(directions)
+        image += ridge * directions
+        steps = np.linalg.inv(directions.T @ image)
+        V += directions @ (steps @ sizes)
+        basis, turn = _orthonormal(basis - image @ steps)
+        directions, sizes = basis + directions @ turn.T, turn @ sizes
+    return V, False
+
+
+def _orthonormal(A: Array) -> tuple[Array, Array]:
+    """Return orthonormal columns, and the matrix that turns them into those of A."""
+    squares, axes = np.linalg.eigh(A.T @ A)
+    # The inner products are several times faster, but square the condition number.
+    if not squares[0] > 1e-8 * squares[-1]:
+        return np.linalg.qr(A)
+    return A @ (axes / np.sqrt(squares)), (axes * np.sqrt(squares)).T
 
 
 def _dots(A: Array, B: Array) -> Array:
