@@ -256,7 +256,8 @@ class Discriminant(Classifier):
     """
 
     # A subclass can save the pass that checks X for NaN. It sets the first if its fit
-    # notices NaN by itself, and the second if NaN in a row always makes a score NaN.
+    # notices NaN by itself, and the second if its functions only multiply the rows,
+    # so that NaN in one always makes a score NaN.
     _fit_finds_nan = False
     _functions_carry_nan = False
     _SCHEMES: tuple[str, ...] = SCHEMES  # the values of `multi_class`
@@ -401,7 +402,9 @@ class Discriminant(Classifier):
                 check_finite(tile)
             return function(values)
 
-        return self._map(checked, check_rows(self, X, reset=False, finite=False))
+        # Sorting the indices of text would take longer than its product.
+        X = check_rows(self, X, reset=False, finite=False, canonical=False)
+        return self._map(checked, X)
 
     def _map(self, function: Callable[[Rows], Array], X: Rows) -> Array:
         if self._is_constant:

@@ -14,12 +14,15 @@ from .dask_collections import refuse_dask
 _LARGEST = 1e150
 
 
-def check_rows(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Rows:
+def check_rows(
+    estimator: Any, X: Any, *, reset: bool, finite: bool = True, canonical: bool = True
+) -> Rows:
     """Return X as an ndarray of real numbers, or as canonical float64 CSR.
 
     The result may be the caller's own memory, in any layout and real dtype: never
     write to it or keep it. `reset` records the width and the feature names instead
     of comparing them. With `finite=False` the caller must see to `check_finite`.
+    With `canonical=False`, sparse rows may be unsorted, and suit only products.
     """
     # Plain arrays skip scikit-learn's validation, which outlasts predicting a row.
     if (
@@ -48,7 +51,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> R
             ensure_all_finite=isinstance(X, np.ndarray),
         )
         if sparse.issparse(X):
-            X = _canonical(X)
+            X = _as_csr(X, canonical)
     if finite:
         check_finite(X)
     return X
@@ -67,10 +70,10 @@ def check_finite(X: Rows) -> None:
         )
 
 
-def _canonical(X: Any) -> Rows:
+def _as_csr(X: Any, canonical: bool) -> Rows:
     # A new object around the same buffers keeps SciPy's flags off the caller's.
     X = sparse.csr_array((X.data, X.indices, X.indptr), X.shape, dtype=np.float64)
-    if not X.has_canonical_format:
+    if canonical and not X.has_canonical_format:
         # Vectorisers leave indices unsorted. Transposing twice is the fastest sort.
         X = X.tocsc().tocsr() if X.nnz > X.shape[1] else X.copy()
         X.sum_duplicates()

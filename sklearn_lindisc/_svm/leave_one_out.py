@@ -91,7 +91,9 @@ class LeaveOneOut:
         lost, learnt, *sides = np.add.reduceat(marks * weights, starts, axis=1)
         crowded = 4 * np.add.reduceat(near, starts, dtype=np.intp) > n_free
         gain = np.maximum(learnt - np.maximum(*sides), sum(sides) / 5)
-        return crowded & (4 * lost > gain)
+        # The soft targets of a sigmoid allow for a few wrong rows.
+        several = np.add.reduceat(flipped, starts, dtype=np.intp) > 4
+        return crowded & several & (4 * lost > gain)
 
     def _find_spans(self, k: int) -> None:
         problem, start, shortcut = self.problem, self.dual.ends[k], self.shortcut

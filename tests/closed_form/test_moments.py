@@ -408,3 +408,14 @@ for model in (
 assert "numba" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("rank", [3, 60])
+def test_columns_that_iterate_together_may_become_dependent(rank):
+    rng = np.random.default_rng(0)
+    Z, B = rng.standard_normal((80, rank)), rng.standard_normal((80, 6))
+    V, converged = conjugate_gradients._iterate_together(
+        lambda U: Z @ (Z.T @ U), 0.5, B, 100, 1e-10
+    )
+    assert converged
+    assert_allclose(Z @ (Z.T @ V) + 0.5 * V, B, atol=1e-8)

@@ -267,3 +267,13 @@ def test_codes_for_missing_values(kind, C):
     X, y = load_iris(return_X_y=True)
     X[0, 0], X[60, 1] = 999_999, -99_999
     assert Linear(C=C, **kind).fit(X, y).duality_gap_.max() <= 1e-6
+
+
+def test_unsorted_and_repeated_entries_predict_the_same_and_are_left_alone():
+    X, y = texts()
+    model, row = Linear().fit(X, y), ([1.0, 2.0, 3.0], [9, 2, 9], [0, 3])
+    messy = sparse.csr_matrix(row, (1, 400))
+    assert_allclose(
+        model.decision_function(messy), model.decision_function(messy.toarray())
+    )
+    assert_array_equal(messy.indices, [9, 2, 9])

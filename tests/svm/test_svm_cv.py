@@ -346,7 +346,7 @@ def test_ties_go_to_the_smoothest_kernel_or_the_first_cell():
 def test_kept_spans_score_as_fresh_ones(monkeypatch):
     X, y = blobs(n=900, d=6, distance=1)
     search, calls, original = (
-        SupportVectorMachineCV([1.2, 1.25, 1.3], [4.0]),
+        SupportVectorMachineCV([3, 3.1, 3.2], [1.0]),
         [],
         spans._Hull.spans,
     )
