@@ -108,12 +108,12 @@ class LinearSupportVectorMachine(MultiLabelMixin, CalibratedMixin, AmbiguityMixi
 
     References
     ----------
-    .. [1] C.-J. Hsieh, K.-W. Chang, C.-J. Lin, S. Keerthi and S. Sundararajan, "A dual
-       coordinate descent method for large-scale linear SVM", 2008.
-    .. [2] S. Keerthi and D. DeCoste, "A modified finite Newton method for fast
-       solution of large scale linear SVMs", 2005.
-    .. [3] K. Crammer and Y. Singer, "On the algorithmic implementation of multiclass
-       kernel-based vector machines", 2001.
+    - C.-J. Hsieh, K.-W. Chang, C.-J. Lin, S. Keerthi and S. Sundararajan, "A dual
+      coordinate descent method for large-scale linear SVM", 2008.
+    - S. Keerthi and D. DeCoste, "A modified finite Newton method for fast solution of
+      large scale linear SVMs", 2005.
+    - K. Crammer and Y. Singer, "On the algorithmic implementation of multiclass
+      kernel-based vector machines", 2001.
 
     Examples
     --------
