@@ -7,7 +7,9 @@ import numpy as np
 from sklearn_lindisc import (
     FisherDiscriminant,
     LeastSquaresDiscriminant,
+    LinearSupportVectorMachine,
     QuadraticDiscriminant,
+    ReducedSupportVectorMachine,
 )
 
 from .harness import duration
@@ -75,11 +77,20 @@ def larger_than_memory():
             )
 
         report("generating and summing the rows", X.sum().compute)
-        for kind in FisherDiscriminant, QuadraticDiscriminant, LeastSquaresDiscriminant:
+        for model in (
+            FisherDiscriminant(),
+            QuadraticDiscriminant(),
+            LeastSquaresDiscriminant(),
+            LinearSupportVectorMachine(),
+            ReducedSupportVectorMachine(n_basis=100),
+        ):
             report(
-                f"generating and `{kind.__name__}.fit`",
-                lambda kind=kind: kind().fit(X, y),
-                lambda model: f"{model.score(X_test, y_test):.4f}",
+                f"generating and `{model}.fit`",
+                lambda model=model: model.fit(X, y),
+                lambda model: (
+                    f"{model.score(X_test, y_test):.4f}"
+                    + (f", {model.n_iter_} passes" if hasattr(model, "n_iter_") else "")
+                ),
             )
 
 

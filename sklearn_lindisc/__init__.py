@@ -13,6 +13,7 @@ from .multiclass import OneVsOne, OneVsRest
 from .perceptron import BatchPerceptron, FixedIncrementPerceptron, LinearMachine
 from .piecewise import PiecewiseLinearDiscriminant
 from .quadratic import QuadraticDiscriminant
+from .reduced_svm import ReducedSupportVectorMachine
 from .separability import Separability, check_separability
 from .svm import SupportVectorMachine
 from .svm_cv import SupportVectorMachineCV
@@ -37,6 +38,7 @@ __all__ = [
     "OneVsRest",
     "PiecewiseLinearDiscriminant",
     "QuadraticDiscriminant",
+    "ReducedSupportVectorMachine",
     "RejectOption",
     "Separability",
     "SupportVectorMachine",

@@ -19,6 +19,7 @@ from ._kernel_fisher.axes import class_functions, kernel_fisher_axes
 from ._kernel_fisher.kernel_pca import KernelComponents
 from ._kernel_fisher.leave_one_out import choose_alpha_and_temperature
 from ._kernels.base import KernelData, KernelMachine, kernel_data
+from ._kernels.basis import check_basis_size
 from ._kernels.expansion import Expansion
 from ._kernels.parameters import check_kernel_params
 from ._utils.arrays import Array, Rows
@@ -26,8 +27,11 @@ from ._utils.far_rows import damping, excess_in_one_unit
 from ._utils.row_ranking import rank_rows
 from ._utils.scaling import centre
 
-# A fit on a basis of this size takes minutes, and 6 GB.
-_MAX_BASIS = 10_000
+# By default, this many rows are fitted exactly, in under 0.2 s. With more, the basis
+# is a multiple of their root, so that the time grows no faster than an SVM's.
+_EXACT, _PER_ROOT, _MOST_AUTOMATIC = 1000, 14, 2000
+# The usual automatic ridge is that of an SVM with about this C.
+_USUAL_C = 10
 
 
 class KernelFisherDiscriminant(LazyTransformerMixin, KernelMachine, ProbabilityMixin):
@@ -54,9 +58,10 @@ default="rbf"
         The ridge on the within-class scatter. ``"auto"`` chooses it by closed-form
         leave-one-out, and calibrates the probabilities on the same left-out rows. With
         the linear, polynomial or sigmoid kernel it also sets aside a few far rows.
-    n_basis : int, default=3000
+    n_basis : int or "auto", default="auto"
         With at most this many distinct rows the fit is exact. With more, the axes are
-        built from this many of them. Time grows with its cube; the limit is 10,000.
+        built from up to this many of them. Time grows with its cube; the limit is
+        10,000. "auto" is exact up to 1,000 rows, and then takes up to 2,000 as needed.
     class_weight : dict or "balanced", default=None
         Multiplies the weight of each class's rows, and so its prior.
     random_state : int, RandomState or None, default=0
@@ -112,7 +117,7 @@ default="rbf"
         degree: int = 3,
         coef0: float = 0.0,
         alpha: float | str = "auto",
-        n_basis: int = 3000,
+        n_basis: int | str = "auto",
         class_weight: dict[Any, float] | str | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -134,9 +139,7 @@ default="rbf"
         )
         check_kernel_params(self.kernel, self.gamma, self.degree, self.coef0)
         check_number("alpha", self.alpha, at_least=0, also=("auto",))
-        check_number(
-            "n_basis", self.n_basis, at_least=2, at_most=_MAX_BASIS, integer=True
-        )
+        check_basis_size(self.n_basis)
 
     def _n_tasks(self, data: TrainingSet) -> int | None:
         return 1
@@ -183,14 +186,19 @@ default="rbf"
     def _decompose(
         self, problem: KernelData, points: Rows, memberships: Rows
     ) -> KernelComponents:
-        n, size = memberships.shape[0], int(self.n_basis)
+        n, cost = memberships.shape[0], np.inf
+        if self.n_basis == "auto":
+            size = n if n <= _EXACT else min(int(_PER_ROOT * n**0.5), _MOST_AUTOMATIC)
+            cost = _USUAL_C * n
+        else:
+            size = int(self.n_basis)
         if n <= size:
             components = kernel_pca.exact_components(
                 problem.kernel, points, memberships
             )
         else:
             components = kernel_pca.nystroem_components(
-                problem.kernel, points, memberships, size
+                problem.kernel, points, memberships, size, cost
             )
         if n > 1 and components.variances.max(initial=0) <= 1e3 * components.noise:
             raise ValueError(

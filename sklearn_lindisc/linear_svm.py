@@ -1,36 +1,20 @@
 """The linear support vector machine for text and other large data."""
 
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from ._base.calibrated import CalibratedMixin
 from ._base.callbacks import Progress
-from ._base.classifier import AmbiguityMixin
-from ._base.diagnostics import warn_unfinished
-from ._base.display import Display
-from ._base.multiclass import SCHEMES, Split
+from ._base.multiclass import SCHEMES
 from ._base.multilabel import MultiLabelMixin
-from ._base.param_validation import (
-    check_flag,
-    check_number,
-    check_option,
-    check_seed,
-    check_verbose,
-)
-from ._base.sparse_coef import keep_weights, stack_weights, weights_of
-from ._base.tasks import run_tasks
-from ._base.ties import RESOLUTION
+from ._base.param_validation import check_flag, check_number, check_option, check_seed
+from ._base.sparse_coef import weights_of
 from ._base.training_set import TrainingSet
-from ._linear_svm.training import Fitted, Settings, Trainer
+from ._linear_svm.training import Settings
+from ._primal.machine import PrimalMachine
 from ._utils.arrays import dense
-from ._utils.size_limit import check_size
-
-# With fewer entries than this, threads would mostly queue for the GIL.
-_THREADED = 20_000
 
 
-class LinearSupportVectorMachine(MultiLabelMixin, CalibratedMixin, AmbiguityMixin):
+class LinearSupportVectorMachine(MultiLabelMixin, PrimalMachine):
     r"""Linear support vector classifier, solved to a certified gap.
 
     For each two-class problem, with signs :math:`s_i`, it minimises the primal
@@ -42,7 +26,7 @@ class LinearSupportVectorMachine(MultiLabelMixin, CalibratedMixin, AmbiguityMixi
 
     or its variants. This is the model of :class:`sklearn.svm.LinearSVC`, except that
     the intercept is not penalised. y may also be a matrix of 0 and 1, dense or sparse,
-    with a column for each label.
+    with a column for each label. X may be a Dask collection, under the L2 penalty.
 
     Parameters
     ----------
@@ -166,15 +150,12 @@ class LinearSupportVectorMachine(MultiLabelMixin, CalibratedMixin, AmbiguityMixi
         self.random_state = random_state
 
     def _check_params(self) -> None:
+        super()._check_params()
         check_option("penalty", self.penalty, ("l2", "l1"))
-        check_option("loss", self.loss, ("squared_hinge", "hinge"))
         check_option("solver", self.solver, ("auto", "qp"))
-        for name in ("C", "tol", "intercept_scaling"):
-            check_number(name, getattr(self, name), above=0)
-        check_number("max_iter", self.max_iter, above=0, integer=True, also=(None,))
-        check_verbose(self.verbose)
+        check_number("intercept_scaling", self.intercept_scaling, above=0)
         check_seed(self.random_state)
-        for name in ("fit_intercept", "probability", "warm_start"):
+        for name in ("fit_intercept", "warm_start"):
             check_flag(name, getattr(self, name))
         if not (isinstance(self.dual, str) and self.dual == "auto"):
             check_flag("dual", self.dual)
@@ -193,69 +174,34 @@ class LinearSupportVectorMachine(MultiLabelMixin, CalibratedMixin, AmbiguityMixi
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
         if self._indicator_dtype is not None and self.multi_class != "ovr":
             raise ValueError("Several labels a row need multi_class='ovr'.")
-        splits, settings = self._splits(), self._settings()
-        display = Display(self.verbose, type(self).__name__, len(splits))
-        if self._scheme != "ovo":
-            check_size(
-                len(splits) * self.n_features_in_, "coef_", "Use fewer features."
-            )
-        trainer = Trainer(data, settings)
-        weights: Any = weights_of(self) if self.warm_start else None
-        warm = weights is not None and weights.shape == (len(splits), data.X.shape[1])
+        super()._fit(data, progress)
 
-        def solve(k: int, split: Split, task: Progress) -> Fitted:
-            start = (dense(weights[[k]])[0], self.intercept_[k]) if warm else None
-            fitted = trainer.fit_split(split, start, task)
-            display.finish(1)
-            return fitted
-
-        if settings.joint:
-            with progress.task("problem", None) as task:
-                start = (dense(weights), self.intercept_) if warm else None
-                found = [trainer.fit_jointly(start, task)]
-        else:
-            threaded = data.X.size > _THREADED
-            found = run_tasks(
-                solve, list(enumerate(splits)), progress, threaded=threaded
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> None:
+        settings = {self.penalty, self.multi_class, self.solver}
+        for setting in sorted(settings & {"l1", "crammer_singer", "qp"}):
+            raise ValueError(
+                f"{setting!r} needs the rows in memory, and X is a Dask collection. "
+                "Pass X.compute() or a computed sample, or use the default."
             )
-        self._keep(found, trainer)
-        display.show(f"duality gap {self.duality_gap_.max():.1g}")
-        if not progress.stopped:
-            self._warn_if_inexact(settings)
+        super()._fit_partitions(X, y, sample_weight)
 
     def _settings(self) -> Settings:
-        names = "C", "penalty", "loss", "fit_intercept", "solver", "tol", "probability"
-        values = {name: getattr(self, name) for name in names}
-        joint = self.multi_class == "crammer_singer"
-        if joint and self.fitted_classes_.size == 2:
-            # The two functions are opposite, so their difference has twice the penalty.
-            values, joint = values | {"C": 2 * self.C, "loss": "hinge"}, False
-        return Settings(**values, max_iter=self.max_iter or 2**62, joint=joint)
+        names = "penalty", "fit_intercept", "solver"
+        settings = replace(super()._settings(), **{n: getattr(self, n) for n in names})
+        if self.multi_class != "crammer_singer":
+            return settings
+        if self.fitted_classes_.size > 2:
+            return replace(settings, joint=True)
+        # The two functions are opposite, so their difference has twice the penalty.
+        return replace(settings, C=2 * self.C, loss="hinge")
 
-    def _keep(self, found: list[Fitted], trainer: Trainer) -> None:
-        solutions, columns, sigmoids = zip(*found, strict=True)
-        coef, intercept, objective, gap, n_iter = zip(*solutions, strict=True)
-        if trainer.settings.joint:
-            coef, columns = tuple(coef[0]), columns * len(coef[0])
-        self.intercept_ = np.hstack(intercept, dtype=np.float64)
-        paired = self._scheme == "ovo"
-        keep_weights(self, stack_weights(coef, columns, self.n_features_in_, paired))
-        self.objective_ = np.array(objective) * (self.C / trainer.settings.C)
-        self.duality_gap_, self.n_iter_ = np.array(gap), int(max(n_iter))
-        # A tiny C makes all the scores tiny, and they must not count as ties.
-        size = trainer.length * max(own @ own for own in coef) ** 0.5
-        self._resolution = RESOLUTION * min(float(size), 1.0)
-        for name in "sigmoid_coef_", "sigmoid_intercept_":
-            self.__dict__.pop(name, None)
-        if self.probability:
-            self.sigmoid_coef_, self.sigmoid_intercept_ = np.hstack(sigmoids)
-
-    def _warn_if_inexact(self, settings: Settings) -> None:
-        spent = self.n_iter_ >= settings.max_iter
-        remedy = "Raise max_iter" if spent else "Scale the features, lower C"
-        warn_unfinished(
-            self,
-            (self.duality_gap_ > self.tol).tolist(),
-            f"stopped at a duality gap of {self.duality_gap_.max():.2g}. {remedy} or "
-            "raise tol.",
-        )
+    def _start(self, problem: int | slice) -> Any:
+        weights = weights_of(self) if self.warm_start else None
+        if weights is None or weights.shape != (
+            len(self._splits()),
+            self.n_features_in_,
+        ):
+            return None
+        if isinstance(problem, slice):
+            return dense(weights), self.intercept_
+        return dense(weights[[problem]])[0], self.intercept_[problem]

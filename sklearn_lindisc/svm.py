@@ -32,6 +32,9 @@ from ._utils.threads import thread_budget
 from ._utils.user_warnings import warn
 from .exceptions import NotSeparableError
 
+# From about here, a fit to overlapping classes takes over ten seconds.
+_MANY_ROWS = 100_000
+
 
 class SupportVectorMachine(SupportVectorModel):
     r"""Support vector classifier, solved exactly.
@@ -239,6 +242,11 @@ class SupportVectorMachine(SupportVectorModel):
         sides = split_sides(self._scheme, data.classes.size)
         display = Display(self.verbose, type(self).__name__, len(sides))
         display.show(f"{data.codes.size} rows of {data.classes.size} classes")
+        if data.codes.size > _MANY_ROWS and self.kernel != "linear":
+            display.show(
+                "the time grows with the square of the rows, unless few are support "
+                "vectors; ReducedSupportVectorMachine's grows in proportion"
+            )
         problem = SVMProblem.of(data, self.kernel, self.gamma, self.degree, self.coef0)
         self._warn_if_unscaled(problem)
         with thread_budget() as n_threads:
@@ -256,7 +264,10 @@ class SupportVectorMachine(SupportVectorModel):
             display=display,
         )
         starts = self._starts(data, problem)
-        (solutions,) = solve_problems(problem, self._scheme, request, progress, starts)
+        with display.ticking():
+            (solutions,) = solve_problems(
+                problem, self._scheme, request, progress, starts
+            )
         if not progress.stopped:
             self._warn_if_inexact(solutions)
         self._adopt(data, problem, solutions)

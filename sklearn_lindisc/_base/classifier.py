@@ -21,7 +21,7 @@ from .callbacks import (
     reporting,
     with_callbacks,
 )
-from .dask_collections import is_dask, map_lazily, reduce_rows, refuse_dask
+from .dask_collections import Partitions, is_dask, map_lazily, refuse_dask
 from .feature_validation import check_finite, check_rows
 from .label_validation import Targets, check_sample_weight, positions
 from .multiclass import SCHEMES, Split, class_scores, make_splits, per_class, unclaimed
@@ -234,7 +234,7 @@ class Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
             return super().score(X, y, sample_weight)
         self._require_fit()
         add = partial(np.sum, axis=0)
-        right, total = reduce_rows(self._tally, add, X, y, sample_weight)
+        right, total = Partitions(X, y, sample_weight).reduce(self._tally, add)
         if not total:
             raise ValueError("Every weight is zero, so there is nothing to score.")
         return float(right / total)

@@ -47,7 +47,8 @@ def refuse_dask(X: Any, who: str, *, streams: bool = False) -> None:
         raise TypeError(
             f"{who} needs its rows in memory, and X is a Dask collection. Pass "
             f"X.compute() or a computed sample{batches}, or use the fit of "
-            "FisherDiscriminant, QuadraticDiscriminant or LeastSquaresDiscriminant, "
+            "FisherDiscriminant, QuadraticDiscriminant, LeastSquaresDiscriminant, "
+            "LinearSupportVectorMachine or ReducedSupportVectorMachine, "
             "which reads partitions where they are."
         )
 
@@ -155,41 +156,48 @@ def _map_to_frame(rows: Any, frozen: Any, empty: Array, names: Any) -> Any:
     return labels if plain is values else labels.mask(np.ma.getmaskarray(values))
 
 
-def reduce_rows(
-    measure: Callable[[Any, Any, Any], Result],
-    join: Callable[[Sequence[Result]], Result],
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-) -> Result:
-    """Compute `measure(X, y, sample_weight)` on each partition, and join in a tree.
+class Partitions:
+    """X, y and the weights, for passes over their partitions.
 
-    Rows are matched by position. That takes one pass, unless the partitions differ
-    and their sizes are unknown; then they are counted first.
+    Rows are matched by position. If the partitions differ and their sizes are unknown,
+    they are counted first, once.
     """
-    if not is_dask(y):
-        y = np.take(*encode(y))
-    if not (is_dask(sample_weight) or isinstance(sample_weight, Real | None)):
-        sample_weight = np.atleast_1d(sample_weight)
-    rows = _Parts(X)
-    others = [_Parts(y)]
-    if isinstance(sample_weight, Real | None):
-        frozen = _frozen(lambda X, y: measure(X, y, sample_weight))
-    else:
-        frozen, others = _frozen(measure), [*others, _Parts(sample_weight)]
-    if all(rows.may_pair_with(other) for other in others):
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+        self.columns = [_Parts(X), _Parts(y if is_dask(y) else np.take(*encode(y)))]
+        self.constants = [sample_weight]
+        if not isinstance(sample_weight, Real | None):
+            lazy, self.constants = is_dask(sample_weight), []
+            weights = sample_weight if lazy else np.atleast_1d(sample_weight)
+            self.columns.append(_Parts(weights))
+        self.parts = [column.parts for column in self.columns]
+        if not all(self.columns[0].may_pair_with(other) for other in self.columns[1:]):
+            self._align()
+
+    def reduce(
+        self,
+        measure: Callable[[Any, Any, Any], Result],
+        join: Callable[[Sequence[Result]], Result],
+    ) -> Result:
+        """Compute `measure(X, y, sample_weight)` on each, and join those in a tree."""
+        constants = self.constants
+        frozen = _frozen(lambda *parts: measure(*parts, *constants))
         try:
-            return _reduce(frozen, join, rows.parts, *(o.parts for o in others))
+            return _reduce(frozen, join, *self.parts)
         except _Misaligned:
-            pass
-    _count([rows, *others])
-    for name, other in zip(("y", "sample_weight"), others, strict=False):
-        if sum(other.sizes) != sum(rows.sizes):
-            raise ValueError(
-                "Found input variables with inconsistent numbers of samples: "
-                f"X has {sum(rows.sizes)} rows and {name} has {sum(other.sizes)}."
-            )
-    return _reduce(frozen, join, rows.parts, *(o.cut(rows.sizes) for o in others))
+            self._align()
+        return _reduce(frozen, join, *self.parts)
+
+    def _align(self) -> None:
+        _count(self.columns)
+        rows, *others = self.columns
+        for name, other in zip(("y", "sample_weight"), others, strict=False):
+            if sum(other.sizes) != sum(rows.sizes):
+                raise ValueError(
+                    "Found input variables with inconsistent numbers of samples: "
+                    f"X has {sum(rows.sizes)} rows and {name} has {sum(other.sizes)}."
+                )
+        self.parts = [rows.parts, *(other.cut(rows.sizes) for other in others)]
 
 
 class _Parts:

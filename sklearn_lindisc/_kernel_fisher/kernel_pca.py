@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
+from .._kernels.basis import choose_basis, with_anchor
 from .._kernels.functions import Kernel
 from .._utils.arrays import EPS, Array, Rows, dense
+from .._utils.cholesky import divide_rows
 from .._utils.interruptible import eigh
 from .._utils.threads import map_threads, raise_if_cancelled, sum_over_tiles, tiles
 
 # With a basis, the leave-one-out error is averaged over this many leading rows.
 _VALIDATION_ROWS = 3000
+# The basis is chosen among this many rows for each of its own, and at least the second.
+_ROWS_EACH, _POOL = 3, 6000
 
 
 @dataclass(frozen=True)
@@ -63,11 +66,14 @@ def exact_components(
 
 
 def nystroem_components(
-    kernel: Kernel, points: Rows, memberships: Rows, size: int
+    kernel: Kernel, points: Rows, memberships: Rows, size: int, cost: float
 ) -> KernelComponents:
-    """Decompose the rows' projection on the span of up to `size` of them (Nystroem)."""
+    """Decompose the rows' projection on the span of up to `size` of them (Nystroem).
+
+    A finite `cost` lets the basis stop early: see `choose_basis`.
+    """
     basis, whitening, centre, noise = _orthonormal_basis(
-        kernel, points, memberships, size
+        kernel, points, memberships, size, cost
     )
     anchors, share = points[basis], memberships.sum(axis=1)
     # Whitening the sums costs a third as much as whitening each row, but squares the
@@ -114,29 +120,24 @@ def nystroem_components(
 
 
 def _orthonormal_basis(
-    kernel: Kernel, points: Rows, memberships: Rows, size: int
+    kernel: Kernel, points: Rows, memberships: Rows, size: int, cost: float
 ) -> tuple[Array, Array, Array, float]:
     """Return basis rows, the whitening of their kernel values, their mean and noise."""
-    # Classes get rows by the root of their number, so that rare ones are represented.
     entries = memberships.tocoo()
     heaviest = np.lexsort((-entries.data, entries.row))[memberships.indptr[:-1]]
     codes, priority = entries.col[heaviest], np.empty(heaviest.size)
+    # Classes get candidates by the root of their number, so that rare ones have some.
     for code, count in enumerate(np.bincount(codes)):
         priority[codes == code] = np.arange(count) / np.sqrt(max(count, 1))
-    basis = priority.argsort(kind="stable")[:size]
-    K = kernel.matrix(points[basis], points[basis])
-    noise, centre = _noise(K), K.mean(axis=0)
-    # The intercept absorbs a translation, so vectors start from the first basis row.
-    K -= K[0].copy()
-    K -= K[:, :1].copy()
-    factor, pivots, rank, _ = lapack.dpstrf(
-        K.T, tol=1e3 * noise, lower=True, overwrite_a=True
+    pool = np.sort(priority.argsort(kind="stable")[: max(_ROWS_EACH * size, _POOL)])
+    shares = memberships.sum(axis=1)[pool]
+    basis = choose_basis(kernel, points[pool], codes[pool], shares, size, cost)
+    rows, inverse = pool[basis.rows], np.eye(len(basis.factor))
+    map_threads(
+        lambda at: divide_rows(basis.factor, inverse[at]), tiles(len(inverse), 256)
     )
-    inverse = np.empty((0, 0))
-    if rank:
-        inverse = np.tril(lapack.dtrtri(factor[:rank, :rank], lower=True)[0]).T
-    kept = np.append(0, pivots[:rank] - 1)
-    return basis[kept], np.vstack([-inverse.sum(axis=0), inverse]), centre[kept], noise
+    K = kernel.matrix(points[pool[:256]], points[rows])
+    return rows, with_anchor(inverse.T).T, K.mean(axis=0), _noise(K)
 
 
 def centred_indicators(memberships: Array, priors: Array) -> Array:

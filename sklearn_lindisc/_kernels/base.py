@@ -29,7 +29,7 @@ from .parameters import (
 
 @dataclass(frozen=True)
 class KernelData:
-    """Distinct rows, class by class, as the points of a kernel."""
+    """Distinct rows, in the order of `merge_rows`, as the points of a kernel."""
 
     merged: MergedRows  # its X is None, since `points` replaces it
     kernel: Kernel
@@ -41,7 +41,12 @@ class KernelData:
 
 
 def kernel_data(
-    data: TrainingSet, kernel: Any, gamma: Any, degree: int, coef0: float
+    data: TrainingSet,
+    kernel: Any,
+    gamma: Any,
+    degree: int,
+    coef0: float,
+    seed: int | None = None,
 ) -> KernelData:
     """Resolve the kernel's parameters on the training rows, and check the kernel."""
     origin, value, dominant = None, np.nan, None
@@ -55,7 +60,7 @@ def kernel_data(
         merged = merge_rows(replace(data, X=np.arange(len(table))[:, None]))
         points = merged.data.X
     else:
-        merged = merge_rows(data)
+        merged = merge_rows(data, seed=seed)
         X, is_centred = merged.data.X, kernel in SHIFT_INVARIANT
         # As in SVC, class weights do not affect gamma.
         weights = merged.data.sample_weights
@@ -107,6 +112,8 @@ class KernelMachine(Discriminant):
     coef0: float
     # Set by an estimator that fits this one on rows from which it has taken the names.
     _outer_feature_names: Array | None = None
+    _expansion: Any = None
+    _kernel: tuple[Any, ...] = ("linear",)  # until a fit has resolved one
 
     def _expand(self) -> Expansion | None:
         """Return the result of `_expansion_over`, or None if prediction needs none."""
@@ -136,7 +143,7 @@ class KernelMachine(Discriminant):
 
     def _keep_kernel(self, prepared: KernelData) -> None:
         self._set_kernel(prepared)
-        self._expansion: Any = self._expand()
+        self._expansion = self._expand()
 
     def _expansion_over(
         self,

@@ -12,14 +12,14 @@ from .._utils.threads import raise_if_cancelled
 from .problem import Limits, Problem, Solution, Watch
 
 # With more sparse columns than this, a pass costs much less than a Newton step.
-_WIDE = 100
+WIDE = 100
 # Certifying costs as much as a Newton step, so it waits until the scores move less.
 _SETTLED = 1e-3
 
 
 def suits_coordinates(X: Rows) -> bool:
     """Whether coordinate descent goes first. Newton's method follows if it stalls."""
-    return not isinstance(X, np.ndarray) and X.shape[1] > _WIDE
+    return not isinstance(X, np.ndarray) and X.shape[1] > WIDE
 
 
 def solve_l2(

@@ -11,7 +11,7 @@ from .._base.multiclass import Split
 from .._base.multilabel import MultiLabelSet
 from .._base.observations import count_copies, count_observations
 from .._base.sigmoids import fit_sigmoids
-from .._base.training_set import TrainingSet, merge_rows
+from .._base.training_set import MergedRows, TrainingSet, merge_rows
 from .._svm.folds import deal_observations
 from .._utils.arrays import Array, Rows, dense, in_float64, shift, without_empty_columns
 from .._utils.row_ranking import rank_rows
@@ -22,24 +22,24 @@ from .problem import Design, Limits, Problem, Solution
 from .whole_dual import solve_dual, solve_joint_dual
 
 # The folds only place a sigmoid, for which this gap is small enough.
-_FOLD_GAP = 1e-3
+FOLD_GAP = 1e-3
 # Rows that are sampled to find the columns' offsets.
 _SAMPLE = 15
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The parameters of `LinearSupportVectorMachine` that decide the solutions."""
+    """The parameters of a primal SVM that decide the solutions."""
 
     C: float
-    penalty: str
     loss: str
-    fit_intercept: bool
-    solver: str
     tol: float
     max_iter: int
     probability: bool
-    joint: bool  # for Crammer and Singer
+    penalty: str = "l2"
+    fit_intercept: bool = True
+    solver: str = "auto"
+    joint: bool = False  # for Crammer and Singer
 
 
 class Fitted(NamedTuple):
@@ -51,28 +51,38 @@ class Fitted(NamedTuple):
 
 
 class Trainer:
-    """The prepared rows of a fit, which its problems share."""
+    """The prepared rows of a fit, which its problems share.
 
-    def __init__(self, data: TrainingSet, settings: Settings) -> None:
+    `features`, if given, replace rows that are distinct and shuffled already. They are
+    overwritten.
+    """
+
+    def __init__(
+        self, data: TrainingSet, settings: Settings, features: Array | None = None
+    ) -> None:
         self.settings, self.n_classes = settings, data.classes.size
         self.indicators = data.indicators if isinstance(data, MultiLabelSet) else None
-        X, columns = without_empty_columns(data.X)
-        self.columns = np.arange(data.X.shape[1])[columns]
-        self.by_coordinates = suits_coordinates(X)
+        given = data.X if features is None else features
+        X, columns = without_empty_columns(given)
+        self.columns = np.arange(given.shape[1])[columns]
+        self.by_coordinates = suits_coordinates(X) or features is not None
         self.rows: Array | slice = slice(None)  # the caller's, that stand for ours
         self.weights = data.weights
         # Newton's method on the squared hinge is blind to order and repeats by itself.
         plain = settings.loss == "squared_hinge" and settings.penalty == "l2"
-        if self.by_coordinates or settings.probability or settings.joint or not plain:
+        if features is not None:
+            every = np.arange(len(X))
+            self._deal(MergedRows(data, every, every, False), data)
+        elif self.by_coordinates or settings.probability or settings.joint or not plain:
             X = self._merge(replace(data, X=X))
         elif not data.weights.all():
             self.rows = data.weights.nonzero()[0]
             X, self.weights = X[self.rows], data.weights[self.rows]
         self.codes = data.codes[self.rows]
-        self.origin = _offsets(X) * settings.fit_intercept
-        self.design = Design(
-            shift(X, self.origin) if self.origin.any() else in_float64(X)
-        )
+        self.origin = column_offsets(X) * settings.fit_intercept
+        if self.origin.any():
+            X = shift(X, self.origin, overwrite=X is features)
+        self.design = Design(in_float64(X))
         # The typical length of a row, about the origin.
         self.length = float(np.sqrt(self.design.lengths.mean()))
         if self.length < 1e-140 and abs(self.design.X).max():
@@ -87,11 +97,14 @@ class Trainer:
             data = replace(data, codes=sets, classes=np.arange(sets.max() + 1))
         merged = merge_rows(data, seed=0)
         self.rows, self.weights = merged.examples, merged.data.weights
+        self._deal(merged, given)
+        return merged.data.X
+
+    def _deal(self, merged: MergedRows, given: TrainingSet) -> None:
         if self.settings.probability:
             copies = count_copies(merged, given.sample_weights)
             counts = count_observations(copies, lambda: merged.data.X)
             self.counts, self.held = deal_observations(counts, given.codes[self.rows])
-        return merged.data.X
 
     def fit_split(self, split: Split, start: Any, progress: Progress) -> Fitted:
         """Solve a two-class problem, from any (coef, intercept) in the user's units."""
@@ -113,7 +126,9 @@ class Trainer:
         where = design, rows, kept, weights[rows]
         solution, columns, scores = self._fit(*where, solve, start, progress)
         n_classes = 2 if split.negative is None else self.n_classes
-        return Fitted(solution, columns, scores and _sigmoid(scores, signs, n_classes))
+        return Fitted(
+            solution, columns, scores and fit_sigmoid(scores, signs, n_classes)
+        )
 
     def fit_jointly(self, start: Any, progress: Progress) -> Fitted:
         """Solve the problem of Crammer and Singer."""
@@ -134,7 +149,7 @@ class Trainer:
             return Fitted(solution, columns, None)
         held_out, trained, *rest = scores
         sigmoids = [
-            _sigmoid(
+            fit_sigmoid(
                 (held_out[:, k], trained[:, k], *rest), 2.0 * (self.codes == k) - 1, 2
             )
             for k in range(self.n_classes)
@@ -163,7 +178,7 @@ class Trainer:
         costs, scores = settings.C * weights, None
         solution = solve(design, slice(None), costs, start, limits)
         if settings.probability:
-            limits = limits._replace(tol=max(settings.tol, _FOLD_GAP))
+            limits = limits._replace(tol=max(settings.tol, FOLD_GAP))
             start = Solution(solution.coef, solution.intercept)
             counts, held = self.counts[rows], self.held[:, rows]
             scores = _held_out_scores(design, costs, counts, held, solve, start, limits)
@@ -187,7 +202,7 @@ class Trainer:
         return solve_l2(problem, start, limits, self.by_coordinates)
 
 
-def _offsets(X: Rows) -> Array:
+def column_offsets(X: Rows) -> Array:
     """Return a typical value of each column or, if sparse, of each far from zero."""
     sample = X[:: -(-X.shape[0] // _SAMPLE)]
     n, d = sample.shape
@@ -231,7 +246,7 @@ def _held_out_scores(
     return np.concatenate(scores), trained[at], at, sizes * (costs / counts)[at], sizes
 
 
-def _sigmoid(scores: tuple[Array, ...], signs: Array, n_classes: int) -> Array:
+def fit_sigmoid(scores: tuple[Array, ...], signs: Array, n_classes: int) -> Array:
     """Return the slope and the intercept for some `_held_out_scores`, as a column."""
     held_out, trained, rows, weights, counts = scores
     if abs(signs.sum()) == signs.size:  # one more row would be the other way at worst

@@ -47,6 +47,16 @@ def common_point(
     return np.bincount(support, mixture, X.shape[0])
 
 
+def shortest_mixture(X: Array, signs: Array) -> tuple[Array, Array]:
+    """Return the weights that mix the rows s (x, 1) nearest to zero, and the result."""
+    A = np.vstack([X.T * signs, signs, np.ones(signs.size)])
+    try:
+        weights = nnls(A, np.append(np.zeros(len(A) - 1), 1.0))[0]
+    except RuntimeError:  # rounding has made it cycle
+        weights = np.zeros(signs.size)
+    return weights, A[:-1] @ weights
+
+
 def nearest_points(X: Array, signs: Array) -> tuple[str, Array]:
     """Return a verdict as Ho-Kashyap's, and the plane of widest margin if there is one.
 
@@ -54,12 +64,7 @@ def nearest_points(X: Array, signs: Array) -> tuple[str, Array]:
     few hundred rows, non-negative least squares (Lawson and Hanson, 1974) finds it.
     """
     mean = X.mean(axis=0)
-    A = np.vstack([(X - mean).T * signs, signs, np.ones(signs.size)])
-    try:
-        weights = nnls(A, np.append(np.zeros(len(A) - 1), 1.0))[0]
-    except RuntimeError:  # rounding has made it cycle
-        weights = np.zeros(signs.size)
-    plane = A[:-1] @ weights
+    weights, plane = shortest_mixture(X - mean, signs)
     plane[-1] -= plane[:-1] @ mean
     # What is left of a zero after rounding must not count as support.
     if common_point(X, signs, weights * (weights > 1e-13)) is not None:

@@ -25,6 +25,13 @@ def in_float64(X: Rows) -> Rows:
     return np.ascontiguousarray(X, np.float64) if isinstance(X, np.ndarray) else X
 
 
+def stack_rows(parts: list[Rows]) -> Rows:
+    """Return all the rows, which are sparse if any part is."""
+    if all(isinstance(X, np.ndarray) for X in parts):
+        return np.concatenate(parts)
+    return sparse.vstack([sparse.csr_array(X) for X in parts], format="csr")
+
+
 def squared_norms(X: Rows) -> Array:
     """Return the squared length of each row."""
     if isinstance(X, np.ndarray):

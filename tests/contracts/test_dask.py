@@ -30,11 +30,13 @@ from support import blobs, every_estimator
 from sklearn_lindisc import (
     FisherDiscriminant,
     LeastSquaresDiscriminant,
+    LinearSupportVectorMachine,
     MinimumRisk,
     NotSeparableError,
     OneVsOne,
     OneVsRest,
     QuadraticDiscriminant,
+    ReducedSupportVectorMachine,
     RejectOption,
     SupportVectorMachine,
     SupportVectorMachineCV,
@@ -55,6 +57,7 @@ METHODS = (
     *("predict_or_reject", "expected_costs"),
 )
 
+Primal = LinearSupportVectorMachine | ReducedSupportVectorMachine
 closed_forms = pytest.mark.parametrize(
     "estimator",
     [
@@ -313,7 +316,7 @@ def test_a_refused_fit_leaves_the_model(message, change):
 @every_estimator()
 def test_fit_reads_partitions_or_names_the_remedy(estimator):
     able = FisherDiscriminant | QuadraticDiscriminant | LeastSquaresDiscriminant
-    if isinstance(estimator, able | MinimumRisk):
+    if isinstance(estimator, able | MinimumRisk | Primal):
         model = clone(estimator).fit(dd.from_pandas(FRAME, npartitions=3), chunked(Y))
         assert model.feature_names_in_.tolist() == NAMES
         assert_same_model(model, clone(estimator).fit(FRAME, Y), FRAME)
@@ -474,7 +477,15 @@ def test_an_error_on_a_worker_reaches_the_caller(client):
         assert OneVsOne(FisherDiscriminant()).fit(X, Y).score(X, Y) > 0.5
 
 
-def test_a_worker_may_be_lost_part_way(client):
+@pytest.mark.parametrize(
+    "estimator",
+    [QuadraticDiscriminant(), ReducedSupportVectorMachine(n_basis=20, tol=1e-12)],
+)
+def test_a_worker_may_be_lost_part_way(client, estimator, monkeypatch):
+    monkeypatch.setattr(ReducedSupportVectorMachine, "_sample_size", lambda self: 50)
+    Event("reached").clear()
+    Event("go on").clear()
+
     def gated(rows, block_id=None):
         if block_id[0] == 12:
             Event("reached").set()
@@ -487,18 +498,18 @@ def test_a_worker_may_be_lost_part_way(client):
 
     rows = chunked(X, 10).map_blocks(gated, meta=X[:0])
     with ThreadPoolExecutor(1) as pool:
-        fit = pool.submit(QuadraticDiscriminant().fit, rows, chunked(Y, 10))
+        fit = pool.submit(clone(estimator).fit, rows, chunked(Y, 10))
         try:
             assert Event("reached").wait(30)
             while not (found := holders()) and not fit.done():
                 time.sleep(0.01)
-            # Its moments go with it, and must be measured again, once each.
+            # Its sums go with it, and must be measured again, once each.
             client.restart_workers(found[:1])
             assert found[0] not in client.nthreads()
             assert not fit.done()
         finally:
             Event("go on").set()
-        assert_same_model(fit.result(60), QuadraticDiscriminant().fit(X, Y))
+        assert_same_model(fit.result(60), clone(estimator).fit(X, Y), tol=1e-6)
 
 
 @pytest.mark.parametrize("labels", [["no", "yes"], [3, 7], [False, True], [0.0, 1.0]])

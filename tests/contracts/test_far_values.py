@@ -20,6 +20,7 @@ from sklearn_lindisc import (
     LinearMachine,
     MinimumErrorDiscriminant,
     PiecewiseLinearDiscriminant,
+    ReducedSupportVectorMachine,
     SupportVectorMachine,
     SupportVectorMachineCV,
     WidrowHoff,
@@ -31,7 +32,11 @@ from sklearn_lindisc._utils.far_rows import damped_weights
 
 STREAMS = [FixedIncrementPerceptron(), LinearMachine(), WidrowHoff()]
 PERCEPTRONS = [FixedIncrementPerceptron(), LinearMachine(), BatchPerceptron()]
-KERNELS = [SupportVectorMachine(), KernelFisherDiscriminant()]
+KERNELS = [
+    ReducedSupportVectorMachine(),
+    SupportVectorMachine(),
+    KernelFisherDiscriminant(),
+]
 GUARDED = [
     *KERNELS,
     *PERCEPTRONS,

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -51,6 +51,8 @@ def certified(X, y):
 
 
 @settings(max_examples=60)
+@example(seed=0, kind="collinear")
+@example(seed=5, kind="collinear")
 @given(seed=seeds, kind=st.sampled_from(list(KINDS)))
 def test_the_programme_and_ho_kashyap_agree(seed, kind):
     X, y = borderline(seed, kind)

@@ -1,0 +1,177 @@
+"""Solving several problems together, so that each pass serves them all."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._base.callbacks import Progress
+from .._base.display import Display
+from .._base.label_validation import Targets
+from .._base.linear import linear_values
+from .._base.multiclass import Split
+from .._linear_svm.problem import Solution
+from .._linear_svm.training import FOLD_GAP, Settings, fit_sigmoid
+from .._svm.newton_step import MOST_FACTORED
+from .._utils.arrays import Array, Rows
+from .._utils.threads import TILE, map_rows, map_threads, tiles
+from .course import Course, Solver
+from .descent import Descent
+from .sample import Sample, hash_rows
+from .sources import Source
+from .spans import Span
+from .sums import Answer, Pass, Sums
+from .working_set import ROOM, by_working_sets
+
+# The Hessians of the problems that share passes hold this many numbers: 512 MiB.
+_MOST_HELD = 2**26
+# With fewer rows for each unknown, a sketch would cost more passes than it saves.
+_SKETCH = 8
+# A pass costs about as much as this many products for each value.
+_PASS = 30
+# A working set may always have this many rows.
+_NEAR = 10_000
+# The share of each class that may be held out to place the sigmoids.
+_HELD_OUT = 0.2
+
+
+@dataclass(frozen=True)
+class Passes:
+    """The rows of a fit, and its problems."""
+
+    source: Source
+    span: Span
+    sample: Sample
+    sides: Array
+    settings: Settings
+    progress: Progress
+    display: Display
+
+    def solve(
+        self, starts: list[Solution], held: Array | None = None
+    ) -> list[Solution]:
+        """Return the minima, on the rows whose hash is not below `held` for a class."""
+        sample, m = self.sample, starts[0].coef.size
+        scores, courses = self._scores(sample.X, starts), []
+        # How many rows each of the sample stands for, if all weigh alike.
+        counts = sample.n_rows * sample.totals / sample.totals.sum()
+        counts = (counts / np.bincount(sample.codes))[sample.codes]
+        for own, sides, start in zip(scores.T, self.sides, starts, strict=True):
+            signs = Split.of(sides).signs(sample.codes)
+            n_curved = counts @ ((signs != 0) & (signs * own < 1))
+            point = np.append(start.coef, start.intercept)
+            courses.append(
+                Course(
+                    self.span,
+                    self.settings,
+                    sides,
+                    point,
+                    counts @ np.abs(signs),
+                    n_curved,
+                )
+            )
+        diagonal = self.span.factor is None and m > MOST_FACTORED
+        sketch_rows = max(_SKETCH * m, _PASS * sample.n_rows / m / len(starts))
+        most_near = min(
+            max(_SKETCH * m, _NEAR), 2**25 // self.span.values.width(sample.X)
+        )
+        held_each = max(
+            64 * m if diagonal else m * m, most_near * sample.X.size // len(scores)
+        )
+        for group in tiles(len(starts), _MOST_HELD // held_each):
+            solvers = {
+                _solver(own, sketch_rows, most_near): own for own in courses[group]
+            }
+            self._share_passes(solvers, diagonal, held)
+        return [course.solution() for course in courses]
+
+    def _share_passes(
+        self, courses: dict[Solver, Course], diagonal: bool, held: Array | None
+    ) -> None:
+        waiting, n_passes = {solver: next(solver) for solver in courses}, 0
+        squared = self.settings.loss == "squared_hinge"
+        while (
+            waiting and n_passes < self.settings.max_iter and not self.progress.stopped
+        ):
+            # Those that need float64 wait for the others.
+            rough = {solver: asks for solver, asks in waiting.items() if asks.rough}
+            served = dict(rough or waiting)
+            values = self.span.values.rough() if rough else self.span.values
+            measure: Callable[..., Sums]
+            measure = Pass(values, list(served.values()), squared, diagonal)
+            if held is not None:
+                measure = partial(_without_held_rows, measure, held)
+            answers = zip(*self.source.reduce(measure, Sums.join), strict=True)
+            asked = map_threads(_answer, list(zip(served, answers, strict=True)))
+            n_passes += 1
+            for solver, question in zip(served, asked, strict=True):
+                waiting[solver], courses[solver].n_passes = question, n_passes
+                if question is None:
+                    del waiting[solver]
+            gap = max(course.gap for course in courses.values())
+            self.display.note(f"pass {n_passes}, duality gap {gap:.1g}")
+            self.progress.step("pass")
+
+    def sigmoids(self, solutions: list[Solution], targets: Targets) -> Array:
+        """Fit again without part of the sample, and return sigmoids for its scores."""
+        sample, held = self.sample, np.zeros(self.sample.totals.size, np.uint64)
+        tested = np.zeros(sample.codes.size, bool)
+        for code, total in enumerate(sample.totals):
+            own = np.flatnonzero(sample.codes == code)
+            count = (
+                sample.weights[own].cumsum().searchsorted(_HELD_OUT * total, "right")
+            )
+            count = min(count, own.size - 1)
+            # A class too small to spare a row keeps its training scores.
+            held[code], tested[own[: count or None]] = sample.hashes[own[count]], True
+        loose = replace(self.settings, tol=max(self.settings.tol, FOLD_GAP))
+        refits = replace(self, settings=loose).solve(solutions, held)
+        X, codes = sample.X[tested], sample.codes[tested]
+        weights = sample.weights[tested]
+        weights *= (sample.totals / np.bincount(codes, weights))[codes]
+        weights *= targets.class_weights[codes]
+        held_out, trained = self._scores(X, refits), self._scores(X, solutions)
+        found = []
+        for k, sides in enumerate(self.sides):
+            split = Split.of(sides)
+            signs = split.signs(codes)
+            rows = signs.nonzero()[0]
+            scores = held_out[rows, k], trained[rows, k], rows, weights[rows]
+            n_classes = 2 if split.negative is None else held.size
+            found.append(fit_sigmoid((*scores, np.ones(rows.size)), signs, n_classes))
+        return np.hstack(found)
+
+    def _scores(self, X: Rows, solutions: list[Solution]) -> Array:
+        values = self.span.values
+        coef = values.expand(np.array([each.coef for each in solutions]))
+        intercepts = np.array([each.intercept for each in solutions])
+        height = 4 * TILE // values.width(X)
+        return map_rows(lambda x: linear_values(values(x), coef, intercepts), X, height)
+
+
+def _solver(course: Course, sketch_rows: float, most_near: int) -> Solver:
+    """Descend until few rows are curved, and then finish on those."""
+    few = most_near / (2 if course.squared else ROOM)
+    while not course.ended:
+        if course.n_curved <= few:
+            yield from by_working_sets(course, most_near)
+            few /= 2  # in case that has failed
+        else:
+            yield from Descent(course, sketch_rows).run(few)
+
+
+def _answer(task: Any) -> Any:
+    """Give a solver its answer, and return its next question, if it has one."""
+    run, answer = task
+    try:
+        return run.send(Answer(*answer))
+    except StopIteration:
+        return None
+
+
+def _without_held_rows(
+    measure: Callable[..., Sums], held: Array, X: Rows, codes: Array, weights: Array
+) -> Sums:
+    return measure(X, codes, weights * (hash_rows(X) >= held[codes]))
