@@ -127,6 +127,21 @@ def kernel_fisher():
     table("Kernel Fisher, against pipelines on a basis of the same size", cases())
 
 
+def kernel_fisher_defaults():
+    names = (
+        *("spam", "satellite", "letter", "shuttle", "credit_data", "hpc_data"),
+        *("mlc_churn", "grants_other", "Caravan", "wa_churn", "lending_club"),
+        *("fashion10k", "diamonds"),
+    )
+
+    def cases():
+        for name in names:
+            models = {OURS: KernelFisherDiscriminant(), "SVC": SVC()}
+            yield fitting(name, models, load(name))
+
+    table("Kernel Fisher's default fit, against SVC (test accuracy)", cases())
+
+
 def large_kernel_fisher():
     data, model = (
         split(*gaussians(125_000, 20, n_classes=4)),
@@ -146,5 +161,6 @@ SUITES = [
     pieces_predict,
     generalized,
     kernel_fisher,
+    kernel_fisher_defaults,
     large_kernel_fisher,
 ]

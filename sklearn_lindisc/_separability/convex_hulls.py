@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from scipy.optimize import nnls
 
-from .._utils.arrays import Array, Rows
+from .._utils.arrays import Array, Rows, dense, without_empty_columns
 from .._utils.scaling import rescale
 
 # Two mixtures coincide if, in every column, they differ by at most this share of its
 # scale. The solvers' own rounding errors reach a hundredth of it.
 TOUCHING = 1e-10
+# Non-negative least squares takes seconds on more rows than this.
+_MOST_MIXED = 1000
 
 
 def hulls_touch(X: Rows, signed_weights: Array, unit: Any = 1.0) -> bool:
@@ -47,14 +49,24 @@ def common_point(
     return np.bincount(support, mixture, X.shape[0])
 
 
-def shortest_mixture(X: Array, signs: Array) -> tuple[Array, Array]:
+def common_point_among(X: Rows, signs: Array, rows: Array) -> Array | None:
+    """Search some rows directly for what `common_point` returns."""
+    if not 0 < rows.size <= _MOST_MIXED:
+        return None
+    mapped = rescale(dense(without_empty_columns(X[rows])[0]), np.ones(rows.size))[0]
+    weights = _shortest_mixture(mapped, signs[rows])[0]
+    return common_point(X, signs, np.bincount(rows, weights, signs.size))
+
+
+def _shortest_mixture(X: Array, signs: Array) -> tuple[Array, Array]:
     """Return the weights that mix the rows s (x, 1) nearest to zero, and the result."""
     A = np.vstack([X.T * signs, signs, np.ones(signs.size)])
     try:
         weights = nnls(A, np.append(np.zeros(len(A) - 1), 1.0))[0]
     except RuntimeError:  # rounding has made it cycle
         weights = np.zeros(signs.size)
-    return weights, A[:-1] @ weights
+    # What is left of a zero after rounding must not count as support.
+    return weights * (weights > 1e-13), A[:-1] @ weights
 
 
 def nearest_points(X: Array, signs: Array) -> tuple[str, Array]:
@@ -64,10 +76,9 @@ def nearest_points(X: Array, signs: Array) -> tuple[str, Array]:
     few hundred rows, non-negative least squares (Lawson and Hanson, 1974) finds it.
     """
     mean = X.mean(axis=0)
-    weights, plane = shortest_mixture(X - mean, signs)
+    weights, plane = _shortest_mixture(X - mean, signs)
     plane[-1] -= plane[:-1] @ mean
-    # What is left of a zero after rounding must not count as support.
-    if common_point(X, signs, weights * (weights > 1e-13)) is not None:
+    if common_point(X, signs, weights) is not None:
         return "overlapping", plane
     separates = (signs * (X @ plane[:-1] + plane[-1])).min() > 0
     return "separable" if separates else "undecided", plane

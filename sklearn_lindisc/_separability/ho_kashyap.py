@@ -17,7 +17,7 @@ import numpy as np
 
 from .._utils.arrays import Array, Rows
 from .._utils.threads import raise_if_cancelled
-from .convex_hulls import common_point, hulls_touch
+from .convex_hulls import common_point, common_point_among, hulls_touch
 from .least_squares import LeastSquaresSolver
 
 # Past the usual number of steps, or of steps with no gain, the columns are probably
@@ -86,6 +86,11 @@ def ho_kashyap_steps(
             and common_point(X, signs, multipliers) is not None
         ):
             verdict = "overlapping"
+        elif n_idle == _MAX_IDLE - 1:
+            # The rows are the right ones, but rounding has spoilt their multipliers.
+            found = common_point_among(X, signs, np.flatnonzero(signed_scores < 1.001))
+            if found is not None:
+                verdict, multipliers = "overlapping", found
         yield HoKashyapStep(coef, intercept, margins, multipliers, criterion, verdict)
         if verdict != "undecided":
             return

@@ -23,18 +23,16 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from .._utils.arrays import Array, Rows, dense, without_empty_columns
+from .._utils.arrays import Array, Rows, dense
 from .._utils.far_rows import damped_weights
 from .._utils.interruptible import interruptibly
 from .._utils.scaling import Scaling, rescale
-from .convex_hulls import common_point, shortest_mixture
+from .convex_hulls import common_point, common_point_among
 from .ho_kashyap import ho_kashyap_steps
 from .least_squares import LeastSquaresSolver
 
 # With more columns, a simplex solve takes seconds.
 _MANY_COLUMNS = 200
-# Non-negative least squares takes seconds on more rows than this.
-_MOST_MIXED = 1000
 # A refinement magnifies the gap by up to 1e7, so a few exhaust float64.
 _MAX_REFINEMENTS = 6
 # Mixtures this many times nearer than touching differ only by rounding, so no further
@@ -99,15 +97,9 @@ def separate(X: Rows, signs: Array) -> Separation:
         extra, offsets = np.vstack([extra, normal]), np.append(offsets, offset)
     if margins.min() > 0:
         return Separation(True, coef, float(intercept))
-    if mixture is None and 0 < working.size <= _MOST_MIXED:
+    if mixture is None:
         # HiGHS takes entries below 1e-9 for zeros, which shows in its multipliers.
-        rows = dense(without_empty_columns(X[working])[0])
-        weights = shortest_mixture(
-            rescale(rows, np.ones(len(rows)))[0], signs[working]
-        )[0]
-        mixture = common_point(
-            X, signs, np.bincount(working, weights * (weights > 1e-13), n)
-        )
+        mixture = common_point_among(X, signs, working)
     if mixture is None:
         mixture = _overlap_without_far_rows(X, signs)
     return Separation(None if mixture is None else False, mixture=mixture)

@@ -52,7 +52,7 @@ def certified(X, y):
 
 @settings(max_examples=60)
 @example(seed=0, kind="collinear")
-@example(seed=5, kind="collinear")
+@example(seed=18, kind="collinear")
 @given(seed=seeds, kind=st.sampled_from(list(KINDS)))
 def test_the_programme_and_ho_kashyap_agree(seed, kind):
     X, y = borderline(seed, kind)
