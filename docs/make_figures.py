@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.patches import Polygon
 from PIL import Image
 from scipy.spatial import ConvexHull
-from sklearn.datasets import load_iris, make_circles, make_moons
+from sklearn.datasets import load_iris, load_wine, make_circles, make_moons
+from sklearn.pipeline import make_pipeline
 
 import sklearn_lindisc as ld
 from sklearn_lindisc.plot import (
@@ -218,12 +219,33 @@ def kernel_fisher():
     axes[1].set_title("Along the axis")
 
 
+def analysis():
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    y = "cultivar " + (y + 1).astype(str)
+    model = make_pipeline(ld.StepwiseSelector(), ld.FisherDiscriminant(unbiased=True))
+    options = {"arrows": 6, "means": True, "ellipses": "rows", "shade": True}
+    ProjectionDisplay.from_estimator(model.fit(X, y), X, y, **options)
+
+
+def one_feature():
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    X, y = X[["petal length (cm)"]], load_iris().target_names[y]
+    for ax, shade in zip(panels(2), (False, True), strict=True):
+        model = (ld.QuadraticDiscriminant if shade else ld.FisherDiscriminant)().fit(
+            X, y
+        )
+        DiscriminantDisplay.from_estimator(
+            model, X, y, shade=shade, legend=not shade, ax=ax
+        )
+        ax.set_title("Quadratic, with shade=True" if shade else "Fisher")
+
+
 FIGURES = {
     draw.__name__.replace("_", "-"): draw
     for draw in (
         *(overview, svm, multiclass, decisions, search, fisher, quadratic),
         *(least_squares, error_correcting, separability, minimum_error),
-        *(piecewise, generalized, kernel_fisher),
+        *(piecewise, generalized, kernel_fisher, analysis, one_feature),
     )
 }
 

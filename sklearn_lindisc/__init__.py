@@ -1,5 +1,6 @@
 """Exact and fast discriminant classifiers for scikit-learn."""
 
+from . import stats
 from .decisions import MinimumRisk, RejectOption
 from .exceptions import NotSeparableError
 from .fisher import FisherDiscriminant
@@ -15,6 +16,7 @@ from .piecewise import PiecewiseLinearDiscriminant
 from .quadratic import QuadraticDiscriminant
 from .reduced_svm import ReducedSupportVectorMachine
 from .separability import Separability, check_separability
+from .stats import StepwiseSelector
 from .svm import SupportVectorMachine
 from .svm_cv import SupportVectorMachineCV
 from .widrow_hoff import WidrowHoff
@@ -41,8 +43,10 @@ __all__ = [
     "ReducedSupportVectorMachine",
     "RejectOption",
     "Separability",
+    "StepwiseSelector",
     "SupportVectorMachine",
     "SupportVectorMachineCV",
     "WidrowHoff",
     "check_separability",
+    "stats",
 ]

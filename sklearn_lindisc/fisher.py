@@ -12,19 +12,25 @@ from ._base.probability import ProbabilityMixin
 from ._base.transformer import LazyTransformerMixin
 from ._closed_form import format_1
 from ._closed_form.automatic_ridge import Regularisation, choose_ridge
-from ._closed_form.base import ClosedForm, LazyAttribute, report_convergence
-from ._closed_form.fisher import FisherAxes, fisher_axes, least_error_cut
+from ._closed_form.base import LazyAttribute, report_convergence
+from ._closed_form.fisher import (
+    FisherAxes,
+    fisher_axes,
+    least_error_cut,
+    pooled_distances,
+)
+from ._closed_form.given_covariances import GaussianClasses
 from ._closed_form.moments import ClassMeans
 from ._closed_form.rounding import without_rounding
 from ._closed_form.shrinkage import diagonal_target, ridge_of, shrinkage_of
-from ._utils.arrays import EPS, Array
+from ._utils.arrays import EPS, Array, dense
 from ._utils.size_limit import check_size
 
 _THRESHOLDS = ("prior", "midpoint", "mean", "bayes")
 
 
 class FisherDiscriminant(
-    LazyTransformerMixin, ProbabilityMixin, ClosedForm, LinearMixin
+    LazyTransformerMixin, ProbabilityMixin, GaussianClasses, LinearMixin
 ):
     """Fisher's linear discriminant, as a classifier and as a projection.
 
@@ -51,6 +57,10 @@ class FisherDiscriminant(
         that hold only rounding error. 0 is the textbook rule. Units never matter.
     unbiased : bool, default=False
         Whether to divide the scatter by N - n_classes, and not by N.
+    covariance_estimator : estimator, default=None
+        Fitted to each class, whose mean and covariance become its ``location_`` and
+        ``covariance_``. With ``sklearn.covariance.MinCovDet`` outliers hardly count. An
+        amount of None is then 0. It needs whole weights, and all rows at once.
     n_jobs : int, default=None
         The most threads to use. None means every allowed core.
 
@@ -121,6 +131,7 @@ class FisherDiscriminant(
         priors: ArrayLike | dict[Any, float] | None = None,
         shrinkage: float | str | None = None,
         unbiased: bool = False,
+        covariance_estimator: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -128,9 +139,11 @@ class FisherDiscriminant(
         self.priors = priors
         self.shrinkage = shrinkage
         self.unbiased = unbiased
+        self.covariance_estimator = covariance_estimator
         self.n_jobs = n_jobs
 
     def _check_params(self) -> None:
+        super()._check_params()
         check_number(
             "n_components", self.n_components, at_least=1, integer=True, also=(None,)
         )
@@ -156,11 +169,12 @@ class FisherDiscriminant(
                 f"n_components={self.n_components} is more than "
                 f"min(n_classes - 1, n_features) = {most}."
             )
+        given = self.shrinkage is None and self.covariance_estimator is not None
         return {
             "n_components": int(self.n_components or most),
             "threshold": self.threshold,
             "priors": check_priors(self.priors, self.fitted_classes_, self.classes_),
-            "shrinkage": self.shrinkage,
+            "shrinkage": 0.0 if given else self.shrinkage,
             "unbiased": self.unbiased,
         }
 
@@ -172,7 +186,7 @@ class FisherDiscriminant(
         cleaned, amounts = _regularise(moments, settings)
         axes = fisher_axes(cleaned, priors, amounts)
         report_convergence(axes.converged, "Set shrinkage='auto', or raise it.")
-        divisor = float(moments.divisors(settings["unbiased"]).sum()) or moments.total
+        divisor = _divisor(moments, settings)
         xbar = moments.mean + priors @ moments.centred_means
         fitted = {
             "means_": moments.means,
@@ -203,6 +217,46 @@ class FisherDiscriminant(
         """The (n_features, n_features) scatter about the class means, unshrunk."""
         self._require_fit()
         return _squared(np.concatenate(self._merged(self._each_scatter).roots))
+
+    def _regularised(
+        self, moments: ClassMeans
+    ) -> tuple[ClassMeans, Regularisation, float]:
+        """Return the moments that the fit solved, its shrinkage, and its divisor."""
+        settings = self._fitted_settings
+        return *_regularise(moments, settings), _divisor(moments, settings)
+
+    @property
+    def covariance_(self) -> Array:
+        """The (n_features, n_features) covariance of every class, after shrinkage."""
+        self._require_fit()
+        moments, amounts, divisor = self._regularised(self._merged(self._each_scatter))
+        shrinkage, d = shrinkage_of(amounts.ridge), self.n_features_in_
+        check_size(d * d, "covariance_", "Use mahalanobis(X) instead.")
+        scatter = (1 - shrinkage) * _squared(moments.deviations(np.eye(d)))
+        return (scatter + shrinkage * np.diag(amounts.target)) / divisor
+
+    def mahalanobis(self, X: ArrayLike) -> Array:
+        """Return the squared Mahalanobis distance of each row from each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to measure.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n_classes)
+            Squared, as in ``sklearn.covariance``, and under `covariance_`.
+        """
+        self._require_functions()
+        if self._moments is None and not self._backlog:
+            raise ValueError(
+                f"mahalanobis needs the scatter, which fit did not keep for "
+                f"{self.n_features_in_} features. Measure distances after transform."
+            )
+        moments, amounts, divisor = self._regularised(self._merged(self._each_scatter))
+        distances = pooled_distances(moments, amounts)
+        return self._apply(lambda rows: divisor * distances(dense(rows)), X)
 
     @property
     def between_scatter_(self) -> Array:
@@ -248,6 +302,11 @@ def _regularise(
     return moments, choose_ridge(
         moments, diagonal_target(moments), always=shrinkage == "auto"
     )
+
+
+def _divisor(moments: ClassMeans, settings: Any) -> float:
+    """Return what turns the pooled scatter into a covariance."""
+    return float(moments.divisors(settings["unbiased"]).sum()) or moments.total
 
 
 def _squared(root: Array) -> Array:

@@ -152,23 +152,37 @@ class LeastSquaresDiscriminant(MultiLabelMixin, ClosedForm, LinearMixin):
 
     def _solve(self, moments: ClassMeans, **settings: Any) -> dict[str, Any]:
         alpha = settings["alpha"]
-        if alpha is None:
-            moments = without_rounding(moments)
-            amounts = choose_ridge(moments, moments.total_squares, light=True)
-        elif alpha:
-            amounts = Regularisation(np.ones(moments.origin.size), float(alpha))
-        else:
-            squares = moments.total_squares * rarity_if_wide(moments)
-            amounts = Regularisation(squares, 0.0)
+        moments, amounts = _regularise(moments, alpha)
         targets = _targets(settings["targets"], moments.counts)
         fit = solve_ridge(moments, targets, amounts)
         report_convergence(fit.converged, "Scale the features, or raise alpha.")
         shrinkage = shrinkage_of(amounts.ridge) if alpha is None else 0.0
         return _attributes(fit, moments, float(alpha or 0), shrinkage)
 
+    def _regularised(
+        self, moments: ClassMeans
+    ) -> tuple[ClassMeans, Regularisation, Array]:
+        """Return the moments that the fit solved, their penalty, and the targets."""
+        if self.alpha == "auto":
+            moments = without_rounding(moments)
+        alpha = None if self.alpha is None else self.alpha_
+        return *_regularise(moments, alpha), _targets(self.targets, moments.counts)
+
     def _tie_width(self) -> Array | float:
         size = getattr(self, "_score_size", 1.0)  # format 1 has none
         return size * self._resolution + offset_rounding(self.intercept_)
+
+
+def _regularise(
+    moments: ClassMeans, alpha: float | None
+) -> tuple[ClassMeans, Regularisation]:
+    """Return the moments to solve, and their penalty."""
+    if alpha is None:
+        moments = without_rounding(moments)
+        return moments, choose_ridge(moments, moments.total_squares, light=True)
+    if alpha:
+        return moments, Regularisation(np.ones(moments.origin.size), float(alpha))
+    return moments, Regularisation(moments.total_squares * rarity_if_wide(moments), 0.0)
 
 
 def _attributes(

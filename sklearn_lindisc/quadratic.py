@@ -9,8 +9,9 @@ from ._base.param_validation import check_flag, check_number
 from ._base.priors import check_priors, log_of, resolve_priors
 from ._base.probability import ProbabilityMixin
 from ._closed_form import format_1
-from ._closed_form.base import ClosedForm, LazyAttribute
+from ._closed_form.base import LazyAttribute
 from ._closed_form.gaussians import Gaussians, band_height
+from ._closed_form.given_covariances import GaussianClasses
 from ._closed_form.moments import ClassMeans
 from ._closed_form.quadratic import fit_gaussians
 from ._utils.arrays import Array, Rows
@@ -18,7 +19,7 @@ from ._utils.size_limit import check_size
 from ._utils.threads import TILE
 
 
-class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
+class QuadraticDiscriminant(ProbabilityMixin, GaussianClasses):
     """The Bayes rule for Gaussian classes that each have their own covariance.
 
     The function of class i is the log of its prior times its density, less a common
@@ -43,6 +44,10 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
         are scaled to sum to 1. None means the weighted frequencies.
     unbiased : bool, default=False
         Whether to divide a class's scatter by N_i - 1, and not by N_i.
+    covariance_estimator : estimator, default=None
+        Fitted to each class, whose mean and covariance become its ``location_`` and
+        ``covariance_``. With ``sklearn.covariance.MinCovDet`` outliers hardly count. An
+        amount of None is then 0. It needs whole weights, and all rows at once.
     n_jobs : int, default=None
         The most threads to use. None means every allowed core.
 
@@ -77,6 +82,7 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
     shrinkage_: Any = LazyAttribute()
     feature_pooling_: Any = LazyAttribute()
     _gaussians: Any = LazyAttribute()
+    _removal: Any = LazyAttribute()
     _constants: Any = LazyAttribute()
     _unseen: Any = LazyAttribute()
 
@@ -87,15 +93,18 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
         shrinkage: float | str | None = None,
         priors: ArrayLike | dict[Any, float] | None = None,
         unbiased: bool = False,
+        covariance_estimator: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.pooling = pooling
         self.shrinkage = shrinkage
         self.priors = priors
         self.unbiased = unbiased
+        self.covariance_estimator = covariance_estimator
         self.n_jobs = n_jobs
 
     def _check_params(self) -> None:
+        super()._check_params()
         for name in ("pooling", "shrinkage"):
             amount = getattr(self, name)
             check_number(name, amount, at_least=0, at_most=1, also=(None, "auto"))
@@ -105,8 +114,9 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
         return True
 
     def _settings(self) -> dict[str, Any]:
+        given = self.pooling is None and self.covariance_estimator is not None
         return {
-            "pooling": self.pooling,
+            "pooling": 0.0 if given else self.pooling,
             "shrinkage": self.shrinkage,
             "priors": check_priors(self.priors, self.fitted_classes_, self.classes_),
             "unbiased": self.unbiased,
@@ -116,9 +126,9 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
         priors = resolve_priors(settings.pop("priors"), moments.counts)
         if settings.pop("format", None) == 1:
             fit = format_1.quadratic_gaussians(moments, **settings)
-            by_feature = np.zeros(moments.origin.size)
+            by_feature, removal = np.zeros(moments.origin.size), None
         else:
-            fit, by_feature = fit_gaussians(moments, **settings)
+            fit, by_feature, removal = fit_gaussians(moments, **settings)
         if fit is None:
             raise ValueError(
                 f"With pooling={settings['pooling']} and shrinkage="
@@ -132,6 +142,7 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
             "shrinkage_": fit.shrinkage,
             "feature_pooling_": by_feature,
             "_gaussians": vars(fit.gaussians),
+            "_removal": removal and vars(removal),
             "_constants": log_of(priors) - fit.gaussians.log_determinants / 2,
             "_unseen": moments.counts == 0,
         }
@@ -166,6 +177,24 @@ class QuadraticDiscriminant(ProbabilityMixin, ClosedForm):
         return self._apply(
             lambda rows: np.where(self._unseen, np.inf, gaussians.distances(rows).T), X
         )
+
+    @property
+    def covariance_(self) -> Array:
+        """The (n_classes, n_features, n_features) covariances, as regularised."""
+        c, d = self.means_.shape
+        check_size(c * d * d, "covariance_", "Use mahalanobis(X) instead.")
+        gaussians = Gaussians(**self._gaussians)
+        kept, spread = gaussians.columns, np.eye(d)[gaussians.columns]
+        if kept.size < d and gaussians.basis is None:
+            # A column that was set aside follows the others, as it did in the rows.
+            moments = self._merged(True)
+            rows = np.concatenate([*moments.roots, moments.between_root])
+            scaled = rows[:, kept] * gaussians.scale
+            spread = gaussians.scale[:, None] * np.linalg.lstsq(scaled, rows)[0]
+        covariances = np.full((c, d, d), np.nan)
+        for k in np.flatnonzero(~self._unseen).tolist():
+            covariances[k] = spread.T @ gaussians.covariance(k) @ spread
+        return covariances
 
     @property
     def quadratic_coef_(self) -> Array:

@@ -214,15 +214,14 @@ class ReducedSupportVectorMachine(KernelMachine, PrimalMachine):
         self._set_kernel(prepared)
         kernel, points = prepared.kernel, prepared.points
         data = replace(prepared.merged.data, X=data.X[prepared.merged.examples])
-        cost = cost if self.n_basis == "auto" else np.inf
+        limit = cost if self.n_basis == "auto" else np.inf
         basis = choose_basis(
-            kernel, points, data.codes, data.weights, self._most_basis, cost
+            kernel, points, data.codes, data.weights, self._most_basis, limit
         )
         self.basis_vectors_, self.n_basis_ = data.X[basis.rows], basis.rows.size
         display.show(f"{self.n_basis_} rows in the basis")
-        span = Span(
-            KernelValues(kernel, prepared.origin, points[basis.rows]), basis.factor
-        )
+        values = KernelValues(kernel, prepared.origin, points[basis.rows])
+        span = Span.of_kernel(values, basis.factor, cost)
         found = self._solve(Trainer(data, settings, basis.features), progress, display)
         solutions = []
         for solution, _, _ in found:

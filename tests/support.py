@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 from scipy import sparse
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.callback import ScoringMonitor
 from sklearn.preprocessing import normalize
 
@@ -43,11 +43,11 @@ def texts(seed=0, n=120, d=400, n_classes=3):
 
 
 def public_estimators():
-    """Return every public estimator with default parameters, so none is missed."""
+    """Return every public classifier with default parameters, so none is missed."""
     found = []
     for name in sklearn_lindisc.__all__:
         kind = getattr(sklearn_lindisc, name)
-        if inspect.isclass(kind) and issubclass(kind, BaseEstimator):
+        if inspect.isclass(kind) and issubclass(kind, ClassifierMixin):
             inner = inspect.signature(kind).parameters.get("estimator")
             if inner is not None and inner.default is inner.empty:
                 found.append(kind(_inner(name)))

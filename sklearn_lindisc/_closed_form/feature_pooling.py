@@ -27,6 +27,24 @@ class Tails:
     lowest: tuple[float, float]  # the least pooling and shrinkage of whole classes
 
 
+@dataclass(frozen=True)
+class Removal:
+    """What pooling the features takes out of a class's own deviations."""
+
+    scale: Array
+    chosen: Array  # among the features that have a scale
+    removed: Array  # for a unit of each of those
+    reaches: Array  # each class's factor on that
+
+    def apply(self, deviations: Array, codes: Array) -> Array:
+        """Return what is left of rows less their class means."""
+        kept = np.flatnonzero(self.scale)
+        scaled, rest = deviations[:, kept] * self.scale[kept], deviations.copy()
+        taken = scaled[:, self.chosen] @ self.removed * self.reaches[codes]
+        rest[:, kept] -= taken / self.scale[kept]
+        return rest
+
+
 def measure_tails(moments: ClassMeans, kept: Array) -> Tails:
     """Judge the `kept` features by how near their means lie to their extremes."""
     pooling, widening = np.zeros(kept.size), np.ones(kept.size)
@@ -56,10 +74,12 @@ def measure_tails(moments: ClassMeans, kept: Array) -> Tails:
     return Tails(pooling, widening, (least, min(count / 50, 0.3) * (1 - least)))
 
 
-def pool_features(classes: Covariances, amounts: Array) -> tuple[Subspace, Array]:
+def pool_features(
+    classes: Covariances, amounts: Array
+) -> tuple[Subspace, Array, Removal]:
     """Return scatters in which each feature is blended toward the pooled scatter.
 
-    Also return the root of the part that they then have in common.
+    Also return the root of the part that they then share, and what was removed.
 
     The features are taken from the most pooled on, each less its regression on those
     before it. With categories, this is the location model of Olkin and Tate (1961).
@@ -80,14 +100,16 @@ def pool_features(classes: Covariances, amounts: Array) -> tuple[Subspace, Array
     removed = (1 - np.sqrt(1 - amounts[chosen]))[:, None] * loadings
     removed = solve_triangular(lower, removed, lower=True, trans="T")
     common = np.sqrt(amounts[chosen])[:, None] * loadings
-    roots = []
+    roots, reaches = [], []
     for root, share in zip(subspace.roots, classes.shares, strict=True):
         # Another feature may be all but constant in a class, which is then known by it.
         # The pooled regressions must not lend it a variance that it does not have.
         own = np.linalg.norm(root, axis=0) / np.sqrt(max(share, 1e-300))
         reach = np.where(amounts > 0, 1, np.minimum(3 * own, 1))
+        reaches.append(reach)
         rest = root - root[:, chosen] @ (removed * reach)
         roots.append(np.concatenate([rest, common * reach * np.sqrt(share)]))
-    return replace(
+    pooled = replace(
         subspace, within=np.concatenate(roots), heights=list(map(len, roots))
-    ), common
+    )
+    return pooled, common, Removal(subspace.scale, chosen, removed, np.array(reaches))

@@ -1,11 +1,14 @@
 """Fisher's (1936) axes: the greatest ratio of between- to within-class scatter."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import log_ndtr
 
-from .._utils.arrays import Array
+from .._utils.arrays import Array, squared_norms
+from .._utils.size_limit import check_size
 from . import conjugate_gradients
 from .automatic_ridge import Regularisation
 from .calibration import Calibration, calibrate
@@ -51,6 +54,37 @@ def fisher_axes(
     directions = subspace.to_features(W @ (rotation.T * signs))
     calibration = calibrate(moments, directions, amounts)
     return FisherAxes(directions, centres * signs, lengths**2, calibration, converged)
+
+
+def whitening(moments: ClassMeans, amounts: Regularisation) -> Array:
+    """Return the weights that whiten the shrunk S_w, within the span of the rows."""
+    scale = inverse_lengths(moments, amounts.target)
+    subspace = amounts.subspace or subspace_of(moments, scale)
+    check_size(scale.size * subspace.noise.size, "The inverse of the covariance")
+    W = _whitener(subspace, moments.counts, shrinkage_of(amounts.ridge))
+    return subspace.to_features(W)
+
+
+def pooled_distances(
+    moments: ClassMeans, amounts: Regularisation
+) -> Callable[[Array], Array]:
+    """Return the function that measures rows from each mean, under the shrunk S_w."""
+    scale = inverse_lengths(moments, amounts.target)
+    subspace, shrinkage = subspace_of(moments, scale), shrinkage_of(amounts.ridge)
+    W = whitening(moments, replace(amounts, subspace=subspace))
+    centres, outside = moments.centred_means @ W, bool(subspace.basis and shrinkage)
+    axes = subspace.to_features(np.eye(subspace.noise.size)) if outside else None
+
+    def distances(X: Array) -> Array:
+        X = X - moments.mean
+        squares = cdist(X @ W, centres, "sqeuclidean")
+        if axes is not None:
+            # Beyond the span of few rows, only the diagonal is left.
+            missed = squared_norms(X * scale) - squared_norms(X @ axes)
+            squares += missed.clip(0)[:, None] / shrinkage
+        return np.where(moments.counts > 0, squares, np.inf)
+
+    return distances
 
 
 def _whitener(subspace: Subspace, counts: Array, shrinkage: float) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from .._utils.arrays import Array, Rows, dense
 from .._utils.threads import tiles
@@ -66,3 +67,14 @@ class Gaussians:
             scaled = self.basis @ inside + self.outside[k] * Z
             product[self.columns] = scaled * self.scale[:, None]
         return product
+
+    def covariance(self, k: int) -> Array:
+        """Return the covariance of class k, among the `columns`."""
+        L = self.whiteners[k, :, 1:]
+        root = solve_triangular(L, np.eye(len(L)), lower=True) if L.size else L
+        if self.basis is None:
+            return root @ root.T
+        root = self.basis @ root
+        outside = np.eye(len(root)) - self.basis @ self.basis.T
+        scaled = root @ root.T + outside / (self.outside[k] or np.inf)
+        return scaled / np.outer(self.scale, self.scale)

@@ -9,7 +9,7 @@ from .._utils.size_limit import check_size
 from .covariance_likelihood import SHRINKAGES, most_likely_amounts
 from .covariances import Covariances, RegularisedGaussians
 from .distinct_rows import PLENTY
-from .feature_pooling import measure_tails, pool_features
+from .feature_pooling import Removal, measure_tails, pool_features
 from .moments import ClassMeans
 from .rounding import independent_columns
 from .shrinkage import diagonal_target
@@ -18,10 +18,10 @@ from .subspace import inverse_lengths, subspace_of, varying
 
 def fit_gaussians(
     moments: ClassMeans, pooling: Any, shrinkage: Any, unbiased: bool
-) -> tuple[RegularisedGaussians | None, Array]:
+) -> tuple[RegularisedGaussians | None, Array, Removal | None]:
     """Fit the classes; the fit is None if the given amounts leave one singular.
 
-    Also return how far each feature was pooled on its own account.
+    Also return how far each feature was pooled on its own account, and how.
     """
     kept, is_default = varying(moments), pooling is shrinkage is None
     _check_covariances(moments, int(kept.sum()))
@@ -43,8 +43,9 @@ def fit_gaussians(
     # such rows need no span, but must give the same model as weights do.
     is_wide = bool(subspace.basis) or moments.n_distinct < p
     by_feature = tails.pooling * (pooling == "auto" and not is_wide)
+    removal = None
     if by_feature.any():
-        subspace, common = pool_features(classes, by_feature)
+        subspace, common, removal = pool_features(classes, by_feature)
         classes = Covariances(moments, subspace, unbiased, common)
     fit = None
     if "auto" not in (pooling, shrinkage):  # None means 0, if that will do
@@ -57,7 +58,7 @@ def fit_gaussians(
         fit = _fit_with(classes, poolings, amount)
         if fit is None and given[1] is None:
             fit = _fit_with(classes, poolings, SHRINKAGES[1])
-    return fit, by_feature
+    return fit, by_feature, removal
 
 
 def _fit_with(classes: Covariances, pooling: Any, shrinkage: float) -> Any:

@@ -136,7 +136,9 @@ class Descent:
 
     def _preconditioner(self, hessian: Scatter | Array) -> Callable[[Array], Array]:
         """Return the solver of the Hessian. With no curved row, it assumes one."""
-        settings, gram = self.course.settings, self.course.span.gram
+        settings, span = self.course.settings, self.course.span
+        whitener = span.values.whitener
+        gram = span.gram if whitener is None else None
         if not isinstance(hessian, Scatter):
             diagonal = settings.C * hessian + 1
             return lambda gradient: gradient / diagonal
@@ -154,7 +156,14 @@ class Descent:
             return H
 
         upper = factor_with_ridge(build).T
-        return lambda gradient: dtrsv(upper, dtrsv(upper, gradient, trans=1))
+
+        def solve(gradient: Array) -> Array:
+            if whitener is not None:
+                gradient = np.append(gradient[:-1] @ whitener, gradient[-1])
+            x = dtrsv(upper, dtrsv(upper, gradient, trans=1))
+            return x if whitener is None else np.append(whitener @ x[:-1], x[-1])
+
+        return solve
 
     def _inverse_hessian(self, gradient: Array) -> Array:
         """The two-loop recursion."""

@@ -16,12 +16,17 @@ from .._utils.arrays import Array, Rows, in_float64, shift
 from .._utils.cholesky import divide_rows
 from .._utils.threads import map_rows, map_threads, tiles
 
+# The cost over the least eigenvalue of the basis magnifies the rounding of a Hessian.
+# Up to this, what comes of it is less than the penalty.
+_WELL_CONDITIONED = 2e13
+
 
 @dataclass(frozen=True)
 class LinearValues:
     """The rows themselves, less an origin. It is small enough to send to workers."""
 
     origin: Array
+    whitener = None
 
     def __call__(self, X: Rows) -> Rows:
         return shift(X, self.origin) if self.origin.any() else in_float64(X)
@@ -49,6 +54,9 @@ class KernelValues:
     kernel: Kernel
     origin: Array | None
     points: Rows
+    # Turns contracted values into features. It is given only where the values are so
+    # nearly dependent that neither their scatter nor float32 would keep enough digits.
+    whitener: Array | None = None
 
     def __call__(self, X: Rows) -> Array:
         points = self.kernel.points(X if self.origin is None else shift(X, self.origin))
@@ -60,7 +68,7 @@ class KernelValues:
 
     def rough(self) -> "KernelValues":
         points = self.points
-        if getattr(self.kernel, "name", None) == "rbf":
+        if getattr(self.kernel, "name", None) == "rbf" and self.whitener is None:
             points = self.kernel.single(points)
         return self if points is self.points else replace(self, points=points)
 
@@ -80,6 +88,19 @@ class Span:
 
     values: LinearValues | KernelValues
     factor: Array | None = None
+
+    @staticmethod
+    def of_kernel(values: KernelValues, factor: Array, cost: float) -> "Span":
+        """Return the span for losses that weigh `cost` in all."""
+        span, weakest = Span(values, factor), np.ones(len(factor))
+        for _ in range(4):  # the power method
+            weakest /= np.linalg.norm(weakest)
+            weakest = span.coefficients(span.features(weakest))
+        if cost * np.linalg.norm(weakest) < _WELL_CONDITIONED:
+            return span
+        return Span(
+            replace(values, whitener=span.features(np.eye(len(factor)))), factor
+        )
 
     @cached_property
     def gram(self) -> Array | None:

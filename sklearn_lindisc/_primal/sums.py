@@ -151,7 +151,9 @@ class Pass:
             squares = V**2 if isinstance(V, np.ndarray) else with_values(V, V.data**2)
             return np.append(bends @ squares, bends.sum())
         B = sketch(V, bends, group, seed)
-        return Scatter([np.hstack([self.values.contract(B[:, :-1]), B[:, -1:]])])
+        lines, whitener = self.values.contract(B[:, :-1]), self.values.whitener
+        lines = lines if whitener is None else lines @ whitener
+        return Scatter([np.hstack([lines, B[:, -1:]])])
 
     def _add_near_rows(
         self,

@@ -14,6 +14,7 @@ from .._utils.arrays import Array
 from . import _style as style
 from ._geometry import geometry_fields
 from ._grid import axis_names, check_plane
+from ._line import line_fields
 from ._models import check_classifier, class_codes
 
 # Beyond this ratio of the features' ranges, equal units would leave a thin strip.
@@ -22,7 +23,7 @@ _MOST_OBLONG = 3.0
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class DiscriminantDisplay:
-    """The regions of a classifier on two features, and the geometry behind them.
+    """The regions of a classifier on one or two features, and their geometry.
 
     Create it with :meth:`from_estimator`. Lines are lists of (n, 2) arrays of vertices.
 
@@ -34,6 +35,11 @@ class DiscriminantDisplay:
         The labels.
     response : ndarray of shape (grid_resolution, grid_resolution)
         The position in `classes` of the prediction at each node.
+    probability : ndarray of shape (grid_resolution, grid_resolution), default=None
+        That of the prediction, by which the regions are shaded.
+    curves : ndarray of shape (grid_resolution, n_curves), default=None
+        For one feature, the scores or probabilities along it. The grid then has only
+        two rows, at the bottom and the top of the picture.
     boundary, margins, pieces : list of ndarray, default=()
         The lines between classes, an SVM's margins, and the borders of linear pieces.
     normal : ndarray of shape (2,), default=None
@@ -59,6 +65,8 @@ class DiscriminantDisplay:
         The coloured regions.
     scatter_ : list of matplotlib PathCollection
         The points of each class, if there are any.
+    curves_ : list of matplotlib Line2D
+        The curves, for one feature.
     boundary_, margins_, pieces_, normal_, support_vectors_, ambiguous_, rejected_, \
 legend_ : matplotlib Artist or None
         Each part, or None if it is not drawn.
@@ -77,6 +85,8 @@ legend_ : matplotlib Artist or None
     xx1: Array
     classes: Array
     response: Array
+    probability: Array | None = None
+    curves: Array | None = None
     boundary: Sequence[Array] = ()
     margins: Sequence[Array] = ()
     pieces: Sequence[Array] = ()
@@ -96,6 +106,7 @@ legend_ : matplotlib Artist or None
         X: ArrayLike,
         y: ArrayLike | None = None,
         *,
+        shade: bool = False,
         grid_resolution: int = 400,
         legend: bool = True,
         ax: Any = None,
@@ -105,11 +116,15 @@ legend_ : matplotlib Artist or None
         Parameters
         ----------
         estimator : classifier
-            Any fitted classifier of two features, also in a pipeline or a search.
-        X : {array-like, sparse matrix} of shape (n_samples, 2)
-            The rows. A data frame's columns name the axes.
+            Any fitted classifier, also in a pipeline or a search.
+        X : {array-like, sparse matrix} of shape (n_samples, 2) or (n_samples, 1)
+            The rows. A data frame's columns name the axes. For one feature, the second
+            axis shows the discriminant functions.
         y : array-like of shape (n_samples,), default=None
             Their labels. Without them the rows only set the range.
+        shade : bool, default=False
+            Whether regions fade as the predicted class gets less probable. For one
+            feature, the curves are then the probabilities.
         grid_resolution : int, default=400
             The number of nodes along each axis.
         legend : bool, default=True
@@ -123,8 +138,13 @@ legend_ : matplotlib Artist or None
             The drawn display.
         """
         check_classifier(estimator)
-        points = check_plane(X)
-        fields = geometry_fields(estimator, X, grid_resolution)
+        points = check_plane(X, (1, 2))
+        if points.shape[1] == 1:
+            fields = line_fields(estimator, X, points[:, 0], y, grid_resolution, shade)
+            return cls(**fields, xlabel=axis_names(estimator, X)[0]).plot(
+                ax, legend=legend
+            )
+        fields = geometry_fields(estimator, X, grid_resolution, shade)
         if y is not None:
             codes = class_codes(fields["classes"], y, len(points))
             fields |= {"points": points, "codes": codes}
@@ -151,6 +171,7 @@ legend_ : matplotlib Artist or None
         self._entries: list[style.Entry] = []
         self._draw_regions()
         self._draw_classes()
+        self.curves_ = self._draw_curves()
         self.boundary_ = self._lines(self.boundary, None, "k", 1.3, zorder=2.5)
         self.margins_ = self._lines(self.margins, "margin", "0.2", 0.9, linestyles="--")
         self.pieces_ = self._lines(self.pieces, "piece border", "0.55", 0.6)
@@ -169,14 +190,19 @@ legend_ : matplotlib Artist or None
         n = len(self.classes)
         tints = [style.tint(code) for code in range(n)]
         style.label_axes(self.ax_, self.xlabel, self.ylabel)
+        colours: Any = {"cmap": ListedColormap(tints), "vmin": -0.5, "vmax": n - 0.5}
+        values = self.response
+        if self.probability is not None:
+            # White is as unsure as a prediction can be.
+            sureness = ((self.probability - 1 / n) / (1 - 1 / n)).clip(0, 1)[..., None]
+            depths = 1 - np.array(tints)[self.response]
+            colours, values = {}, 1 - style.SHADE_DEPTH * sureness * depths
         # Filled contours would show slivers of class 1 between classes 0 and 2.
         self.surface_ = self.ax_.pcolormesh(
             self.xx0,
             self.xx1,
-            self.response,
-            cmap=ListedColormap(tints),
-            vmin=-0.5,
-            vmax=n - 0.5,
+            values,
+            **colours,
             rasterized=True,
             zorder=-1,
         )
@@ -191,6 +217,19 @@ legend_ : matplotlib Artist or None
             entries = style.draw_points(self.ax_, self.points, self.codes, self.classes)
             self.scatter_ = [artist for artist, _ in entries]
             self._entries += entries
+
+    def _draw_curves(self) -> list[Any]:
+        if self.curves is None:
+            return []
+        if self.ylabel == "probability":
+            self.ax_.set_yticks(np.linspace(0, 1, 6))
+        if self.curves.shape[1] > 1:
+            return [
+                self.ax_.plot(self.xx0[0], curve, color=style.colour(code))[0]
+                for code, curve in enumerate(self.curves.T)
+            ]
+        self.ax_.axhline(0, color="0.55", linewidth=0.6)
+        return self.ax_.plot(self.xx0[0], self.curves, color="0.15")
 
     def _lines(
         self,

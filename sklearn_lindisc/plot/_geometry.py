@@ -12,7 +12,9 @@ from ._grid import Grid, affine_fit, as_array, check_plane
 from ._models import Layer, class_codes, fitted_classes, layers, parts, splits_of
 
 
-def geometry_fields(estimator: Any, X: Any, resolution: int) -> dict[str, Any]:
+def geometry_fields(
+    estimator: Any, X: Any, resolution: int, shade: bool = False
+) -> dict[str, Any]:
     """Return the geometric fields of a `DiscriminantDisplay`."""
     grid, nested = Grid.around(X, resolution), layers(estimator)
     core, classes = nested[-1], np.asarray(estimator.classes_)
@@ -23,6 +25,7 @@ def geometry_fields(estimator: Any, X: Any, resolution: int) -> dict[str, Any]:
         "xx1": grid.xx1,
         "classes": classes,
         "response": codes.reshape(grid.xx0.shape),
+        "probability": _winning_probability(estimator, grid, codes) if shade else None,
         "boundary": grid.outlines(
             lambda k: codes == k if scores is None else scores[:, k], classes.size
         ),
@@ -34,6 +37,20 @@ def geometry_fields(estimator: Any, X: Any, resolution: int) -> dict[str, Any]:
         "ambiguous": _mask(nested, "ambiguous", grid) if classes.size > 2 else None,
         "rejected": _mask(nested, "rejected", grid),
     }
+
+
+def _winning_probability(estimator: Any, grid: Grid, codes: Array) -> Array:
+    """Return the probability of the predicted class at each node."""
+    chances = probabilities(estimator, grid.rows)
+    return chances[np.arange(codes.size), codes].reshape(grid.xx0.shape)
+
+
+def probabilities(estimator: Any, rows: Any) -> Array:
+    if not hasattr(estimator, "predict_proba"):
+        raise ValueError(
+            "shade=True needs predict_proba. An SVM has it with probability=True."
+        )
+    return np.asarray(estimator.predict_proba(rows))
 
 
 def _class_scores(estimator: Any, grid: Grid, codes: Array) -> Array | None:

@@ -18,12 +18,14 @@ def as_array(rows: Any) -> Array:
     return dense(rows) if sparse.issparse(rows) else np.asarray(rows, np.float64)
 
 
-def check_plane(X: Any) -> Array:
+def check_plane(X: Any, widths: tuple[int, ...] = (2,)) -> Array:
     """Return rows of two numeric features as a dense array."""
     shape = np.shape(X)
-    if len(shape) != 2 or shape[1] != 2:
+    if len(shape) != 2 or shape[1] not in widths:
+        allowed = " or ".join(map(str, widths))
         raise ValueError(
-            f"A boundary is drawn over exactly 2 features, but X has shape {shape}. "
+            f"A boundary is drawn over exactly {allowed} features, but "
+            f"X has shape {shape}. "
             "Fit on two columns, or see all of them through a FisherDiscriminant with "
             "ProjectionDisplay."
         )
@@ -42,6 +44,18 @@ def limits(values: Array) -> tuple[float, float]:
     return low - pad, high + pad
 
 
+def ticks(values: Array, resolution: int) -> Array:
+    check_number("grid_resolution", resolution, above=1, at_most=3000, integer=True)
+    return np.linspace(*limits(values), resolution)
+
+
+def like(X: Any, points: Array) -> Any:
+    """Return points as a data frame with the columns of X, if X is one."""
+    if not hasattr(X, "columns"):
+        return points
+    return type(X)(dict(zip(X.columns, points.T, strict=True)))
+
+
 @dataclass(frozen=True)
 class Grid:
     """The nodes of a mesh, also as `points` and as `rows` in the form the user gave."""
@@ -53,13 +67,9 @@ class Grid:
 
     @classmethod
     def around(cls, X: Any, resolution: int) -> Self:
-        check_number("grid_resolution", resolution, above=1, at_most=3000, integer=True)
-        ticks = (np.linspace(*limits(x), resolution) for x in check_plane(X).T)
-        xx0, xx1 = np.meshgrid(*ticks)
-        points = rows = np.column_stack([xx0.ravel(), xx1.ravel()])
-        if hasattr(X, "columns"):
-            rows = type(X)(dict(zip(X.columns, points.T, strict=True)))
-        return cls(xx0, xx1, points, rows)
+        xx0, xx1 = np.meshgrid(*(ticks(x, resolution) for x in check_plane(X).T))
+        points = np.column_stack([xx0.ravel(), xx1.ravel()])
+        return cls(xx0, xx1, points, like(X, points))
 
     def zero_lines(self, values: Array) -> list[Array]:
         """Return the polylines along which values on the nodes change sign."""

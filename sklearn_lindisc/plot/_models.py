@@ -27,6 +27,15 @@ class Layer:
             X = step.transform(X)
         return X
 
+    def feature_names(self, X: Any) -> Any:
+        """Name the columns that reach the model, from those of the user's rows."""
+        names = getattr(X, "columns", None)
+        for step in self.before:
+            named = hasattr(step, "get_feature_names_out")
+            names = step.get_feature_names_out(names) if named else None
+        every = range(self.model.n_features_in_)
+        return [f"x{j}" for j in every] if names is None else list(names)
+
     def ask(self, method: str, X: Any) -> Array:
         return getattr(self.model, method)(self.rows(X))
 

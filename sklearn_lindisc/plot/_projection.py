@@ -1,6 +1,5 @@
 """The classes on Fisher's axes."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
@@ -9,19 +8,16 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
-from scipy.optimize import bisect
-from sklearn.base import clone
 
-from .._base.multiclass import winners
-from .._base.probability import softmax
+from .._base.param_validation import check_number, check_option
 from .._utils.arrays import Array
-from ..decisions import MinimumRisk, RejectOption
-from ..fisher import FisherDiscriminant
+from . import _biplot
 from . import _style as style
 from ._discriminant import DiscriminantDisplay
 from ._geometry import geometry_fields
-from ._grid import affine_fit, as_array, limits
-from ._models import Layer, check_classifier, class_codes, fitted_classes, layers
+from ._grid import as_array, limits
+from ._models import check_classifier, class_codes, fitted_classes, layers
+from ._on_axes import OnAxes, changes, projector, reach, rival_cuts, wrapped_like
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -46,6 +42,12 @@ class ProjectionDisplay:
         On one axis: the intervals to hatch.
     regions : DiscriminantDisplay, default=None
         On two axes: the regions with the points, if these axes alone decide.
+    means : ndarray of shape (n_classes, 1) or (n_classes, 2), default=None
+        The class means to mark.
+    ellipses : dict, default={}
+        For a position in `classes`, the points of an outline, or an interval's ends.
+    arrows : list of (str, ndarray of shape (2,)), default=()
+        The name of a feature, and its correlations with the axes within classes.
 
     Attributes
     ----------
@@ -59,6 +61,12 @@ class ProjectionDisplay:
         On one axis, the counts of each class.
     thresholds_ : dict of list of matplotlib Line2D
         The lines of `thresholds`.
+    means_ : matplotlib PathCollection or None
+        The class means.
+    ellipses_ : list of matplotlib Polygon
+        The ellipses.
+    arrows_ : list of matplotlib Annotation
+        The features' names, each of which points at the tip of its arrow.
     legend_ : matplotlib Legend or None
         The legend.
 
@@ -80,6 +88,9 @@ class ProjectionDisplay:
     thresholds: dict[str, Array] = field(default_factory=dict)
     rejected: Array | None = None
     regions: DiscriminantDisplay | None = None
+    means: Array | None = None
+    ellipses: dict[int, Array] = field(default_factory=dict)
+    arrows: Sequence[tuple[str, Array]] = ()
 
     @classmethod
     def from_estimator(
@@ -89,6 +100,11 @@ class ProjectionDisplay:
         y: ArrayLike,
         *,
         compare: Sequence[str] = (),
+        arrows: bool | int = False,
+        means: bool = False,
+        ellipses: str | None = None,
+        level: float = 0.95,
+        shade: bool = False,
         legend: bool = True,
         ax: Any = None,
     ) -> Self:
@@ -108,6 +124,18 @@ class ProjectionDisplay:
         compare : list of str, default=()
             Other values of ``FisherDiscriminant``'s `threshold`, whose cuts are drawn
             too. Each is a refit, so X and y must be the unweighted training data.
+        arrows : bool or int, default=False
+            Make a biplot, with an arrow for this many features; True means up to ten.
+            Those are chosen that correlate most with the two axes, within classes.
+        means : bool, default=False
+            Whether to mark the class means.
+        ellipses : {"means", "rows"}, default=None
+            Draw each class's confidence region for its mean, or the region in which a
+            new row of it will fall, if the class is Gaussian.
+        level : float, default=0.95
+            The probability of those regions.
+        shade : bool, default=False
+            Whether regions on two axes fade as the predicted class gets less probable.
         legend : bool, default=True
             Whether to add a legend.
         ax : matplotlib Axes, default=None
@@ -119,8 +147,10 @@ class ProjectionDisplay:
             The drawn display.
         """
         check_classifier(estimator)
+        check_number("arrows", arrows, at_least=0, integer=True, also=(False, True))
+        check_number("level", level, above=0, at_most=1 - 1e-9)
         nested, classes = layers(estimator), np.asarray(estimator.classes_)
-        fisher = _projector(nested[-1])
+        fisher = projector(nested[-1])
         rows = fisher.rows(X)
         Z = as_array(fisher.model.transform(rows))[:, :2]
         codes = class_codes(classes, y, len(Z))
@@ -129,25 +159,36 @@ class ProjectionDisplay:
         if fitted_classes(nested[-1].model).size == 2:
             names = ["Fisher axis"]
         display = cls(projected=Z, codes=codes, classes=classes, axis_names=names)
-        rule = _OnAxes.of(fisher.model, rows, Z) if fisher is nested[-1] else None
+        if means:
+            display.means = _biplot.class_means(Z, codes, classes.size)
+        if ellipses is not None:
+            check_option("ellipses", ellipses, ("means", "rows"))
+            display.ellipses = _biplot.class_ellipses(Z, codes, ellipses, level)
+        if arrows and Z.shape[1] < 2:
+            raise ValueError("Arrows need two axes, and so three classes or more.")
+        if arrows:
+            features, most = fisher.feature_names(X), 10 if arrows is True else arrows
+            display.arrows = _biplot.feature_arrows(rows, Z, codes, features, most)
+        rule = OnAxes.of(fisher.model, rows, Z) if fisher is nested[-1] else None
         if rule is not None:
-            display._add_decisions(_wrapped_like(nested, rule, classes))
+            display._add_decisions(wrapped_like(nested, rule, classes), shade)
         for name in [compare] if isinstance(compare, str) else compare:
-            display.thresholds[name] = _rival_cuts(fisher.model, name, rows, codes, Z)
+            display.thresholds[name] = rival_cuts(fisher.model, name, rows, codes, Z)
         return display.plot(ax, legend=legend)
 
-    def _add_decisions(self, rule: Any) -> None:
+    def _add_decisions(self, rule: Any, shade: bool) -> None:
         Z = self.projected
         if Z.shape[1] == 2:
+            extent = np.vstack([Z, *self.ellipses.values()])
             self.regions = DiscriminantDisplay(
-                **geometry_fields(rule, Z, 400), points=Z, codes=self.codes
+                **geometry_fields(rule, extent, 400, shade), points=Z, codes=self.codes
             )
             self.regions.xlabel, self.regions.ylabel = self.axis_names
             return
-        self.thresholds["threshold"] = _changes(rule.predict, Z)
+        self.thresholds["threshold"] = changes(rule.predict, Z)
         if hasattr(rule, "rejected"):
-            low, high = _reach(Z)
-            ends = np.r_[low, _changes(rule.rejected, Z), high]
+            low, high = reach(Z)
+            ends = np.r_[low, changes(rule.rejected, Z), high]
             inside = rule.rejected((ends[:-1] + ends[1:])[:, None] / 2)
             self.rejected = np.column_stack([ends[:-1], ends[1:]])[inside]
 
@@ -172,7 +213,7 @@ class ProjectionDisplay:
             drawn = self.regions.plot(ax, legend=legend)
             self.ax_, self.figure_ = drawn.ax_, drawn.figure_
             self.scatter_, self.legend_ = drawn.scatter_, drawn.legend_
-            return self
+            return self._draw_summaries()
         self.ax_ = style.axes_or_new(ax)
         self.figure_ = self.ax_.figure
         single = self.projected.shape[1] == 1
@@ -184,6 +225,25 @@ class ProjectionDisplay:
         self.legend_ = None
         if legend:
             self.legend_ = style.draw_legend(self.ax_, entries, beside=ax is None)
+        return self._draw_summaries()
+
+    def _draw_summaries(self) -> Self:
+        def placed(points: Array, codes: Any) -> Array:
+            if points.shape[1] == 2:
+                return points
+            heights = np.broadcast_to(-self._strip * (codes + 1), len(points))
+            return np.column_stack([points, heights])
+
+        self.ellipses_ = [
+            _biplot.draw_ellipse(self.ax_, placed(outline, code), code)
+            for code, outline in self.ellipses.items()
+        ]
+        self.means_ = None
+        if self.means is not None:
+            every = np.arange(len(self.means))
+            self.means_ = _biplot.draw_means(self.ax_, placed(self.means, every))
+        self.ax_.autoscale_view()
+        self.arrows_ = _biplot.draw_arrows(self.ax_, self.arrows) if self.arrows else []
         return self
 
     def _draw_histograms(self) -> Array:
@@ -203,7 +263,7 @@ class ProjectionDisplay:
             for code, values in enumerate(counts)
         ]
         top = np.max(counts)
-        strip = top * min(0.05, 0.4 / n)
+        self._strip = strip = top * min(0.05, 0.4 / n)
         ticks = np.asarray(MaxNLocator(5, integer=True).tick_values(0, top))
         self.ax_.set_yticks(ticks[ticks >= 0])
         self.ax_.set_ylim(-strip * (n + 1), 1.05 * top)
@@ -221,85 +281,3 @@ class ProjectionDisplay:
         intervals = () if self.rejected is None else self.rejected
         bands = [self.ax_.axvspan(*interval, **look) for interval in intervals]
         return entries + [(band, "rejected") for band in bands[:1]]
-
-
-@dataclass(frozen=True)
-class _OnAxes:
-    """A Fisher model as a classifier of projected rows."""
-
-    classes_: Array
-    w: Array
-    b: Array
-
-    @classmethod
-    def of(cls, model: Any, rows: Any, Z: Array) -> Self | None:
-        """Return None if the model's scores depend on more than the axes in Z."""
-        scores = model.decision_function(rows)
-        fit = affine_fit(Z, scores)
-        return None if fit is None else cls(model.classes_, *fit)
-
-    def decision_function(self, Z: Array) -> Array:
-        return Z @ self.w + self.b
-
-    def predict(self, Z: Array) -> Array:
-        return self.classes_[winners(self.decision_function(Z))]
-
-    def predict_proba(self, Z: Array) -> Array:
-        return softmax(self.decision_function(Z).reshape(len(Z), -1))
-
-
-def _projector(core: Layer) -> Layer:
-    """Return the last step that projects on discriminant axes."""
-    steps = [Layer(step, core.before[:k]) for k, step in enumerate(core.before)]
-    for layer in [core, *reversed(steps)]:
-        needed = ("classes_", "transform", "explained_variance_ratio_")
-        if all(hasattr(layer.model, name) for name in needed):
-            return layer
-    raise TypeError(
-        "ProjectionDisplay needs a FisherDiscriminant or KernelFisherDiscriminant, "
-        f"and {type(core.model).__name__} has no discriminant axes."
-    )
-
-
-def _wrapped_like(nested: list[Layer], inner: _OnAxes, classes: Array) -> Any:
-    """Put copies of the user's decision rules around the model on the axes."""
-    # Inside a two-class OneVsOne or OneVsRest, the labels are 0 and 1.
-    rule: Any = _OnAxes(classes, inner.w, inner.b)
-    for layer in reversed(nested):
-        if isinstance(layer.model, RejectOption | MinimumRisk):
-            wrapper = copy.copy(layer.model)
-            wrapper.estimator_, wrapper.classes_ = rule, classes
-            rule = wrapper
-    return rule
-
-
-def _reach(Z: Array) -> tuple[float, float]:
-    # A cut further than this from the rows would squeeze them out of the picture.
-    return Z.min() - np.ptp(Z), Z.max() + np.ptp(Z)
-
-
-def _changes(decide: Any, Z: Array) -> Array:
-    """Return the places on or near the rows' one axis where a decision changes."""
-    z = np.linspace(*_reach(Z), 10_000)
-    decided = decide(z[:, None])
-
-    def side(at: float, left: Any) -> float:
-        return 1.0 if decide(np.array([[at]]))[0] == left else -1.0
-
-    steps = (decided[1:] != decided[:-1]).nonzero()[0]
-    return np.array([bisect(side, z[k], z[k + 1], (decided[k],)) for k in steps])
-
-
-def _rival_cuts(model: Any, threshold: str, rows: Any, codes: Array, Z: Array) -> Array:
-    if not isinstance(model, FisherDiscriminant) or model.classes_.size != 2:
-        raise ValueError("compare needs a FisherDiscriminant on two classes.")
-    rival = (
-        clone(model).set_params(threshold=threshold).fit(rows, model.classes_[codes])
-    )
-    rule = _OnAxes.of(rival, rows, Z)
-    if rule is None:
-        raise ValueError(
-            "compare refits the model, and these rows give another axis. Pass the X "
-            "and y that it was fitted on."
-        )
-    return _changes(rule.predict, Z)

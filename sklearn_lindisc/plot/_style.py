@@ -13,6 +13,8 @@ from .._utils.arrays import Array
 # Okabe and Ito's palette. Seven colours and ten shapes give seventy distinct pairs.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
 _MARKERS = "os^DvPX<*>"
+# A shaded region that is certain is this many times as deep as a plain one.
+SHADE_DEPTH = 2.2
 HATCHES = {"ambiguous": "////", "rejected": r"\\\\"}
 
 Entry = tuple[Any, str]  # an artist, and its text in the legend

@@ -2,6 +2,8 @@ from sklearn.base import clone
 from sklearn.utils import estimator_checks
 from support import every_estimator, public_estimators
 
+from sklearn_lindisc import StepwiseSelector
+
 WITH_PROBABILITY = [
     estimator.set_params(probability=True)
     for estimator in public_estimators()
@@ -9,7 +11,9 @@ WITH_PROBABILITY = [
 ]
 
 
-@estimator_checks.parametrize_with_checks(public_estimators() + WITH_PROBABILITY)
+@estimator_checks.parametrize_with_checks(
+    [*public_estimators(), *WITH_PROBABILITY, StepwiseSelector()]
+)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 

@@ -16,6 +16,7 @@ from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from support import blobs
 
 import sklearn_lindisc as ld
 from sklearn_lindisc import FisherDiscriminant as Fisher
@@ -404,7 +405,7 @@ def _labels(y):
     [
         (lambda: DiscriminantDisplay.from_estimator(SVM(), X2), NotFittedError, "fit"),
         (lambda: regions(Ridge()), TypeError, "fitted classifier"),
-        (lambda: regions(Fisher(), X4, y4), ValueError, "exactly 2 features"),
+        (lambda: regions(Fisher(), X4, y4), ValueError, "1 or 2 features"),
         (lambda: regions(Fisher(), grid_resolution=1), ValueError, "grid_resolution"),
         (lambda: _labels(y2 + 1), ValueError, r"labels \[2\] are not in"),
         (lambda: _labels(y2[:9]), ValueError, "75 rows, but y has 9"),
@@ -434,3 +435,66 @@ def test_a_weightless_class_is_drawn_without_a_region():
     labels = np.r_[-1, y3[1:]]
     rule = ld.FixedIncrementPerceptron().fit(X3, labels, labels >= 0)
     assert TrainingDisplay.from_estimator(rule).names[0] == "0 vs rest"
+
+
+def test_a_biplot_shows_the_structure_coefficients_and_the_centroids():
+    frame = pd.DataFrame(X4, columns=["a", "$b$", "_c", "d"]).assign(same=0.1)
+    model = make_pipeline(StandardScaler(), Fisher(shrinkage=0, unbiased=True)).fit(
+        frame, y4
+    )
+    display = ProjectionDisplay.from_estimator(
+        model, frame, y4, arrows=True, means=True
+    )
+    tables = ld.stats.report(frame, y4)
+    names, tips = zip(*display.arrows, strict=True)
+    assert names == ("a", "$b$", "_c", "d")
+    assert_allclose(tips, tables.structure_coefficients, atol=1e-9)
+    assert_allclose(display.means_.get_offsets(), tables.centroids, atol=1e-9)
+    assert r"\$b\$" in [name.get_text() for name in display.arrows_]
+    assert (
+        len(ProjectionDisplay.from_estimator(model, frame, y4, arrows=2).arrows_) == 2
+    )
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 5])
+def test_ellipses_hold_their_share_of_the_rows(n_classes):
+    X, y = blobs(n=1500 * n_classes, d=5, n_classes=n_classes)
+    model = Fisher().fit(X, y)
+    display = ProjectionDisplay.from_estimator(model, X, y, ellipses="rows", level=0.8)
+    own, outline = display.projected[y == 1], display.ellipses[1]
+    if n_classes == 2:
+        inside = (outline[0] < own) & (own < outline[1])
+    else:
+        inside = display.ellipses_[1].get_path().contains_points(own)
+    assert abs(inside.mean() - 0.8) < 0.03
+    display = ProjectionDisplay.from_estimator(model, X, y, ellipses="means", level=0.8)
+    assert_allclose(
+        np.ptp(outline, axis=0) / np.ptp(display.ellipses[1], axis=0), 1501**0.5
+    )
+
+
+def test_shading_follows_the_probability():
+    model = Fisher().fit(X2, y2)
+    display = DiscriminantDisplay.from_estimator(
+        model, X2, y2, shade=True, grid_resolution=30
+    )
+    nodes = np.column_stack([display.xx0.ravel(), display.xx1.ravel()])
+    chances = model.predict_proba(nodes).max(axis=1)
+    assert_allclose(display.probability.ravel(), chances)
+    lightness = display.surface_.get_array().reshape(-1, 3).mean(axis=1)
+    assert lightness[chances.argmin()] > 0.97 > 0.85 > lightness[chances.argmax()]
+    with pytest.raises(ValueError, match="probability=True"):
+        DiscriminantDisplay.from_estimator(SVM().fit(X2, y2), X2, shade=True)
+
+
+def test_one_feature_shows_the_function_and_its_roots():
+    X, y = pd.DataFrame({"size": [-9.0, -6, -1, 0, 1, 6, 9]}), [0, 0, 1, 1, 1, 0, 0]
+    model = ld.QuadraticDiscriminant().fit(X, y)
+    display = DiscriminantDisplay.from_estimator(model, X, y)
+    cuts = pd.DataFrame({"size": [line[0, 0] for line in display.boundary]})
+    assert_allclose(model.decision_function(cuts), [0, 0], atol=1e-8)
+    x, curve = display.curves_[0].get_data()
+    assert_allclose(curve, model.decision_function(pd.DataFrame({"size": x})))
+    assert display.ax_.get_xlabel() == "size"
+    shaded = DiscriminantDisplay.from_estimator(model, X, shade=True)
+    assert_allclose(shaded.curves.sum(axis=1), 1)

@@ -166,6 +166,17 @@ def test_the_automatic_basis_follows_the_data():
     assert Reduced().fit(X[:, :1], y).n_basis_ < 50
 
 
+@pytest.mark.parametrize(("gamma", "whitens"), [(0.3, True), (10, False)])
+def test_a_nearly_dependent_basis_takes_few_passes(gamma, whitens, monkeypatch):
+    spans, solve = [], passes.Passes.solve
+    monkeypatch.setattr(
+        passes.Passes, "solve", lambda *a: spans.append(a[0].span) or solve(*a)
+    )
+    model = Reduced(100, gamma=gamma, n_basis=200).fit(*checkerboard(30_000))
+    assert (spans[0].values.whitener is not None) == whitens
+    assert model.n_iter_ < 20
+
+
 def test_rare_classes_are_in_the_basis_and_are_found():
     X, y = blobs(n=40_000)
     X[:3], X[3:8], y[:3], y[3:8] = X[:3] / 9 + 7, X[3:8] / 9 - 7, 2, 3

@@ -1,0 +1,121 @@
+"""Leave-one-out and stepwise selection. The first needs R with MASS."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.feature_selection import SequentialFeatureSelector
+
+from sklearn_lindisc import (
+    FisherDiscriminant,
+    LeastSquaresDiscriminant,
+    QuadraticDiscriminant,
+    StepwiseSelector,
+    stats,
+)
+
+from .datasets import gaussians, load
+from .harness import OURS, Case, race, ratios_table, table
+
+# R times only the call, and repeats it until its clock can tell.
+MASS = """
+rows <- matrix(readBin("{path}", "double", {size}), ncol = {width}, byrow = TRUE)
+X <- rows[, -1]; y <- factor(rows[, 1])
+call <- function() MASS::{method}(X, y, CV = TRUE)
+result <- call(); n <- max(1, floor(0.2 / (system.time(call())[[3]] + 0.001)))
+seconds <- replicate(3, system.time(for (i in 1:n) call())[[3]] / n)
+cat(median(seconds), mean(result$class == y, na.rm = TRUE))
+"""
+
+
+def sets():
+    for name in "satellite", "letter", "spam", "flights":
+        yield name, *load(name)[:2]
+    for n, d, c in (2000, 4, 3), (2000, 20, 2), (10_000, 100, 5):
+        yield f"generated, {c} classes", *gaussians(n, d, c)
+
+
+def in_r(method, X, y):
+    with tempfile.TemporaryDirectory() as folder:
+        rows, path = np.column_stack([y, X]), Path(folder) / "rows"
+        rows.tofile(path)
+        code = MASS.format(
+            path=path, size=rows.size, width=rows.shape[1], method=method
+        )
+        printed = subprocess.run(["Rscript", "-e", code], check=True, stdout=-1).stdout
+    return map(float, printed.split())
+
+
+def against_mass():
+    models = {
+        "lda": FisherDiscriminant(shrinkage=0, unbiased=True),
+        "qda": QuadraticDiscriminant(pooling=0, shrinkage=0, unbiased=True),
+    }
+
+    def rows():
+        for name, X, y in sets():
+            for method, model in models.items():
+                if (name, method) == ("spam", "qda"):  # a class is all but singular
+                    continue
+                times, found = race(
+                    {OURS: lambda m=model, X=X, y=y: stats.leave_one_out(m, X, y)}
+                )
+                times["MASS"], accuracy = in_r(method, X, y)
+                ours = (found[OURS].argmax(axis=1) == y).mean()
+                notes = {OURS: f"({ours:.4f})", "MASS": f"({accuracy:.4f})"}
+                yield f"{method}, {name}, {len(y):,} x {X.shape[1]}", times, notes, ()
+
+    ratios_table("Leave-one-out against MASS's CV=TRUE (accuracy)", rows())
+
+
+def against_one_fit():
+    kinds = FisherDiscriminant, QuadraticDiscriminant, LeastSquaresDiscriminant
+    print(
+        "\n### Leave-one-out, in multiples of a default fit and a prediction\n\n"
+        "| set | Fisher | quadratic | least squares |\n|---|---|---|---|"
+    )
+    tables = [
+        (name, *load(name)[:2]) for name in ("iris", "digits", "mlc_churn", "dna")
+    ]
+    for name, X, y in *tables, *sets():
+        cells = []
+        for model in (kind() for kind in kinds):
+            method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
+            times = race(
+                {
+                    OURS: lambda m=model, X=X, y=y: stats.leave_one_out(m, X, y),
+                    "fit": lambda m=model, X=X, y=y, f=method: getattr(m.fit(X, y), f)(
+                        X
+                    ),
+                }
+            )[0]
+            cells.append(f"{times[OURS] / times['fit']:.1f}")
+        print(
+            f"| {name}, {len(y):,} x {X.shape[1]} | {' | '.join(cells)} |", flush=True
+        )
+
+
+def stepwise():
+    def cases():
+        for name in "spam", "sonar":
+            X, y, X_test, y_test = load(name)
+            X, X_test = X[:, :50], X_test[:, :50]
+
+            def accuracy(selector, X=X, y=y, X_test=X_test, y_test=y_test):
+                model = LinearDiscriminantAnalysis().fit(selector.transform(X), y)
+                return f"({model.score(selector.transform(X_test), y_test):.3f})"
+
+            ours = StepwiseSelector(min_features=10, max_features=10)
+            peer = SequentialFeatureSelector(
+                LinearDiscriminantAnalysis(solver="lsqr"), n_features_to_select=10
+            )
+            fits = {OURS: ours, "SequentialFeatureSelector": peer}
+            calls = {k: lambda s=s, X=X, y=y: s.fit(X, y) for k, s in fits.items()}
+            yield Case(name, calls, accuracy)
+
+    table("Selecting 10 of 50 features (test accuracy of LDA on them)", cases())
+
+
+SUITES = [against_mass, against_one_fit, stepwise]

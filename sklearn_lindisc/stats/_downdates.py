@@ -1,0 +1,202 @@
+"""A closed form's scores on each training row, had that row been left out.
+
+A row of weight w that lies d from the mean of its class, of weight n, takes w g d d'
+from the scatter, where g = n / (n - w). It then lies g d from the mean of the others.
+The inverse follows by Sherman and Morrison's formula (Lachenbruch and Mickey, 1968).
+
+Each function here returns another, from a tile of `Leaving` rows to their scores. Those
+are NaN for a row without which the covariance would be singular.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base.priors import log_of
+from .._closed_form.feature_pooling import Removal
+from .._closed_form.fisher import whitening
+from .._closed_form.gaussians import Gaussians
+from .._closed_form.moments import ClassMeans, Moments
+from .._closed_form.shrinkage import shrinkage_of, varies_within_classes
+from .._closed_form.subspace import inverse_lengths, subspace_of
+from .._utils.arrays import Array, squared_norms
+from .._utils.size_limit import check_size
+
+# With less than this share of a variance left, an update would lose too many digits.
+_LEFT = 1e-5
+
+
+class Leaving(NamedTuple):
+    X: Array
+    codes: Array
+    weights: Array  # that leave with each row
+    growth: Array  # g; NaN for all that is left of a class
+
+
+Downdate = Callable[[Leaving], Array]
+
+
+def _positive(shares: Array) -> Array:
+    return np.where(shares > _LEFT, shares, np.nan)
+
+
+def fisher(model: Any, given: ClassMeans) -> Downdate:
+    """Hold the diagonal that is shrunk toward, and any calibration, fixed."""
+    moments, amounts, divisor = model._regularised(given)
+    W, means = whitening(moments, amounts), moments.means
+    centres, unshrunk = moments.centred_means @ W, 1 - shrinkage_of(amounts.ridge)
+    between = (
+        squared_norms(centres)[:, None]
+        - 2 * centres @ centres.T
+        + squared_norms(centres)
+    )
+    # What the model adds to the term of distance, found at the overall mean.
+    slope = divisor / model.temperature_
+    at_mean = model._functions(moments.mean[None])[0]
+    at_mean = at_mean if at_mean.size > 1 else np.append(-at_mean, at_mean) / 2
+    constants = at_mean + slope / 2 * squared_norms(centres)
+    if not model.shrinkage_ and model.threshold == "prior":  # exact, at any offset
+        constants = log_of(model.priors_)
+    # Classes go down the arrays, since NumPy is slow along a short last axis.
+
+    def scores(rows: Leaving) -> Array:
+        _, codes, w, g = rows
+        Z, own = (
+            (rows.X - means.take(codes, axis=0)) @ W,
+            (codes, np.arange(codes.size)),
+        )
+        h, along = squared_norms(Z), centres @ Z.T
+        along = along[own] - along
+        squares = between.take(codes, axis=1) + 2 * along + h
+        along += h
+        squares[own], along[own] = g * g * h, g * h
+        factor = unshrunk * w * g
+        squares += factor / _positive(1 - factor * h) * along**2
+        return (constants[:, None] - slope / 2 * (1 - w / divisor) * squares).T
+
+    return scores
+
+
+def quadratic(model: Any, moments: ClassMeans) -> Downdate:
+    """Hold fixed whatever the regularisation has added to the covariances."""
+    gaussians, divisors = (
+        Gaussians(**model._gaussians),
+        moments.divisors(model.unbiased),
+    )
+    unshrunk, c = 1 - model.shrinkage_, divisors.size
+    # How much of each class's scatter, down, is in each covariance.
+    mix = np.diag(
+        unshrunk * (1 - model.pooling_) / np.where(divisors, divisors, np.inf)
+    )
+    mix += (unshrunk * model.pooling_ / (divisors.sum() or moments.total))[:, None]
+    whiteners = gaussians.whiteners * (np.arange(gaussians.whiteners.shape[2]) > 0)
+    lengths = replace(gaussians, mean=0 * gaussians.mean, whiteners=whiteners).distances
+    r, removal = gaussians.columns.size, model._removal and Removal(**model._removal)
+    shared = removal is not None or model.pooling_.any()
+
+    def scores(rows: Leaving) -> Array:
+        X, codes, w, g = rows
+        squares, own = gaussians.distances(X), (codes, np.arange(codes.size))
+        h = along = squares
+        if shared:
+            steps = X - model.means_[codes]
+            steps = removal.apply(steps, codes) if removal else steps
+            h = lengths(steps)
+            along = (squares + h - gaussians.distances(X - steps)) / 2
+        growth = np.ones((c, codes.size))
+        growth[own], shares = g, mix.take(codes, axis=1) * w
+        left, kept = _positive(1 - shares * g * h), _positive(1 - shares)
+        squares = growth**2 * (squares + shares * g * along**2 / left)
+        change = np.log(left) - r * np.log(kept)
+        return (model._constants[:, None] - (kept * squares + change) / 2).T
+
+    return scores
+
+
+def least_squares(model: Any, given: ClassMeans) -> Downdate:
+    """Hold the penalty and the targets fixed (Allen, 1974)."""
+    moments, amounts, targets = model._regularised(given)
+    scale = inverse_lengths(moments, amounts.target)
+    subspace = amounts.subspace or subspace_of(moments, scale)
+    check_size(scale.size * subspace.noise.size, "The inverse of the covariance")
+    W = subspace.to_features(subspace.total(moments.counts, amounts.ridge).inverse())
+
+    def scores(rows: Leaving) -> Array:
+        h = squared_norms((rows.X - moments.mean) @ W) + 1 / moments.total
+        aims, left = targets.take(rows.codes, axis=0), _positive(1 - rows.weights * h)
+        # A class that has lost its only row has no function.
+        left[np.isnan(rows.growth)] = np.nan
+        return aims + (model._functions(rows.X) - aims) / left[:, None]
+
+    return scores
+
+
+def blended(
+    model: Any, moments: ClassMeans, pooling: float, shrinkage: float
+) -> Downdate | None:
+    """Factor each row's covariances anew, since a given blend changes by a higher rank.
+
+    Return None for columns on which only a refit is exact.
+    """
+    columns = np.flatnonzero(inverse_lengths(moments, moments.total_squares))
+    if not shrinkage:
+        columns = model._gaussians["columns"]
+    p, c = columns.size, moments.counts.size
+    if not (
+        isinstance(moments, Moments)
+        and 0 < p < moments.sizes.sum() - c
+        and varies_within_classes(moments)[columns].all()
+    ):
+        return None
+    scale = moments.within_squares[columns] ** -0.5
+    roots = [root[:, columns] * scale for root in moments.roots]
+    scatters, means = [root.T @ root for root in roots], moments.means[:, columns]
+    pooled, divisors, j = sum(scatters), moments.divisors(model.unbiased), np.arange(p)
+    constants = log_of(model.priors_) * (getattr(model, "threshold", "") != "midpoint")
+
+    def scores(rows: Leaving) -> Array:
+        _, codes, w, g = rows
+        E = (rows.X[:, None, columns] - means) * scale
+        d = E[own := (np.arange(codes.size), codes)]
+        E[own] = d * g[:, None]
+        taken = (w * g)[:, None, None] * d[:, :, None] * d[:, None]
+        common = (pooled - taken) / (divisors.sum() - w)[:, None, None]
+        target = _positive(1 - taken[:, j, j]) / (divisors.sum() - w)[:, None]
+        values = np.empty((codes.size, c))
+        for k in [slice(None)] if pooling == 1 else range(c):
+            B = pooling * common
+            if isinstance(k, int):
+                left = _positive(divisors[k] - w * (codes == k))[:, None, None]
+                B += (
+                    (1 - pooling)
+                    / left
+                    * (scatters[k] - taken * (codes == k)[:, None, None])
+                )
+                k = slice(k, k + 1)
+            size = _positive((B[:, j, j] / target).mean(axis=1, keepdims=True))
+            B *= 1 - shrinkage
+            B[:, j, j] += shrinkage * size * target
+            values[:, k] = -_deviances(B, E[:, k]) / 2
+        return values + constants
+
+    return scores
+
+
+def _deviances(B: Array, E: Array) -> Array:
+    """Return e' inv(B) e + log det B, for each matrix B and its lines E."""
+    bad: Any = ~np.isfinite(B).all(axis=(1, 2))
+    B[bad] = np.eye(B.shape[1])
+    try:
+        L = np.linalg.cholesky(B)
+    except np.linalg.LinAlgError:
+        return np.full(E.shape[:2], np.nan)
+    pivots = L.diagonal(axis1=1, axis2=2) ** 2
+    bad |= (pivots < _LEFT * B.diagonal(axis1=1, axis2=2)).any(axis=1)
+    Z = E.copy()
+    for j in range(B.shape[1]):
+        Z[:, :, j] -= np.vecdot(Z[:, :, :j], L[:, None, j, :j])
+        Z[:, :, j] /= L[:, None, j, j]
+    deviances = np.vecdot(Z, Z) + np.log(pivots).sum(axis=1, keepdims=True)
+    return np.where(bad[:, None], np.nan, deviances)

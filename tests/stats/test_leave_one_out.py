@@ -1,0 +1,147 @@
+"""Leave-one-out without refits, against real ones and against MASS."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.covariance import OAS
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
+from support import blobs, seeds
+
+from sklearn_lindisc import FisherDiscriminant as Fisher
+from sklearn_lindisc import LeastSquaresDiscriminant as LeastSquares
+from sklearn_lindisc import QuadraticDiscriminant as Quadratic
+from sklearn_lindisc import SupportVectorMachine
+from sklearn_lindisc.stats import _leave_one_out, leave_one_out
+
+EXPLICIT = [
+    Fisher(shrinkage=0),
+    Fisher(shrinkage=0, unbiased=True, threshold="midpoint"),
+    Fisher(shrinkage=0.3, unbiased=True),
+    Quadratic(pooling=0, shrinkage=0),
+    Quadratic(pooling=1, shrinkage=0, unbiased=True),
+    Quadratic(pooling=0.4, shrinkage=0),
+    Quadratic(pooling=0.2, shrinkage=0.3, unbiased=True),
+    LeastSquares(0),
+    LeastSquares(3.0, class_weight={0: 2.5}),
+]
+
+
+def by_refits(estimator, X, y, weights=None, rows=None):
+    weights = np.ones(len(y)) if weights is None else weights
+    model = clone(estimator).fit(X, y, weights)
+    if hasattr(model, "priors_"):
+        model.set_params(
+            priors=dict(zip(model.fitted_classes_, model.priors_, strict=True))
+        )
+    ask = getattr(model, "predict_proba", model.decision_function)
+    found, leaving = [], weights if (weights % 1).any() else weights.clip(max=1)
+    for i in range(len(y)) if rows is None else rows:
+        model.fit(X, y, weights - leaving * (np.arange(len(y)) == i))
+        found.append(ask(X[[i]])[0])
+    return np.array(found)
+
+
+@pytest.fixture
+def refits(monkeypatch):
+    rows, refit = [], _leave_one_out._by_refit
+    monkeypatch.setattr(
+        _leave_one_out, "_by_refit", lambda *a: rows.append(a[2]) or refit(*a)
+    )
+    return rows
+
+
+@pytest.mark.parametrize("estimator", EXPLICIT, ids=repr)
+@settings(max_examples=4)
+@given(seed=seeds)
+def test_it_equals_real_refits(estimator, seed):
+    X, y = blobs(seed, n=33, n_classes=2 + seed % 2, distance=1.0)
+    weights = [None, np.arange(33.0) % 4, np.linspace(0.5, 2, 33)][seed % 3]
+    found = leave_one_out(estimator, X, y, weights)
+    assert_allclose(found, by_refits(estimator, X, y, weights), atol=1e-9)
+
+
+@pytest.mark.parametrize("estimator", EXPLICIT, ids=repr)
+def test_ordinary_rows_need_no_refit_whatever_their_units(estimator, refits):
+    X, y = blobs(n_classes=3)
+    expected = leave_one_out(estimator, X, y)
+    messy = sparse.csr_array(np.column_stack([X + 1e6, np.full(60, 0.1)]))
+    assert_allclose(leave_one_out(estimator, messy, y), expected, atol=1e-7)
+    assert not refits
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        Fisher(shrinkage=0),
+        Fisher(shrinkage=0.2),
+        Quadratic(pooling=1, shrinkage=0),
+        LeastSquares(0),
+    ],
+    ids=repr,
+)
+def test_a_lone_row_of_a_class_or_a_category_is_refitted(estimator, refits):
+    X, y = blobs(n=30)
+    X, y[7] = np.column_stack([X, np.arange(30) == 3]), 2
+    assert_allclose(
+        leave_one_out(estimator, X, y), by_refits(estimator, X, y), atol=1e-9
+    )
+    assert refits == [3, 7]
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        Fisher(shrinkage=0.5),
+        LeastSquares(1.0),
+        Fisher(shrinkage=0.5, threshold="bayes"),
+    ],
+    ids=repr,
+)
+def test_more_features_than_rows(estimator):
+    X, y = blobs(n=16, d=40, distance=0.5)
+    assert_allclose(
+        leave_one_out(estimator, X, y), by_refits(estimator, X, y), atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("estimator", [Fisher(), Quadratic(), LeastSquares()], ids=repr)
+@pytest.mark.parametrize("n", [50, 150])
+def test_automatic_amounts_give_about_the_accuracy_of_refits(estimator, n):
+    X, y = (part[:n] for part in load_digits(n_class=5, return_X_y=True))
+    X = X + np.random.default_rng(0).normal(0, 9, X.shape) * (X > 0)
+    rows = np.arange(50)
+    found = leave_one_out(estimator, X, y)[rows].argmax(axis=1)
+    assert (found == by_refits(estimator, X, y, rows=rows).argmax(axis=1)).mean() >= 0.9
+
+
+@pytest.mark.parametrize(
+    ("load", "kind", "wrong", "check"),
+    [
+        (load_iris, Fisher, [70, 83, 133], [1.3e-28, 0.17727267, 0.82272733]),
+        (load_iris, Quadratic, [68, 70, 83, 133], [1.3e-103, 0.16164225, 0.83835775]),
+        (load_wine, Fisher, [96, 121], [59.0986407, 69.98851085, 48.91284845]),
+        (load_wine, Quadratic, [81], [59.54046246, 70.61107428, 47.84846326]),
+        (load_breast_cancer, Fisher, 24, [191.5788504, 377.4211496]),
+    ],
+)
+def test_it_agrees_with_mass(load, kind, wrong, check):
+    X, y = load(return_X_y=True)
+    textbook = {"shrinkage": 0} | ({"pooling": 0} if kind is Quadratic else {})
+    found = leave_one_out(kind(unbiased=True, **textbook), X, y)
+    errors = np.flatnonzero(found.argmax(axis=1) != y)
+    assert_array_equal(errors if np.ndim(wrong) else errors.size, wrong)
+    # On iris, the posteriors of one row; on the others, their sums.
+    assert_allclose(
+        found[70] if load is load_iris else found.sum(axis=0), check, atol=5e-8
+    )
+
+
+@pytest.mark.parametrize(
+    "estimator", [SupportVectorMachine(), Fisher(covariance_estimator=OAS())]
+)
+def test_other_estimators_are_refused(estimator):
+    with pytest.raises(TypeError, match="cross_val_predict"):
+        leave_one_out(estimator, *blobs())
