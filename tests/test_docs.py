@@ -55,6 +55,5 @@ def test_snippets_run(page):
 
 def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs" / "api.md").read_text("utf-8")
-    assert [
-        name for name in sklearn_lindisc.__all__ if f" {name}\n" not in reference
-    ] == []
+    names = {*sklearn_lindisc.__all__, *sklearn_lindisc.stats.__all__} - {"stats"}
+    assert [name for name in names if f" {name}\n" not in reference] == []

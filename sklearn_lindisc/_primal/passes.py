@@ -22,11 +22,13 @@ from .descent import Descent
 from .sample import Sample, hash_rows
 from .sources import Source
 from .spans import Span
-from .sums import Answer, Pass, Sums
+from .sums import Answer, Pass, Question, Sums
 from .working_set import ROOM, by_working_sets
 
 # The Hessians of the problems that share passes hold this many numbers: 512 MiB.
 _MOST_HELD = 2**26
+# The rows that a pass brings back, or one working set's features, hold half as many.
+_MOST_NEAR = 2**25
 # With fewer rows for each unknown, a sketch would cost more passes than it saves.
 _SKETCH = 8
 # A pass costs about as much as this many products for each value.
@@ -75,12 +77,9 @@ class Passes:
         diagonal = self.span.factor is None and m > MOST_FACTORED
         sketch_rows = max(_SKETCH * m, _PASS * sample.n_rows / m / len(starts))
         most_near = min(
-            max(_SKETCH * m, _NEAR), 2**25 // self.span.values.width(sample.X)
+            max(_SKETCH * m, _NEAR), _MOST_NEAR // self.span.values.width(sample.X)
         )
-        held_each = max(
-            64 * m if diagonal else m * m, most_near * sample.X.size // len(scores)
-        )
-        for group in tiles(len(starts), _MOST_HELD // held_each):
+        for group in tiles(len(starts), _MOST_HELD // (m * (64 if diagonal else m))):
             solvers = {
                 _solver(own, sketch_rows, most_near): own for own in courses[group]
             }
@@ -95,10 +94,8 @@ class Passes:
         while (
             waiting and n_passes < self.settings.max_iter and not self.progress.stopped
         ):
-            # Those that need float64 wait for the others.
-            rough = {solver: asks for solver, asks in waiting.items() if asks.rough}
-            served = dict(rough or waiting)
-            values = self.span.values.rough() if rough else self.span.values
+            served, values = self._next_served(waiting), self.span.values
+            values = values.rough() if all(q.rough for q in served.values()) else values
             measure: Callable[..., Sums]
             measure = Pass(values, list(served.values()), squared, diagonal)
             if held is not None:
@@ -113,6 +110,20 @@ class Passes:
             gap = max(course.gap for course in courses.values())
             self.display.note(f"pass {n_passes}, duality gap {gap:.1g}")
             self.progress.step("pass")
+
+    def _next_served(self, waiting: dict[Solver, Question]) -> dict[Solver, Question]:
+        """Choose the questions for a pass. Those in float64 wait for the others."""
+        if rough := {solver: asks for solver, asks in waiting.items() if asks.rough}:
+            return rough
+        served, n_rows = {}, 0
+        for solver, asks in waiting.items():
+            # Only so many rows may come back at once.
+            if (
+                not asks.n_near
+                or n_rows * self.sample.X.size < _MOST_NEAR * self.sample.codes.size
+            ):
+                served[solver], n_rows = asks, n_rows + asks.n_near
+        return served
 
     def sigmoids(self, solutions: list[Solution], targets: Targets) -> Array:
         """Fit again without part of the sample, and return sigmoids for its scores."""
