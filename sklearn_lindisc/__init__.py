@@ -1,6 +1,6 @@
 """Exact and fast discriminant classifiers for scikit-learn."""
 
-from . import stats
+from . import export, stats
 from .decisions import MinimumRisk, RejectOption
 from .exceptions import NotSeparableError
 from .fisher import FisherDiscriminant
@@ -48,5 +48,6 @@ __all__ = [
     "SupportVectorMachineCV",
     "WidrowHoff",
     "check_separability",
+    "export",
     "stats",
 ]

@@ -249,6 +249,7 @@ class FisherDiscriminant(
             Squared, as in ``sklearn.covariance``, and under `covariance_`.
         """
         self._require_functions()
+        self._require_whole("scatter, which mahalanobis needs")
         if self._moments is None and not self._backlog:
             raise ValueError(
                 f"mahalanobis needs the scatter, which fit did not keep for "

@@ -172,7 +172,7 @@ class _MulticlassWrapper(Wrapper, AmbiguityMixin):
         if (stacked := self._stacked) is None:
             return function(self._functions(X))
         X = check_rows(self, X, reset=False)
-        size = 4 * TILE // (X.size // X.shape[0] + len(self.estimators_)) + 16
+        size = 4 * TILE // (X.size // X.shape[0] + stacked[1].size) + 16
         return map_rows(
             lambda tile: function(linear_values(tile, *stacked)), X, size, self.n_jobs
         )

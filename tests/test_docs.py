@@ -55,5 +55,9 @@ def test_snippets_run(page):
 
 def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs" / "api.md").read_text("utf-8")
-    names = {*sklearn_lindisc.__all__, *sklearn_lindisc.stats.__all__} - {"stats"}
+    modules = sklearn_lindisc, sklearn_lindisc.stats, sklearn_lindisc.export
+    names = {name for module in modules for name in module.__all__} - {
+        "stats",
+        "export",
+    }
     assert [name for name in names if f" {name}\n" not in reference] == []

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,6 +62,22 @@ class Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     # The least difference that is more than rounding, for all functions or for each.
     # A method whose scores need not be of order 1 sets its own.
     _resolution: Array | float = RESOLUTION
+
+    _is_compact = False  # see `export.compact`
+
+    def _require_whole(self, what: str, kind: type[Exception] = ValueError) -> None:
+        if self._is_compact:
+            raise kind(
+                f"This {type(self).__name__} is compact: it only predicts, and has no "
+                f"{what}. Use the model that it was made from, or fit it again."
+            )
+
+    if not TYPE_CHECKING:  # which would take any name for an attribute
+
+        def __getattr__(self, name):
+            if name.endswith("_") and not name.endswith("__"):
+                self._require_whole(name, AttributeError)
+            return object.__getattribute__(self, name)
 
     @property
     def fitted_classes_(self) -> Array:
@@ -334,6 +350,7 @@ class Discriminant(Classifier):
         n_jobs = getattr(self, "n_jobs", None)
         check_n_jobs(n_jobs)
         self._check_params()
+        self.__dict__.pop("_is_compact", None)
         if reset and hasattr(self, "multi_class"):
             check_option("multi_class", self.multi_class, self._SCHEMES)
             self.multi_class_ = self.multi_class

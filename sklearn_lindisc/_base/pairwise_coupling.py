@@ -11,7 +11,7 @@ from .._utils.threads import TILE, map_rows
 from .multiclass import split_sides
 
 # Pairwise certainties would give probabilities of exactly zero, and an infinite loss.
-_LEAST = 1e-7
+LEAST = 1e-7
 
 
 def couple(later: Array, n_classes: int) -> Array:
@@ -21,7 +21,7 @@ def couple(later: Array, n_classes: int) -> Array:
 
     def solve(tile: Array) -> Array:
         r = np.zeros((len(tile), n_classes, n_classes))
-        r[:, second, first] = tile = tile.clip(_LEAST, 1 - _LEAST)
+        r[:, second, first] = tile = tile.clip(LEAST, 1 - LEAST)
         r[:, first, second] = 1 - tile
         # Adding 1 to the quadratic form changes nothing where p sums to 1, and makes
         # it invertible even when the pairs agree exactly.

@@ -46,6 +46,7 @@ class StreamingMixin(Discriminant):
         self : object
             The updated estimator.
         """
+        self._require_whole("state from which partial_fit could go on")
         first = not self.__sklearn_is_fitted__()
         if first and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")

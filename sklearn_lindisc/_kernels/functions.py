@@ -26,7 +26,7 @@ from .loops import (
 
 # Exponents come from |x|^2 + |y|^2 - 2 x.y, which loses the digits of the norms.
 # With terms larger than this, the error of an exponent would exceed 1e-10.
-_CANCELLATION = 5e5
+CANCELLATION = 5e5
 
 
 class Kernel(ABC):
@@ -226,7 +226,7 @@ class DotKernel(Kernel):
         if self.name == "rbf" and out.size and out.dtype == np.float64:
             # Points that are close have similar norms, so one operand's will do.
             halves = small[:, -1] if isinstance(small, np.ndarray) else small
-            if -halves.min() > _CANCELLATION:
+            if -halves.min() > CANCELLATION:
                 _subtract_close_pairs(A, B, out)
         return out
 
@@ -242,7 +242,7 @@ class DotKernel(Kernel):
         # An exponent is a difference of squared norms, which are alike wherever the
         # value is not zero. For the furthest points it is computed in a better way.
         factors, norms = np.ones((2, A.shape[0])), -dense(A[:, -2:-1])[:, 0]
-        factors[0] += np.where(norms > _CANCELLATION, _CANCELLATION**0.5, norms)
+        factors[0] += np.where(norms > CANCELLATION, CANCELLATION**0.5, norms)
         return factors
 
     def single(self, A: Rows) -> Rows:
@@ -259,7 +259,7 @@ class DotKernel(Kernel):
             return None
         if self.name == "poly":
             return self.degree
-        far = A.dtype == np.float64 and -A[:, -2].min(initial=0) > _CANCELLATION
+        far = A.dtype == np.float64 and -A[:, -2].min(initial=0) > CANCELLATION
         return None if far else EXP2
 
     def partners(self, A: Rows) -> Rows:
@@ -300,7 +300,7 @@ def _subtract_close_pairs(A: Rows, B: Rows, exponents: Array) -> None:
     """Recompute, from differences, the RBF exponents of far points that matter."""
     reach = -dense(A[:, -2:-1])
     # 2**-60 is below float64's resolution; the rest allows for the error itself.
-    floor = np.where(reach > _CANCELLATION / 2, -60 - 1e-13 * reach, np.inf)
+    floor = np.where(reach > CANCELLATION / 2, -60 - 1e-13 * reach, np.inf)
     i, j = np.nonzero(exponents > floor)
     for tile in tiles(i.size, TILE // min(A.shape[1], 1024)):
         differences = (A[i[tile]] - B[j[tile]])[:, :-2]

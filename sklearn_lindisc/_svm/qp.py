@@ -6,11 +6,11 @@ may share one programme, as the blocks of K. The bounds add only a diagonal to K
 the custom KKT solver relies on (Vandenberghe, 2010).
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from cvxopt import matrix, solvers, spmatrix
 from scipy import sparse
 
 from .._utils.arrays import Array
@@ -68,6 +68,14 @@ def solve_qp(
     return QPSolution(v, change, programme.n_iter)
 
 
+@functools.cache
+def _cvxopt() -> Any:
+    """Import cvxopt only for a fit. It is GPL, and a deployed model can do without."""
+    import cvxopt.solvers
+
+    return cvxopt
+
+
 def solve_dense_qp(
     P: Array, sums: Any, limits: Array, A: Array, tol: float, max_iter: int
 ) -> tuple[Array, Array, int]:
@@ -79,13 +87,13 @@ def solve_dense_qp(
     G = sparse.vstack([-sparse.eye_array(n), sums], format="coo")
     precision = {"abstol": 0.0, "reltol": tol / 1e3, "feastol": 1e-9}
     try:
-        result = solvers.qp(
-            matrix(P),
-            matrix(-1.0, (n, 1)),
-            spmatrix(G.data, G.row.tolist(), G.col.tolist(), G.shape),
-            matrix(np.append(np.zeros(n), limits)),
-            matrix(A.ravel("F").tolist(), A.shape, "d"),
-            matrix(0.0, (len(A), 1)),
+        result = _cvxopt().solvers.qp(
+            _cvxopt().matrix(P),
+            _cvxopt().matrix(-1.0, (n, 1)),
+            _cvxopt().spmatrix(G.data, G.row.tolist(), G.col.tolist(), G.shape),
+            _cvxopt().matrix(np.append(np.zeros(n), limits)),
+            _cvxopt().matrix(A.ravel("F").tolist(), A.shape, "d"),
+            _cvxopt().matrix(0.0, (len(A), 1)),
             options={"show_progress": False, "maxiters": min(max_iter, 100)}
             | precision,
         )
@@ -112,7 +120,10 @@ class _Programme:
     ) -> None:
         n = state.shape[1]
         self.K, self.sizes, self.tol, self.max_iter = K, sizes, tol, max_iter
-        self.linear, self.bounds = matrix(0.0, (n, 1)), matrix(0.0, (2 * n, 1))
+        self.linear, self.bounds = (
+            _cvxopt().matrix(0.0, (n, 1)),
+            _cvxopt().matrix(0.0, (2 * n, 1)),
+        )
         self.unit, self.ratio = np.empty((2, n))  # K is multiplied by the ratio
         scaled = self.unit, self.ratio, _view(self.linear), _pair(self.bounds)
         self.violation = min(
@@ -165,7 +176,7 @@ class _Programme:
         return result
 
     def _start(self, mu: float) -> dict[str, Any]:
-        slacks, duals = matrix(self.bounds), matrix(self.bounds)
+        slacks, duals = _cvxopt().matrix(self.bounds), _cvxopt().matrix(self.bounds)
         centre_start(_view(self.linear), mu, _pair(slacks), _pair(duals))
         return {"s": slacks, "z": duals}
 
@@ -173,7 +184,7 @@ class _Programme:
         """Iterate from the `start` until mu has fallen to this."""
         K, sizes, ratio = self.K, self.sizes, self.ratio
         n, starts = ratio.size, sizes.cumsum() - sizes
-        result = solvers.coneqp(
+        result = _cvxopt().solvers.coneqp(
             _operator(lambda x: ratio * K.times(x) if x.any() else x),
             self.linear,
             _operator(lambda x: np.concatenate([-x, x]), lambda z: z[n:] - z[:n]),
@@ -181,7 +192,7 @@ class _Programme:
             A=_operator(
                 lambda x: np.add.reduceat(x, starts), lambda y: y.repeat(sizes)
             ),
-            b=matrix(0.0, (sizes.size, 1)),
+            b=_cvxopt().matrix(0.0, (sizes.size, 1)),
             initvals=start,
             kktsolver=self._kktsolver,
             options={

@@ -183,7 +183,8 @@ class Wrapper(MetaEstimatorMixin, Classifier):
     @with_callbacks
     def _train(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         self._check_params()
-        self.__dict__.pop("n_features_in_", None)
+        for name in "n_features_in_", "_is_compact":
+            self.__dict__.pop(name, None)
         # Another package's classifier would load a Dask collection without a word.
         if not (self._passes_rows_on and isinstance(self.estimator, Classifier)):
             refuse_dask(X, f"{type(self).__name__}({type(self.estimator).__name__})")

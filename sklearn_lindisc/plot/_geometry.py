@@ -87,7 +87,7 @@ def _is_machine(layer: Layer) -> bool:
 def _margins(core: Layer, grid: Grid) -> list[Array]:
     """Outline, for each class, where it clears the margin of all its problems."""
     machines, splits = parts(core), splits_of(core.model)
-    if isinstance(core.model, SupportVectorMachine):
+    if isinstance(core.model, SupportVectorMachine) and _is_machine(core):
         machines = [Layer(model, core.before) for model in core.model._sub_models()]
     if len(machines) != len(splits) or not all(map(_is_machine, machines)):
         return []

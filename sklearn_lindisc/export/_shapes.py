@@ -1,0 +1,208 @@
+"""The few shapes that a model's functions take, as ONNX tensors.
+
+`rows` are examples of what a tensor will hold, or None. A shape is computed in float32
+only if its terms on those are small enough for that to leave four decimals.
+"""
+
+import numpy as np
+
+from .._base.multiclass import split_sides
+from .._base.pairwise_coupling import LEAST
+from .._closed_form.gaussians import Gaussians
+from .._kernels.expansion import Expansion
+from .._kernels.functions import CANCELLATION, CallableKernel, DotKernel
+from .._utils.arrays import Array, Rows, dense, squared_norms
+from .._utils.size_limit import check_size
+from ._tensor import Tensor, side_by_side
+
+# Terms of this size, summed in float32, are off by up to about 3e-5.
+_LARGEST_TERM = 100.0
+
+
+def _suited(x: Tensor, size: float) -> Tensor:
+    return x if size <= _LARGEST_TERM else x.astype(np.float64)
+
+
+def _filled(X: Rows) -> Array:
+    check_size(
+        X.shape[0] * X.shape[1], "ONNX has only dense arrays, and one", "Use compact."
+    )
+    return dense(X)
+
+
+def _less(x: Tensor, origin: Array) -> tuple[Tensor, Array]:
+    """Subtract what x's precision holds of an origin, exactly; return that too."""
+    origin = origin.astype(x.dtype).astype(np.float64)
+    return x - origin if origin.any() else x, origin
+
+
+def linear(x: Tensor, rows: Array | None, coef: Rows, intercept: Array) -> Tensor:
+    """Return x @ coef.T + intercept."""
+    coef = _filled(coef)
+    if rows is None or x.dtype == np.float64:
+        return x.astype(np.float64).affine(coef.T, intercept)
+    # Centring costs a step, so it is done only if that spares float64.
+    for origin in 0 * rows[0], np.median(rows, axis=0).astype(x.dtype).astype(float):
+        constants = intercept + coef @ origin
+        terms = (rows - origin) ** 2 @ coef.T**2 + np.where(
+            np.isinf(constants), 0, constants
+        ) ** 2
+        if terms.max() <= _LARGEST_TERM**2:
+            return _less(x, origin)[0].affine(coef.T, constants)
+    return x.astype(np.float64).affine(coef.T, intercept)
+
+
+def best_pieces(
+    x: Tensor, rows: Array | None, coef: Array, intercept: Array, counts: Array
+) -> Tensor:
+    """Return the greatest of each class's linear functions."""
+    # A class of fewer pieces repeats its last.
+    ends = counts.cumsum()[:, None]
+    pieces = np.minimum(ends - counts[:, None] + np.arange(counts.max()), ends - 1)
+    values = linear(x, rows, coef[pieces.ravel()], intercept[pieces.ravel()])
+    return values.reshape(*pieces.shape).reduce("Max", 2, keepdims=False)
+
+
+def squared_distances(x: Tensor, rows: Array | None, gaussians: Gaussians) -> Tensor:
+    """Return what `Gaussians.distances` does, with a column for each class."""
+    c, r, _ = gaussians.whiteners.shape
+    constants, weights = (
+        gaussians.whiteners[:, :, 0].ravel(),
+        gaussians.whiteners[:, :, 1:],
+    )
+    weights, mean = weights.reshape(c * r, r).T, gaussians.mean[gaussians.columns]
+    size = np.inf
+    if rows is not None and gaussians.basis is None:
+        terms = (rows[:, gaussians.columns] - mean) ** 2 @ weights**2 + constants**2
+        size = terms.reshape(len(rows), c, r).sum(axis=2).max()
+    x = _suited(x, size)
+    x, origin = _less(
+        x
+        if r == gaussians.mean.size and gaussians.basis is None
+        else x.take(gaussians.columns),
+        mean,
+    )
+    missed = None
+    if gaussians.basis is None:
+        constants = constants + (origin - mean) @ weights
+    else:
+        scaled = x * gaussians.scale
+        x = scaled.affine(gaussians.basis)
+        missed = (scaled.reduce("SumSquare") - x.reduce("SumSquare")).apply("Max", 0.0)
+    squares = x.affine(weights, constants).reshape(c, r).reduce("SumSquare", 2, False)
+    return squares if missed is None else squares + missed * gaussians.outside
+
+
+def monomials(x: Tensor, powers: Array) -> Tensor:
+    """Return the products of x's columns that have these powers."""
+    (_, d), degree = powers.shape, powers.sum(axis=1).max()
+    padded = side_by_side([x, x.take([0]) * 0.0 + 1.0])
+    # The kth factor of each product is a column of x, or else the column of ones.
+    factors = [
+        (powers.cumsum(axis=1) <= k).sum(axis=1).clip(max=d) for k in range(degree)
+    ]
+    product = padded.take(factors[0])
+    for columns in factors[1:]:
+        product = product * padded.take(columns)
+    return product
+
+
+def expansion(x: Tensor, terms: Expansion) -> Tensor:
+    """Return the values of some sums of kernel values."""
+    kernel, coef = terms.kernel, terms.coef
+    if isinstance(kernel, CallableKernel):
+        raise ValueError(
+            "A callable kernel is Python code, which ONNX cannot hold. Use a built-in "
+            "kernel, or kernel='precomputed' and give the graph the kernel's values."
+        )
+    # Rounding errors add up as the root of their squares.
+    size = float(np.linalg.norm(coef, axis=0).max())
+    if kernel is None:
+        K = x.astype(np.float64).take(terms.points)
+    elif isinstance(kernel, DotKernel) and kernel.name == "rbf":
+        K = _gaussian_kernel(x, terms, kernel.gamma, size)
+    else:
+        K = _dot_kernel(x, terms, size)
+    if terms.pairs is None or len(terms.groups) == 2:
+        return K.affine(coef, terms.intercept)
+    # Each class's vectors give one part of each of its pairs.
+    parts = [
+        K.apply("Slice", [g.start], [g.stop], [1]).affine(coef[g]) for g in terms.groups
+    ]
+    sums, (first, second), width = side_by_side(parts), terms.pairs, coef.shape[1]
+    halves = sums.take(first * width + second - 1), sums.take(second * width + first)
+    return halves[0] + halves[1] + terms.intercept
+
+
+def _gaussian_kernel(x: Tensor, terms: Expansion, gamma: float, size: float) -> Tensor:
+    assert terms.origin is not None
+    scale = np.sqrt(2 * gamma / np.log(2))  # that of the points
+    V = _filled(terms.points)[:, :-2] / (scale or 1.0)
+    exponents = gamma * squared_norms(V)
+    far = np.flatnonzero(exponents > CANCELLATION)
+    # An exponent's rounding is that of its largest term.
+    weighted = np.linalg.norm(terms.coef * exponents[:, None], axis=0).max()
+    x, origin = _less(_suited(x, np.inf if far.size else size + weighted), terms.origin)
+    V += terms.origin - origin
+    weights = np.vstack([2 * gamma * V.T, np.full(len(V), -gamma)])
+    values = side_by_side([x, x.reduce("SumSquare")])
+    values = values.affine(weights, -gamma * squared_norms(V))
+    if far.size:  # only differences keep their digits
+        steps = x.reshape(1, V.shape[1]) - V[far]
+        exact = steps.reduce("SumSquare", 2, False) * -gamma
+        places = np.arange(len(V))
+        places[far] = len(V) + np.arange(far.size)
+        values = side_by_side([values, exact]).take(places)
+    return values.apply("Exp")
+
+
+def _dot_kernel(x: Tensor, terms: Expansion, size: float) -> Tensor:
+    kernel, V = terms.kernel, _filled(terms.points)
+    if not isinstance(kernel, DotKernel):
+        return (x.astype(np.float64) - terms.origin).affine(V.T)
+    V, degree = V[:, :-2], kernel.degree if kernel.name == "poly" else 1
+    largest = max(squared_norms(V).max(initial=0) + abs(kernel.coef0), 1.0)
+    x = _suited(x, size * degree * largest**degree)
+    values = x.affine(V.T * kernel.gamma**0.5, np.full(len(V), kernel.coef0))
+    return (
+        values.apply("Pow", float(degree))
+        if kernel.name == "poly"
+        else values.apply("Tanh")
+    )
+
+
+def votes(values: Tensor, n_classes: int) -> Tensor:
+    """Return what `class_scores` does for one-vs-one."""
+    first, second = split_sides("ovo", n_classes).T
+    check_size(
+        first.size * n_classes, "The votes of so many classes", "Use one-vs-rest."
+    )
+    incidence = np.eye(n_classes)[second] - np.eye(n_classes)[first]
+    won = values.apply("Sign").affine(
+        incidence / 2, np.full(n_classes, (n_classes - 1) / 2)
+    )
+    confidence = values.affine(incidence)
+    return won + confidence / ((confidence.apply("Abs") + 1.0) * 4.0)
+
+
+def coupling(log_odds: Tensor, c: int) -> Tensor:
+    """Return what `couple` does. ONNX has no solver, so this is Gauss and Jordan's."""
+    later = log_odds.astype(np.float64).apply("Sigmoid").apply("Clip", LEAST, 1 - LEAST)
+    (first, second), n_pairs = split_sides("ovo", c).T, c * (c - 1) // 2
+    places = np.full((c, c), 2 * n_pairs)
+    places[second, first], places[first, second] = np.arange(2 * n_pairs).reshape(2, -1)
+    entries = side_by_side([later, later * -1.0 + 1.0, later.take([0]) * 0.0])
+    r, identity = entries.take(places), np.eye(c)
+    form = r.reduce("SumSquare", 1) * identity - r * entries.take(places.T) + 1.0
+    # The last column is the right-hand side.
+    A = form.affine(np.eye(c, c + 1)) + np.eye(c + 1)[-1]
+    for k in range(c):
+        row = A.take([k], 1)
+        A = A - (A.take([k], 2) - identity[:, [k]]) * (row / row.take([k], 2))
+    p = A.take(c, 2).apply("Max", 1e-300)
+    return p / p.reduce("Sum")
+
+
+def log_sigmoid(values: Tensor) -> Tensor:
+    tail = (values.apply("Abs").apply("Neg").apply("Exp") + 1.0).apply("Log")
+    return values.apply("Min", 0.0) - tail
