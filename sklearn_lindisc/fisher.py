@@ -246,7 +246,8 @@ class FisherDiscriminant(
         Returns
         -------
         distances : ndarray of shape (n_samples, n_classes)
-            Squared, as in ``sklearn.covariance``, and under `covariance_`.
+            Squared, as in ``sklearn.covariance``, and under `covariance_`. A
+            direction in which only the means vary is taken to be very narrow.
         """
         self._require_functions()
         self._require_whole("scatter, which mahalanobis needs")
@@ -257,7 +258,9 @@ class FisherDiscriminant(
             )
         moments, amounts, divisor = self._regularised(self._merged(self._each_scatter))
         distances = pooled_distances(moments, amounts)
-        return self._apply(lambda rows: divisor * distances(dense(rows)), X)
+        return self._apply(
+            lambda rows: self._widen(divisor * distances(dense(rows)), np.inf), X
+        )
 
     @property
     def between_scatter_(self) -> Array:

@@ -175,7 +175,10 @@ class QuadraticDiscriminant(ProbabilityMixin, GaussianClasses):
         """
         gaussians = Gaussians(**self._gaussians)
         return self._apply(
-            lambda rows: np.where(self._unseen, np.inf, gaussians.distances(rows).T), X
+            lambda rows: self._widen(
+                np.where(self._unseen, np.inf, gaussians.distances(rows).T), np.inf
+            ),
+            X,
         )
 
     @property

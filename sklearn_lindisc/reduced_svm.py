@@ -14,16 +14,19 @@ from ._base.training_set import TrainingSet
 from ._kernels.base import KernelMachine, kernel_data
 from ._kernels.basis import check_basis_size, choose_basis, with_anchor
 from ._kernels.expansion import Expansion
-from ._kernels.parameters import check_kernel_params
+from ._kernels.parameters import WITH_GAMMA, check_kernel_params, resolve_gamma
 from ._linear_svm.problem import Solution
 from ._linear_svm.training import Settings, Trainer
 from ._primal.machine import SAMPLE, PrimalMachine
-from ._primal.sources import InMemory
+from ._primal.sources import InMemory, Source
 from ._primal.spans import KernelValues, Span
+from ._primal.spread import column_variances
 from ._utils.arrays import Array, Rows
 
 # The largest automatic basis. Twice as many rows take four times the memory and time.
 _MOST_AUTOMATIC = 2000
+# Under the linear kernel, fewer dense values than this are copied, which is faster.
+_MOST_COPIED = 2**22
 # The sample has this many rows for each in the basis, while its features fit 256 MiB.
 _ROWS_EACH, _MOST_FEATURES = 5, 2**25
 
@@ -50,8 +53,7 @@ class ReducedSupportVectorMachine(KernelMachine, PrimalMachine):
         As in :class:`SupportVectorMachine`. "linear" needs no basis, and gives the
         model of :class:`LinearSupportVectorMachine`.
     gamma : {"scale", "auto"} or float, default="scale"
-        As in :class:`SupportVectorMachine`. "scale" is measured on the sample from
-        which the basis is drawn.
+        As in :class:`SupportVectorMachine`.
     n_basis : int or "auto", default="auto"
         The most rows in the basis, up to 10,000. "auto" adds rows until what they leave
         out can hardly matter at this C, or there are 2,000.
@@ -191,7 +193,8 @@ class ReducedSupportVectorMachine(KernelMachine, PrimalMachine):
         return None
 
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
-        if self.kernel == "linear":
+        is_large = isinstance(data.X, np.ndarray) and data.X.size > _MOST_COPIED
+        if self.kernel == "linear" and not is_large:
             self._forget_model()
             super()._fit(data, progress)
         else:
@@ -200,6 +203,7 @@ class ReducedSupportVectorMachine(KernelMachine, PrimalMachine):
     def _fit_sample(
         self,
         data: TrainingSet,
+        rest: Source | None,
         settings: Settings,
         cost: float,
         progress: Progress,
@@ -207,8 +211,11 @@ class ReducedSupportVectorMachine(KernelMachine, PrimalMachine):
     ) -> tuple[Span, list[Solution], Any]:
         self._forget_model()
         if self.kernel == "linear":
-            return super()._fit_sample(data, settings, cost, progress, display)
-        parameters = self.kernel, self.gamma, self.degree, self.coef0
+            return super()._fit_sample(data, rest, settings, cost, progress, display)
+        gamma = self.gamma
+        if gamma == "scale" and rest is not None and self.kernel in WITH_GAMMA:
+            gamma = resolve_gamma(gamma, column_variances(rest, data))
+        parameters = self.kernel, gamma, self.degree, self.coef0
         prepared = kernel_data(data, *parameters, seed_of(self.random_state))
         self._warn_if_unscaled(prepared)
         self._set_kernel(prepared)

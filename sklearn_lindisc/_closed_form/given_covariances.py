@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import clone
 
 from .._base.training_set import TrainingSet, merge_rows
-from .._utils.arrays import Array, dense
+from .._utils.arrays import EPS, Array, dense
 from .._utils.size_limit import check_size
 from .._utils.threads import give_blas_the_cores
 from .base import ClosedForm
-from .moments import ClassMeans, Moments
+from .moments import ClassMeans
 from .pivoted_cholesky import factor_gram
 
 
@@ -48,30 +48,42 @@ class GaussianClasses(ClosedForm):
         check_size(size, "The rows for covariance_estimator", "Leave it at None.")
         moments = self._measure(data.X, data.codes, data.weights, data.classes.size)
         # In one order, so that a random estimator is blind to the caller's.
-        merged, offsets, roots = merge_rows(data).data, moments.offsets.copy(), []
+        merged, means, roots = merge_rows(data).data, [], []
         give_blas_the_cores()
         for k, divisor in enumerate(moments.divisors(self.unbiased)):
             own = np.flatnonzero(merged.codes == k)
             rows = dense(merged.X[own.repeat(merged.weights[own].astype(np.intp))])
+            # Unlike the mean, the median keeps the digits of rows beside huge outliers.
+            centre = np.median(rows, axis=0)
+            if getattr(self.covariance_estimator, "assume_centered", False):
+                centre = moments.means[k]
             try:
-                fitted = clone(self.covariance_estimator).fit(rows - moments.means[k])
-            except ValueError as error:
+                fitted = clone(self.covariance_estimator).fit(rows - centre)
+            except (ValueError, ArithmeticError) as error:
                 label = data.classes.tolist()[k]
                 raise ValueError(
                     f"covariance_estimator failed on class {label!r}: {error}"
                 ) from error
-            offsets[k] += getattr(fitted, "location_", 0.0)
-            roots.append(_root(fitted, moments) * np.sqrt(divisor))
+            means.append(
+                centre + getattr(fitted, "location_", moments.means[k] - centre)
+            )
+            roots.append(_root(fitted, centre) * np.sqrt(divisor))
         roots = roots if moments.per_class else [np.concatenate(roots)]
-        return replace(moments, offsets=offsets, roots=roots, members=None)
+        return replace(
+            moments,
+            origin=means[0],
+            offsets=np.subtract(means, means[0]),
+            roots=roots,
+            members=None,
+        )
 
 
-def _root(fitted: Any, moments: Moments) -> Array:
+def _root(fitted: Any, centre: Array) -> Array:
     """Return R with R.T @ R = covariance_, less what rounding has left in it."""
     if not hasattr(fitted, "covariance_"):
         raise ValueError(f"{type(fitted).__name__} does not have a covariance_.")
     C = np.atleast_2d(np.asarray(fitted.covariance_, np.float64))
-    noise = np.maximum(1e-7 * np.sqrt(C.diagonal()), moments.noise / moments.total**0.5)
+    noise = np.maximum(1e-7 * np.sqrt(C.diagonal()), 4 * EPS * np.abs(centre))
     return factor_gram(C.copy(), lambda T: _definite(T.T @ C @ T), noise).R
 
 

@@ -45,12 +45,13 @@ class Descent:
         self.pairs: deque[tuple[Array, Array]] = deque(maxlen=20)
         self.rough = course.span.values.rough() is not course.span.values
         self.precondition: Any = None
+        self.n_failed = 0
 
     def run(self, few: float) -> Solver:
         """Go on until the course has ended, or only `few` rows are curved."""
         course, renew, promised, last = self.course, True, np.inf, None
         state = yield from self._ask(course.point, course.point, True)
-        while not course.ended and course.n_curved > few:
+        while not course.ended and not (course.squared and course.n_curved <= few):
             step = -self._inverse_hessian(state.gradient)
             gain, goal = -float(state.gradient @ step), state.point + step
             renew, promised = renew or gain > _SLOW * promised, gain
@@ -60,6 +61,9 @@ class Descent:
             elif (
                 _SETTLED * gain < state.rounding > course.settings.tol * state.value / 2
             ):
+                if course.n_curved <= _SHARPER * few:
+                    course.point, course.n_curved = goal, course.n_curved / _SHARPER
+                    return
                 # The minimum moves about linearly with the width of the rounding.
                 guess = goal if last is None else goal + (goal - last) / _SHARPER
                 course.rate *= _SHARPER
@@ -80,19 +84,22 @@ class Descent:
         if trial.value >= state.value and not (
             level and (trial.gradient + state.gradient) @ step < 0
         ):
+            self.n_failed += 1
             share = self.course.best_share(state.point, step, trial.slopes)
             trial = yield from self._ask(state.point + share * step, state.point, True)
         moved, bent = trial.point - state.point, trial.gradient - state.gradient
         if moved @ bent > 0 and trial.n_crossed <= _DRIFT * self.course.n_curved:
             self.pairs.append((moved, bent))
         self.course.point = trial.point
+        if trial.value < state.value * (1 - 1e-7):  # the true objective may lag behind
+            self.course.n_idle = 0
         return trial
 
     def _is_fine(self, state: _State, gain: float) -> bool:
         """Whether the next step would be lost in the noise of float32."""
         course, noise = self.course, _SINGLE * np.linalg.norm(state.point)
         least = max(noise / course.n_curved**0.5, course.settings.tol) * state.value
-        spoilt = noise * course.rate > 0.03 or course.n_passes > 30
+        spoilt = noise * course.rate > 0.03 or self.n_failed > 1 or course.n_passes > 30
         return bool(spoilt or max(gain, state.rounding) <= least)
 
     def _ask(

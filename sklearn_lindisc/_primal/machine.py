@@ -28,6 +28,7 @@ from .._linear_svm.problem import Solution
 from .._linear_svm.training import Fitted, Settings, Trainer
 from .._utils.arrays import Array
 from .._utils.size_limit import check_size
+from .held_out import held_out_sigmoids
 from .passes import Passes
 from .sample import Sample
 from .sources import Partitioned, Source
@@ -35,10 +36,8 @@ from .spans import LinearValues, Span
 
 # With fewer entries than this, threads would mostly queue for the GIL.
 _THREADED = 20_000
-# The least sample. It gives gamma to about 1%, and takes milliseconds to fit.
+# The least sample. It holds the rows of a usual basis, and takes milliseconds to fit.
 SAMPLE = 10_000
-# Rows that are held out for the sigmoids. A rare class needs this many of the others.
-_CALIBRATION = 40_000
 # A fit to a sample is only a start, and is itself this far from the fit to all rows.
 _START_GAP = 0.03
 
@@ -115,32 +114,37 @@ class PrimalMachine(CalibratedMixin, AmbiguityMixin):
 
     def _fit_source(self, source: Source, progress: Progress) -> None:
         """Fit to a sample and then, if there are more rows, to all of them."""
-        size = self._sample_size()
-        targets, drawn = source.draw(max(size, _CALIBRATION * self.probability))
+        targets, sample = source.draw(self._sample_size())
         self._set_classes(targets)
         if self._is_constant:
             return self._forget_model()
-        sample, display = drawn.thinned(size), self._display()
+        display = self._display()
         settings = first = self._settings()
         if not sample.complete:
             first = replace(first, loss="squared_hinge", tol=_START_GAP)
             first = replace(first, probability=False)
         cost = settings.C * float(sample.totals @ targets.class_weights)
         span, solutions, sigmoids = self._fit_sample(
-            _training_set(sample, targets), first, cost, progress, display
+            _training_set(sample, targets),
+            None if sample.complete else source,
+            first,
+            cost,
+            progress,
+            display,
         )
         if not sample.complete:
             sides = split_sides(self._scheme, targets.classes.size)
-            passes = Passes(source, span, drawn, sides, settings, progress, display)
+            passes = Passes(source, span, sample, sides, settings, progress, display)
             solutions = passes.solve(solutions)
             if self.probability:
-                sigmoids = [passes.sigmoids(solutions, targets)]
+                sigmoids = [held_out_sigmoids(passes, solutions, targets.class_weights)]
         solutions = self._keep_span(span, solutions)
         self._keep(solutions, sigmoids, progress, display)
 
     def _fit_sample(
         self,
         data: TrainingSet,
+        rest: Source | None,
         settings: Settings,
         cost: float,
         progress: Progress,
@@ -148,7 +152,8 @@ class PrimalMachine(CalibratedMixin, AmbiguityMixin):
     ) -> tuple[Span, list[Solution], Any]:
         """Return the span, the solutions in it, and any sigmoids.
 
-        `cost` is C times the weight of all the rows for which the sample stands.
+        `cost` is C times the weight of all the rows for which the sample stands, and
+        `rest` has those rows, unless the sample is all of them.
         """
         d = self.n_features_in_
         check_size(len(self._splits()) * d, "coef_", "Use fewer features, or classes.")
@@ -205,6 +210,8 @@ def _training_set(sample: Sample, targets: Targets) -> TrainingSet:
     """Return a sample whose classes have their true shares of its weight."""
     weights, codes = sample.weights, sample.codes
     if not sample.complete:
+        # A heavy row that happens to be drawn must not stand for the others.
+        weights = weights.clip(max=np.quantile(weights, 0.99, method="lower"))
         shares = sample.totals / sample.totals.sum()
         weights = (
             weights * (shares * weights.sum() / np.bincount(codes, weights))[codes]

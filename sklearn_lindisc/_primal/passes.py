@@ -1,7 +1,7 @@
 """Solving several problems together, so that each pass serves them all."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,17 +9,16 @@ import numpy as np
 
 from .._base.callbacks import Progress
 from .._base.display import Display
-from .._base.label_validation import Targets
 from .._base.linear import linear_values
 from .._base.multiclass import Split
 from .._linear_svm.problem import Solution
-from .._linear_svm.training import FOLD_GAP, Settings, fit_sigmoid
+from .._linear_svm.training import Settings
 from .._svm.newton_step import MOST_FACTORED
 from .._utils.arrays import Array, Rows
 from .._utils.threads import TILE, map_rows, map_threads, tiles
 from .course import Course, Solver
 from .descent import Descent
-from .sample import Sample, hash_rows
+from .sample import Sample
 from .sources import Source
 from .spans import Span
 from .sums import Answer, Pass, Question, Sums
@@ -35,8 +34,9 @@ _SKETCH = 8
 _PASS = 30
 # A working set may always have this many rows.
 _NEAR = 10_000
-# The share of each class that may be held out to place the sigmoids.
-_HELD_OUT = 0.2
+
+# Gives new weights to some rows, from them, their codes and their weights.
+Weigh = Callable[[Rows, Array, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,11 @@ class Passes:
     display: Display
 
     def solve(
-        self, starts: list[Solution], held: Array | None = None
+        self, starts: list[Solution], weigh: Weigh | None = None
     ) -> list[Solution]:
-        """Return the minima, on the rows whose hash is not below `held` for a class."""
+        """Return the minima, perhaps under other weights."""
         sample, m = self.sample, starts[0].coef.size
-        scores, courses = self._scores(sample.X, starts), []
+        scores, courses = scores_of(self.span.values, starts, sample.X), []
         # How many rows each of the sample stands for, if all weigh alike.
         counts = sample.n_rows * sample.totals / sample.totals.sum()
         counts = (counts / np.bincount(sample.codes))[sample.codes]
@@ -83,11 +83,11 @@ class Passes:
             solvers = {
                 _solver(own, sketch_rows, most_near): own for own in courses[group]
             }
-            self._share_passes(solvers, diagonal, held)
+            self._share_passes(solvers, diagonal, weigh)
         return [course.solution() for course in courses]
 
     def _share_passes(
-        self, courses: dict[Solver, Course], diagonal: bool, held: Array | None
+        self, courses: dict[Solver, Course], diagonal: bool, weigh: Weigh | None
     ) -> None:
         waiting, n_passes = {solver: next(solver) for solver in courses}, 0
         squared = self.settings.loss == "squared_hinge"
@@ -98,8 +98,8 @@ class Passes:
             values = values.rough() if all(q.rough for q in served.values()) else values
             measure: Callable[..., Sums]
             measure = Pass(values, list(served.values()), squared, diagonal)
-            if held is not None:
-                measure = partial(_without_held_rows, measure, held)
+            if weigh is not None:
+                measure = partial(_reweighed, measure, weigh)
             answers = zip(*self.source.reduce(measure, Sums.join), strict=True)
             asked = map_threads(_answer, list(zip(served, answers, strict=True)))
             n_passes += 1
@@ -125,42 +125,6 @@ class Passes:
                 served[solver], n_rows = asks, n_rows + asks.n_near
         return served
 
-    def sigmoids(self, solutions: list[Solution], targets: Targets) -> Array:
-        """Fit again without part of the sample, and return sigmoids for its scores."""
-        sample, held = self.sample, np.zeros(self.sample.totals.size, np.uint64)
-        tested = np.zeros(sample.codes.size, bool)
-        for code, total in enumerate(sample.totals):
-            own = np.flatnonzero(sample.codes == code)
-            count = (
-                sample.weights[own].cumsum().searchsorted(_HELD_OUT * total, "right")
-            )
-            count = min(count, own.size - 1)
-            # A class too small to spare a row keeps its training scores.
-            held[code], tested[own[: count or None]] = sample.hashes[own[count]], True
-        loose = replace(self.settings, tol=max(self.settings.tol, FOLD_GAP))
-        refits = replace(self, settings=loose).solve(solutions, held)
-        X, codes = sample.X[tested], sample.codes[tested]
-        weights = sample.weights[tested]
-        weights *= (sample.totals / np.bincount(codes, weights))[codes]
-        weights *= targets.class_weights[codes]
-        held_out, trained = self._scores(X, refits), self._scores(X, solutions)
-        found = []
-        for k, sides in enumerate(self.sides):
-            split = Split.of(sides)
-            signs = split.signs(codes)
-            rows = signs.nonzero()[0]
-            scores = held_out[rows, k], trained[rows, k], rows, weights[rows]
-            n_classes = 2 if split.negative is None else held.size
-            found.append(fit_sigmoid((*scores, np.ones(rows.size)), signs, n_classes))
-        return np.hstack(found)
-
-    def _scores(self, X: Rows, solutions: list[Solution]) -> Array:
-        values = self.span.values
-        coef = values.expand(np.array([each.coef for each in solutions]))
-        intercepts = np.array([each.intercept for each in solutions])
-        height = 4 * TILE // values.width(X)
-        return map_rows(lambda x: linear_values(values(x), coef, intercepts), X, height)
-
 
 def _solver(course: Course, sketch_rows: float, most_near: int) -> Solver:
     """Descend until few rows are curved, and then finish on those."""
@@ -168,7 +132,7 @@ def _solver(course: Course, sketch_rows: float, most_near: int) -> Solver:
     while not course.ended:
         if course.n_curved <= few:
             yield from by_working_sets(course, most_near)
-            few /= 2  # in case that has failed
+            few /= 3  # in case that has failed
         else:
             yield from Descent(course, sketch_rows).run(few)
 
@@ -182,7 +146,15 @@ def _answer(task: Any) -> Any:
         return None
 
 
-def _without_held_rows(
-    measure: Callable[..., Sums], held: Array, X: Rows, codes: Array, weights: Array
+def _reweighed(
+    measure: Callable[..., Sums], weigh: Weigh, X: Rows, codes: Array, weights: Array
 ) -> Sums:
-    return measure(X, codes, weights * (hash_rows(X) >= held[codes]))
+    return measure(X, codes, weigh(X, codes, weights))
+
+
+def scores_of(values: Any, solutions: list[Solution], X: Rows) -> Array:
+    """Return a column of scores for each solution."""
+    coef = values.expand(np.array([each.coef for each in solutions]))
+    intercepts = np.array([each.intercept for each in solutions])
+    height = 4 * TILE // values.width(X)
+    return map_rows(lambda x: linear_values(values(x), coef, intercepts), X, height)

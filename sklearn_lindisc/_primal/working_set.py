@@ -34,8 +34,7 @@ def by_working_sets(course: Course, most: int) -> Solver:
             return
         needed = n_needed(answer.extra)
         if needed >= most:
-            share = course.best_share(base, point - base, answer.slopes)
-            course.point, course.n_curved = base + share * (point - base), most
+            course.point, course.n_curved = course.best, most
             return
         size = min(max(2 * needed, size), most)
         found = _solve(course, answer, Solution(w, point[-1]))

@@ -52,6 +52,34 @@ def linear(x: Tensor, rows: Array | None, coef: Rows, intercept: Array) -> Tenso
     return x.astype(np.float64).affine(coef.T, intercept)
 
 
+def in_one_step(
+    columns: Tensor, labels: Array, softmax: bool
+) -> tuple[Tensor, Tensor] | None:
+    """Return the label and the scores from ONNX's own classifier, if they are linear.
+
+    On one row, each operator costs more than its arithmetic. This one is only float32.
+    """
+    factors = 1.0
+    if columns.op == "Mul" and not isinstance(columns.inputs[1], Tensor):
+        columns, factors = columns.inputs
+    if (
+        columns.op != "Gemm"
+        or columns.dtype != np.float32
+        or labels.dtype.kind not in "iO"
+    ):
+        return None
+    x, weights, constants = columns.inputs
+    attributes = {
+        "coefficients": (weights * factors).T.ravel().tolist(),
+        "intercepts": (constants * factors).ravel().tolist(),
+        "classlabels_"
+        + ("strings" if labels.dtype == object else "ints"): labels.tolist(),
+        "post_transform": "SOFTMAX" if softmax else "NONE",
+    }
+    both = Tensor(None, "LinearClassifier", (x,), attributes)
+    return Tensor(labels.dtype, 0, (both,)), Tensor(np.float32, 1, (both,))
+
+
 def best_pieces(
     x: Tensor, rows: Array | None, coef: Array, intercept: Array, counts: Array
 ) -> Tensor:
@@ -115,14 +143,12 @@ def expansion(x: Tensor, terms: Expansion) -> Tensor:
             "A callable kernel is Python code, which ONNX cannot hold. Use a built-in "
             "kernel, or kernel='precomputed' and give the graph the kernel's values."
         )
-    # Rounding errors add up as the root of their squares.
-    size = float(np.linalg.norm(coef, axis=0).max())
     if kernel is None:
         K = x.astype(np.float64).take(terms.points)
     elif isinstance(kernel, DotKernel) and kernel.name == "rbf":
-        K = _gaussian_kernel(x, terms, kernel.gamma, size)
+        K = _gaussian_kernel(x, terms, kernel.gamma)
     else:
-        K = _dot_kernel(x, terms, size)
+        K = _dot_kernel(x, terms)
     if terms.pairs is None or len(terms.groups) == 2:
         return K.affine(coef, terms.intercept)
     # Each class's vectors give one part of each of its pairs.
@@ -134,15 +160,22 @@ def expansion(x: Tensor, terms: Expansion) -> Tensor:
     return halves[0] + halves[1] + terms.intercept
 
 
-def _gaussian_kernel(x: Tensor, terms: Expansion, gamma: float, size: float) -> Tensor:
+def _gaussian_kernel(x: Tensor, terms: Expansion, gamma: float) -> Tensor:
     assert terms.origin is not None
     scale = np.sqrt(2 * gamma / np.log(2))  # that of the points
     V = _filled(terms.points)[:, :-2] / (scale or 1.0)
     exponents = gamma * squared_norms(V)
     far = np.flatnonzero(exponents > CANCELLATION)
-    # An exponent's rounding is that of its largest term.
-    weighted = np.linalg.norm(terms.coef * exponents[:, None], axis=0).max()
-    x, origin = _less(_suited(x, np.inf if far.size else size + weighted), terms.origin)
+    # An exponent's rounding is that of its largest term. It matters most on rows like
+    # the vectors themselves.
+    assert terms.kernel is not None
+    probes = terms.points[exponents.argsort()[:: -(len(V) // 100 + 1)]]
+    errors = (terms.kernel.block(probes, terms.points) * (1 + 2 * exponents)) ** 2
+    x = _suited(
+        x, np.inf if far.size else np.sqrt(errors @ terms.coef**2).max(initial=0)
+    )
+    # Rows that were standardised need no step to centre them.
+    x, origin = _less(x, terms.origin * (gamma * terms.origin @ terms.origin > 0.01))
     V += terms.origin - origin
     weights = np.vstack([2 * gamma * V.T, np.full(len(V), -gamma)])
     values = side_by_side([x, x.reduce("SumSquare")])
@@ -156,12 +189,14 @@ def _gaussian_kernel(x: Tensor, terms: Expansion, gamma: float, size: float) -> 
     return values.apply("Exp")
 
 
-def _dot_kernel(x: Tensor, terms: Expansion, size: float) -> Tensor:
+def _dot_kernel(x: Tensor, terms: Expansion) -> Tensor:
     kernel, V = terms.kernel, _filled(terms.points)
     if not isinstance(kernel, DotKernel):
         return (x.astype(np.float64) - terms.origin).affine(V.T)
     V, degree = V[:, :-2], kernel.degree if kernel.name == "poly" else 1
     largest = max(squared_norms(V).max(initial=0) + abs(kernel.coef0), 1.0)
+    # Rounding errors add up as the root of their squares.
+    size = np.linalg.norm(terms.coef, axis=0).max()
     x = _suited(x, size * degree * largest**degree)
     values = x.affine(V.T * kernel.gamma**0.5, np.full(len(V), kernel.coef0))
     return (

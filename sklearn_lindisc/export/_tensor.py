@@ -23,7 +23,9 @@ class Tensor:
     """The result of an operator on tensors and constants, or a graph's named input."""
 
     dtype: Any
-    op: Any  # a name, None for an input, or a scikit-learn transformer
+    # A name, a scikit-learn transformer, None for an input, or the number of one of
+    # the two outputs of a tensor that has no dtype.
+    op: Any
     inputs: tuple[Any, ...] = ()
     attributes: dict[str, Any] = field(default_factory=dict)
 
@@ -119,6 +121,14 @@ class Emitter:
             for x in tensor.inputs
         ]
         name = self.scope.get_unique_variable_name("value")
+        if isinstance(op, int):
+            return f"{inputs[0]}_{op}"
+        if tensor.dtype is None:
+            outputs = [f"{name}_0", f"{name}_1"]
+            self.container.add_node(
+                op, inputs, outputs, "ai.onnx.ml", 1, name, **attributes
+            )
+            return name
         if not isinstance(op, str):
             return self._transformer(tensor, inputs[0], name)
         if op == "Cast":

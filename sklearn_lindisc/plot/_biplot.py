@@ -99,6 +99,7 @@ def draw_arrows(ax: Any, arrows: Sequence[tuple[str, Array]]) -> list[Any]:
             textcoords="axes fraction",
             ha="left" if tip[0] > 0 else "right",
             va="center",
+            arrowprops={"arrowstyle": "-", "color": "0.4", "linewidth": 0.4},
             fontsize="small",
             bbox={"facecolor": "w", "alpha": 0.7, "linewidth": 0, "pad": 1},
             zorder=6,

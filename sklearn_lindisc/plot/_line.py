@@ -22,7 +22,7 @@ def line_fields(
     else:
         curves = np.asarray(estimator.decision_function(rows)).reshape(nodes.size, -1)
     # The rows lie in a strip for each class, below the curves.
-    low, high = limits(curves[np.isfinite(curves)])
+    low, high = limits(np.append(curves[np.isfinite(curves)], 0.0))
     strip = (high - low) * min(0.05, 0.4 / classes.size)
     ends = low - strip * (classes.size + 1) * (y is not None), high
     xx0, xx1 = np.meshgrid(nodes, ends)

@@ -135,7 +135,8 @@ class ProjectionDisplay:
         level : float, default=0.95
             The probability of those regions.
         shade : bool, default=False
-            Whether regions on two axes fade as the predicted class gets less probable.
+            Whether regions on two axes, which need three classes, fade as the predicted
+            class gets less probable.
         legend : bool, default=True
             Whether to add a legend.
         ax : matplotlib Axes, default=None
@@ -267,7 +268,17 @@ class ProjectionDisplay:
         ticks = np.asarray(MaxNLocator(5, integer=True).tick_values(0, top))
         self.ax_.set_yticks(ticks[ticks >= 0])
         self.ax_.set_ylim(-strip * (n + 1), 1.05 * top)
-        self.ax_.set_xlim(limits(np.concatenate([z, *self.thresholds.values()])))
+        self.ax_.set_xlim(
+            limits(
+                np.concatenate(
+                    [
+                        z,
+                        *self.thresholds.values(),
+                        *map(np.ravel, self.ellipses.values()),
+                    ]
+                )
+            )
+        )
         return np.column_stack([z, -strip * (self.codes + 1)])
 
     def _draw_decisions(self) -> list[style.Entry]:

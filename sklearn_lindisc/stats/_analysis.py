@@ -43,21 +43,27 @@ class Analysis:
     given: Moments
 
     def __post_init__(self) -> None:
-        check_size(self.given.origin.size**2, "The covariance matrix")
         moments = without_rounding(self.given)
         assert isinstance(moments, Moments)
         self.moments, self.n, self.c = moments, moments.total, moments.counts.size
         self.scale = inverse_lengths(moments, moments.total_squares)
         self.constant = ~varying(moments)
         every = np.flatnonzero(~self.constant)
-        total = self._factor([*moments.roots, moments.between_root], every)
         # Among so few rows every column depends on the others, which shows nothing.
-        self.is_wide = moments.n_distinct - 1 <= total.rank < every.size
-        self.kept = every[_leading_columns(total)] if total.rank < every.size else every
+        self.kept, self.is_wide = every, every.size > 4 * moments.n_distinct
+        if not self.is_wide:
+            total = self._factor([*moments.roots, moments.between_root], every)
+            self.is_wide = moments.n_distinct - 1 <= total.rank < every.size
+            if total.rank < every.size and not self.is_wide:
+                self.kept = every[_leading_columns(total)]
         self.p = self.kept.size
-        self.within = self._factor(moments.roots, self.kept)
+
+    @cached_property
+    def within(self) -> CholeskyFactor:
+        return self._factor(self.moments.roots, self.kept)
 
     def _factor(self, roots: list[Array], columns: Array) -> CholeskyFactor:
+        check_size(columns.size**2, "The covariance matrix")
         rows = np.concatenate(roots)[:, columns] * self.scale[columns]
         return factor_rows(rows, (self.moments.noise * self.scale)[columns])
 
@@ -65,10 +71,10 @@ class Analysis:
         """Say why the pooled covariance has no inverse, if it has none."""
         if not self.p:
             return "No feature varies."
-        if self.within.rank == self.p:
+        if not self.is_wide and self.within.rank == self.p:
             return None
         n = min(self.n, self.moments.n_distinct)
-        if n - self.c < self.p:
+        if self.is_wide or n - self.c < self.p:
             return (
                 f"The pooled covariance is singular: {n:g} distinct rows in {self.c} "
                 f"classes can support {max(n - self.c, 0):g} features. Choose some "
@@ -106,7 +112,10 @@ class Analysis:
         k = min(self.p, self.c - 1)
         rotation = rotation[:k].T
         signs = np.where((self.centres[-1] - self.centres[0]) @ rotation < 0, -1, 1)
-        return lengths[:k] ** 2, self.whitening @ rotation * signs
+        # Where the means differ only by rounding, any weights would do.
+        real = lengths[:k] > 1e-11 * max(lengths[0], 1.0)
+        weights = self.whitening @ rotation * np.where(real, signs, np.nan)
+        return lengths[:k] ** 2 * real, weights
 
     @cached_property
     def covariance(self) -> Array:
@@ -120,7 +129,7 @@ class Analysis:
         divisors = np.append(self.moments.counts - 1, self.n - self.c)
         found = np.full(divisors.size, np.nan)
         for k, factor in enumerate([*factors, self.within]):
-            if factor.rank == self.p and divisors[k] > 0:
+            if factor.rank == self.p and divisors[k] >= self.p:
                 diagonal = np.abs(factor.R[np.arange(self.p), factor.pivots])
                 found[k] = 2 * np.log(diagonal).sum() - self.p * np.log(divisors[k])
         return found - 2 * np.log(self.scale[self.kept]).sum()

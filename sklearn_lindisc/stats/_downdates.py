@@ -55,7 +55,7 @@ def fisher(model: Any, given: ClassMeans) -> Downdate:
     # What the model adds to the term of distance, found at the overall mean.
     slope = divisor / model.temperature_
     at_mean = model._functions(moments.mean[None])[0]
-    at_mean = at_mean if at_mean.size > 1 else np.append(-at_mean, at_mean) / 2
+    at_mean = at_mean if at_mean.size > 1 else np.append(-at_mean, at_mean).clip(max=0)
     constants = at_mean + slope / 2 * squared_norms(centres)
     if not model.shrinkage_ and model.threshold == "prior":  # exact, at any offset
         constants = log_of(model.priors_)

@@ -21,6 +21,9 @@ from ..quadratic import QuadraticDiscriminant
 from . import _downdates
 from ._downdates import Downdate, Leaving
 
+# On pure noise, this raises the accuracy by about a point.
+_HARMLESS_LEAK = 0.03
+
 
 def leave_one_out(
     estimator: Any, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -30,7 +33,7 @@ def leave_one_out(
     The priors, the class weights and the amounts of regularisation stay those of the
     fit to all rows, as in R's ``lda(CV=TRUE)``. The result equals that of real refits
     with those numbers. Where an automatic amount is not zero, the whole penalty is
-    held fixed, and not only its amount.
+    held fixed, or else, on few rows of many features, the model is really refitted.
 
     Parameters
     ----------
@@ -111,6 +114,12 @@ def _check_supported(estimator: Any, y: Any) -> None:
 def _downdate(model: Any, moments: ClassMeans) -> tuple[Downdate | None, int]:
     """Return the model's formula, if it has one, and the numbers it needs for a row."""
     d, c = model.n_features_in_, moments.counts.size
+    # An automatic penalty is in proportion to each feature's variance, to which the row
+    # has contributed. Beside the noise of its scores, that flatters it by this much.
+    leak = (d / moments.sample_sizes.sum() ** 3) ** 0.5
+    is_automatic = getattr(model, "shrinkage", None) in (None, "auto")
+    if is_automatic and np.any(model.shrinkage_) and leak > _HARMLESS_LEAK:
+        return None, 0
     if isinstance(model, LeastSquaresDiscriminant):
         return _downdates.least_squares(model, moments), d + c
     is_fisher = isinstance(model, FisherDiscriminant)

@@ -164,17 +164,15 @@ def report(
     >>> from sklearn.datasets import load_iris
     >>> from sklearn_lindisc import stats
     >>> result = stats.report(*load_iris(return_X_y=True, as_frame=True))
-    >>> print(result.axes)
-    Discriminant axes
-            eigenvalue   share  cumulative share  canonical correlation
-    axis 1      32.192  0.9912            0.9912                 0.9848
-    axis 2       0.285  0.0088            1.0000                 0.4712
+    >>> result.eigenvalues.round(4), result.multivariate["Wilks' lambda", "df2"]
+    (array([32.1919,  0.2854]), 288.0)
     """
     holder = BaseEstimator()
     data = TrainingSet.of(check_rows(holder, X, reset=True), y, sample_weight)
     if data.classes.size < 2:
         raise ValueError("Only one class has weight, so there is nothing to compare.")
-    names, labels = feature_names(holder), data.classes.tolist()
+    names = list(map(str, getattr(X, "columns", feature_names(holder))))
+    labels = data.classes.tolist()
     with thread_budget():
         expect_work(data.X.size * data.X.shape[1])
         analysis = Analysis(measure(data, per_class=True))
@@ -209,6 +207,7 @@ def _of_features(
     lambdas, F = analysis.feature_lambdas()
     df = np.where(np.isnan(F)[:, None], np.nan, [c - 1, n - c])
     tests = np.column_stack([lambdas, F, df, fdtrc(*df.T, F)])
+    wide = "Among so few rows, dependent columns cannot be told from the others."
     untested = ["A feature that does not vary within the classes has no F test."]
     return {
         "classes": (
@@ -220,7 +219,7 @@ def _of_features(
             aside,
             ["reason"],
             reasons[is_aside, None],
-            ["None."] * (not aside),
+            [wide] if analysis.is_wide else ["None."] * (not aside),
         ),
         "means": (names, labels, moments.means.T),
         "features": (
@@ -244,6 +243,7 @@ def _of_axes(
     deviations = np.sqrt(analysis.covariance.diagonal())[:, None]
     whitened = moments.means[:, kept] @ analysis.whitening
     constants = log_of(priors) - (whitened**2).sum(axis=1) / 2
+    null = "An axis of eigenvalue 0 has no coefficients: the means agree on it."
     multivariate = _tests.equal_means(eigenvalues, *sizes)
     return {
         "multivariate": (
@@ -258,6 +258,7 @@ def _of_axes(
             axes,
             ["eigenvalue", "share", "cumulative share", "canonical correlation"],
             np.column_stack([eigenvalues, shares, shares.cumsum(), correlations]),
+            [null] * (not eigenvalues.all()),
         ),
         "axis_tests": (
             axes,
@@ -294,7 +295,7 @@ def _box_m(analysis: Analysis, labels: list[Any]) -> tuple[Any, ...]:
     if singular := [labels[k] for k in np.flatnonzero(np.isnan(determinants))]:
         reason = (
             f"There is no test, because the covariance of the classes {singular} is "
-            f"singular. Each needs over {p} rows, and no constant feature."
+            f"singular. Each needs a count above {p}, and no constant feature."
         )
         return [], [], np.empty((0, 0)), [reason]
     test = _tests.equal_covariances(determinants, analysis.moments.counts, p)

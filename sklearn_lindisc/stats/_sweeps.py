@@ -13,9 +13,11 @@ from .._utils.arrays import Array
 from .._utils.threads import raise_if_cancelled
 
 # A feature of whose variance the others leave less than this share depends on them.
-_TOLERANCE = 1e-9
+_TOLERANCE = 1e-13
 # This ridge lets the steps go on after a feature that is constant within the classes.
-_RIDGE = 1e-13
+_RIDGE = 1e-15
+# Smaller residuals have lost too many digits by subtraction, and are formed anew.
+_WEAK = 1e-7
 
 
 class _Regressions:
@@ -50,6 +52,9 @@ class _Regressions:
             line[j] = -1.0
             self.lines = np.vstack([self.lines, line / pivot])
             self.selected = np.append(self.selected, j)
+        weak = np.setdiff1d(np.flatnonzero(self.residuals < _WEAK), self.selected)
+        rest = self.root[:, weak] - self.root[:, self.selected] @ self.lines[:, weak]
+        self.residuals[weak] = np.einsum("ij,ij->j", rest, rest) + _RIDGE
 
     def own_residuals(self) -> Array:
         """Return what the other selected columns leave of each."""
@@ -74,6 +79,8 @@ class PartialLambdas:
 
     @property
     def wilks_lambda(self) -> float:
+        if (self.within.own_residuals() < _TOLERANCE).any():
+            return 0.0
         return float(np.exp(self.within.log_determinant - self.total.log_determinant))
 
     def switch(self, column: int) -> None:
@@ -110,4 +117,8 @@ class PartialLambdas:
         else:
             at = (ratios >= ratios.max() * (1 - 1e-9)).argmax()
         df1, df2 = self.c - 1, self.n - self.c - k
-        return int(columns[at]), float(max(ratios[at] - 1, 0) * df2 / df1), df1, df2
+        F = float(max(ratios[at] - 1, 0) * df2 / df1)
+        perfect = (
+            action == "enter" and self.within.residuals[columns[at]] < _TOLERANCE / 10
+        )
+        return int(columns[at]), np.inf if perfect else F, df1, df2

@@ -13,6 +13,8 @@ from .._utils.arrays import Array
 
 # Text tables that are wider than this continue below.
 _WIDTH = 100
+# Smaller numbers are printed with an exponent.
+_LEAST_PLAIN = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +69,8 @@ class Table:
         return np.array(self.values, dtype, copy=copy)
 
     def __getitem__(self, labels: tuple[Any, Any]) -> Any:
+        if not (isinstance(labels, tuple) and len(labels) == 2):
+            raise TypeError("Give a row and a column, or use to_frame() or values.")
         row, column = labels
         if row not in self.rows or column not in self.columns:
             raise KeyError(labels)
@@ -118,23 +122,23 @@ class Table:
 
 
 def _formatted(values: Array, is_probability: bool) -> list[str]:
-    """Return a column's entries with their points aligned, and five digits or so."""
+    """Return a column's entries with their points aligned, and four digits or more."""
     if values.dtype.kind != "f":
         return [_visible(value) for value in values]
-    finite = np.abs(values[np.isfinite(values)])
-    if is_probability:
-        return [
-            "" if np.isnan(p) else "<1e-300" if p < 1e-300 else f"{p:.3g}"
-            for p in values
-        ]
-    style, top = ".0f", finite.max(initial=0)
-    if (finite % 1).any() or top > 1e15:
-        decimals = max(4 - int(np.log10(top).clip(0)), 1)
-        least = finite[finite > 1e-12 * top].min()
-        style = (
-            f".{decimals}f" if top < 1e9 and least > 10.0 ** (1 - decimals) else ".5g"
-        )
-    return ["" if np.isnan(value) else f"{value:z{style}}" for value in values]
+    sizes, decimals = np.abs(values[np.isfinite(values)]), 0
+    if (sizes % 1).any():
+        least = sizes[sizes >= _LEAST_PLAIN].min(initial=np.inf)
+        decimals = int(np.clip(3 - np.floor(np.log10(least)), 2, 6))
+
+    def text(value: float) -> str:
+        if np.isnan(value):
+            return ""
+        if is_probability:
+            return "<1e-300" if value < 1e-300 else f"{value:.3g}"
+        plain = _LEAST_PLAIN <= abs(value) < 1e15 or not value
+        return f"{value:z.{decimals}f}" if plain else f"{value:.3e}"
+
+    return [text(value) for value in values]
 
 
 def _visible(label: Any) -> str:

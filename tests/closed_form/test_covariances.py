@@ -78,3 +78,23 @@ def test_what_an_estimator_cannot_do_is_refused(kind):
         model.partial_fit(X, y, [0, 1])
     with pytest.raises(ValueError, match="class -1"):
         model.fit(X, np.r_[-1, y[1:]])
+
+
+@both
+def test_a_huge_outlier_costs_a_robust_fit_no_digits(kind):
+    X, y = blobs(n=200)
+    model, found = kind(covariance_estimator=MinCovDet(random_state=0)), []
+    for size in 1e4, 1e20:
+        X[:3, 0] = size
+        found.append(model.fit(X, y).covariance_)
+    assert_allclose(*found, rtol=0.2, atol=0.05)
+
+
+@both
+def test_a_class_of_no_weight_is_infinitely_far(kind):
+    X, y = blobs(n_classes=3)
+    assert np.isinf(kind().fit(X, y, y > 0).mahalanobis(X)).mean(axis=0).tolist() == [
+        1,
+        0,
+        0,
+    ]

@@ -13,7 +13,7 @@ from support import blobs, texts
 
 from sklearn_lindisc import LinearSupportVectorMachine as Linear
 from sklearn_lindisc import ReducedSupportVectorMachine as Reduced
-from sklearn_lindisc._primal import machine, passes
+from sklearn_lindisc._primal import passes
 
 X, Y = blobs(n=3000, d=4, n_classes=3, distance=1.5)
 # Sorted by class, so that most partitions lack one.
@@ -26,7 +26,6 @@ ROWS = (900, 0, 1, 1299, 800)
 def _small_samples(monkeypatch):
     for kind in Linear, Reduced:
         monkeypatch.setattr(kind, "_sample_size", lambda self: 300)
-    monkeypatch.setattr(machine, "_CALIBRATION", 1000)
     monkeypatch.setattr(passes, "_NEAR", 600)
     with dask.config.set(scheduler="synchronous"):
         yield
@@ -70,7 +69,7 @@ def test_a_frame_gives_probabilities_and_keeps_its_names():
         expected = clone(model).fit(frame, Y).predict_proba(frame)
         model.fit(table[list("pqrs")], table["label"])
         assert model.feature_names_in_.tolist() == list("pqrs")
-        assert np.abs(model.predict_proba(frame) - expected).mean() < 0.03
+        assert np.abs(model.predict_proba(frame) - expected).mean() < 0.015
 
 
 @pytest.mark.parametrize("width", [400, 4000])

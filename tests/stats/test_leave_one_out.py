@@ -145,3 +145,13 @@ def test_it_agrees_with_mass(load, kind, wrong, check):
 def test_other_estimators_are_refused(estimator):
     with pytest.raises(TypeError, match="cross_val_predict"):
         leave_one_out(estimator, *blobs())
+
+
+@pytest.mark.parametrize("estimator", [Fisher(), Quadratic(), LeastSquares()], ids=repr)
+def test_wide_noise_is_not_taken_for_signal(estimator, refits):
+    X, y = blobs(n=16, d=3000, distance=0.0)
+    found = leave_one_out(estimator, X, y)
+    assert ((found > 0 if found.ndim == 1 else found.argmax(axis=1)) == y).mean() < 0.75
+    assert len(refits) == 16
+    leave_one_out(estimator, *blobs(n=60, d=100))
+    assert len(refits) == 16

@@ -121,6 +121,7 @@ def test_constant_and_dependent_columns_are_set_aside_by_name(dtype):
             "combination of 'sepal length (cm)', 'shifted'",
         ),
         (blobs(n=150, d=200)[0], "can support 147 features"),
+        (blobs(n=150, d=5000)[0], "can support 147 features"),
         (X * 0, "No feature varies"),
     ],
 )
@@ -138,6 +139,7 @@ def test_a_small_class_loses_only_boxs_test():
     found = report(X[:101], y[:101])
     assert "classes [2] is singular" in found.box_m.notes[0]
     assert np.isfinite(found.multivariate).all()
+    assert "count above 4" in report(X, y, np.where(y, 3, 0.025)).box_m.notes[0]
     assert found.leave_one_out_confusion[2, 2] == 0 < found.confusion[2, 2]
 
 

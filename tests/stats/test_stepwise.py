@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from support import blobs, seeds
 
 from sklearn_lindisc import FisherDiscriminant, StepwiseSelector
+from sklearn_lindisc.stats import report
 
 
 def wilks(X, y, columns):
@@ -70,6 +71,7 @@ def test_a_feature_that_tells_one_class_perfectly_does_not_end_the_steps():
     X, y = load_iris(return_X_y=True)
     steps = StepwiseSelector().fit(np.column_stack([X, y == 0]), y).steps_
     assert steps[0]["column"] == 4
+    assert (steps[0]["F"], steps[0]["wilks_lambda"]) == (np.inf, 0)
     assert len(steps) > 2
 
 
@@ -94,3 +96,14 @@ def test_many_features_go_forward_in_a_pipeline_but_not_backward():
     )
     with pytest.raises(ValueError, match="forward"):
         StepwiseSelector("backward").fit(X, y)
+
+
+def test_a_tiny_difference_that_separates_the_classes_is_kept():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    start = rng.uniform(0, 1e6, 400)
+    X = np.column_stack(
+        [start, start + rng.normal(3 * y), rng.normal(size=400), start / 3]
+    )
+    selector = StepwiseSelector("backward").fit(X, y)
+    assert selector.support_.tolist() == [True, True, False, False]
+    assert_allclose(selector.wilks_lambda_, report(X[:, :2], y).wilks_lambda, rtol=1e-3)

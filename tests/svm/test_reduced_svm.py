@@ -88,10 +88,14 @@ def test_passes_reach_the_minimum_on_the_basis(
 ):
     X, y = blobs(n=4000, d=4, n_classes=n_classes, distance=distance)
     weights, runs, run = np.arange(4000) % 3, [], passes.Descent.run
-    monkeypatch.setattr(passes.Descent, "run", lambda *a: runs.append(1) or run(*a))
+    monkeypatch.setattr(
+        passes.Descent,
+        "run",
+        lambda d, few: runs.append(d.course.n_passes) or run(d, few),
+    )
     model = Reduced(30, n_basis=30, loss=loss, multi_class=scheme, class_weight={0: 2})
     best, features = on_the_basis(model.fit(X, y, weights), X, y, weights)
-    assert bool(runs) == descends
+    assert (0 in runs) == descends
     excess = 1 - best.objective_ / model.objective_
     assert (excess > -1e-9).all()
     assert (excess <= model.duality_gap_ + 1e-9).all()
@@ -230,3 +234,21 @@ def test_verbose_reports_the_basis_and_the_gap(capsys):
 def test_what_cannot_be_fitted_is_refused(params, cause):
     with pytest.raises(ValueError, match=cause):
         Reduced(**params).fit(np.eye(4), [0, 0, 1, 1])
+
+
+@pytest.mark.usefixtures("small_sample")
+def test_heavy_rows_and_far_ones_leave_gamma_the_exact_svms():
+    X, y = blobs(n=3000)
+    weights = np.where(np.arange(3000) < 3, 1e4, 1.0)
+    expected = 1 / np.cov(X.T, aweights=weights, ddof=0).trace()
+    X[-2:, 0], model = 1e9, Reduced(n_basis=20)
+    assert_allclose(model.fit(X, y, weights).gamma_, expected, rtol=1e-3)
+
+
+@pytest.mark.usefixtures("small_sample")
+def test_a_much_repeated_row_gets_its_own_probability():
+    X, y = blobs(n=4000, distance=1.0)
+    X, y = np.r_[X, np.zeros((12_000, 3))], np.r_[y, np.arange(12_000) % 10 == 0]
+    found = Reduced(n_basis=30, probability=True).fit(X, y).predict_proba(X)[:, 1]
+    assert abs(found.mean() - y.mean()) < 0.02
+    assert abs(found[-1] - 0.1) < 0.04
