@@ -34,6 +34,7 @@ _SKETCH = 8
 _PASS = 30
 # A working set may always have this many rows.
 _NEAR = 10_000
+_NARROW = 200
 
 # Gives new weights to some rows, from them, their codes and their weights.
 Weigh = Callable[[Rows, Array, Array], Array]
@@ -76,8 +77,11 @@ class Passes:
             )
         diagonal = self.span.factor is None and m > MOST_FACTORED
         sketch_rows = max(_SKETCH * m, _PASS * sample.n_rows / m / len(starts))
+        # A hinge may have a whole class on its margin, and few columns make rows cheap.
+        is_narrow_hinge = self.settings.loss == "hinge" and m < _NARROW
+        least = _NEAR * (5 if is_narrow_hinge else 1)
         most_near = min(
-            max(_SKETCH * m, _NEAR), _MOST_NEAR // self.span.values.width(sample.X)
+            max(_SKETCH * m, least), _MOST_NEAR // self.span.values.width(sample.X)
         )
         for group in tiles(len(starts), _MOST_HELD // (m * (64 if diagonal else m))):
             solvers = {

@@ -36,7 +36,7 @@ def by_working_sets(course: Course, most: int) -> Solver:
         if needed >= most:
             course.point, course.n_curved = course.best, most
             return
-        size = min(max(2 * needed, size), most)
+        size = min(max(2 * needed, 3 * size // 2), most)
         found = _solve(course, answer, Solution(w, point[-1]))
         bound, base = found.objective * (1 - found.gap), point
         point = np.append(span.coefficients(found.coef), found.intercept)

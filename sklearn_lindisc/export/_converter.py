@@ -125,28 +125,20 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
 
 def _fused(model: Any, names: list[str], found: Any) -> dict[str, Tensor]:
     """Return those outputs of a linear model that can come from a single operator."""
-    if "label" not in names or model._indicator_dtype is not None:
+    # With both scores and probabilities, the product would be computed twice.
+    if "label" not in names or {"scores", "probabilities"} <= set(names):
+        return {}
+    if model._indicator_dtype is not None:
         return {}
     c, p = model.classes_.size, found.probabilities
     is_softmax = "probabilities" in names and p.op == "Softmax"
     columns = p.inputs[0] if is_softmax else _models.per_class(found.scores, c)
-    # On many rows, the operator's own softmax is as fast only for two classes.
-    both = _shapes.in_one_step(columns, _labels(model, "label"), is_softmax and c == 2)
+    both = _shapes.in_one_step(columns, _labels(model, "label"), is_softmax)
     if both is None:
         return {}
-    label, values = both
-    if c == 2:
-        return (
-            {"label": label} | {"probabilities": values}
-            if is_softmax
-            else {"label": label}
-        )
-    fused = {"label": label, "scores": values}
-    return (
-        fused | {"probabilities": values.apply("Softmax", axis=1)}
-        if is_softmax
-        else fused
-    )
+    if is_softmax:
+        return {"label": both[0], "probabilities": both[1]}
+    return {"label": both[0]} | ({"scores": both[1]} if c > 2 else {})
 
 
 def _result(model: Any, name: str, found: Any, x: Tensor, rows: Array | None) -> Tensor:
