@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import RidgeClassifier, SGDClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
 
 from sklearn_lindisc import ReducedSupportVectorMachine, SupportVectorMachine
 
@@ -39,7 +38,7 @@ def warm_up():
 
 
 def flights():
-    """One run of each: the slowest take a minute."""
+    """One run of each. `LinearSVC` after `Nystroem` is left out: it takes too long."""
     warm_up()
     X, y, X_test, y_test = load("flights")
 
@@ -57,7 +56,6 @@ def flights():
         "`Nystroem(1000)`, averaged `SGDClassifier`": lifted(
             SGDClassifier(alpha=1 / (C * len(y)), average=True, random_state=0)
         ),
-        "`Nystroem(1000)`, `LinearSVC`": lifted(LinearSVC(C=C)),
     }
     print(
         f"\n### Kernel SVMs on {len(y):,} flights, C = {C}\n\n| model | fit | ratio | "

@@ -17,6 +17,8 @@ autodoc_default_options = {
 }
 autodoc_typehints = "none"
 napoleon_use_ivar = True
+# Without this, the underscore that ends a fitted attribute would be read as a link.
+strip_signature_backslash = True
 html_theme_options = {"page_width": "1100px"}
 
 
@@ -29,5 +31,11 @@ def skip_generic(app, what, name, member, skip, options):
     return True if generic else None
 
 
+def check_attribute_names(app, doctree, page):
+    if page == "api" and "dual_objective_ (" not in " ".join(doctree.astext().split()):
+        raise ValueError("The reference has lost the underscores of fitted attributes.")
+
+
 def setup(app):
+    app.connect("doctree-resolved", check_attribute_names)
     app.connect("autodoc-skip-member", skip_generic)

@@ -84,6 +84,14 @@ class RejectOption(_Decision):
     n_features_in_ : int
         The number of features.
 
+    See Also
+    --------
+    MinimumRisk : Deciding by the cost of each kind of error.
+
+    References
+    ----------
+    - C. Chow, "On optimum recognition error and reject tradeoff", 1970.
+
     Examples
     --------
     >>> from sklearn_lindisc import RejectOption, SupportVectorMachine
@@ -208,6 +216,15 @@ class MinimumRisk(_Decision):
         The labels.
     n_features_in_ : int
         The number of features.
+
+    See Also
+    --------
+    RejectOption : Declining to answer near a boundary.
+
+    References
+    ----------
+    - R. Duda, P. Hart and D. Stork, "Pattern Classification", 2nd edition, 2001,
+      section 2.2.
 
     Examples
     --------

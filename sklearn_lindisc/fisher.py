@@ -98,6 +98,18 @@ class FisherDiscriminant(
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
+    See Also
+    --------
+    QuadraticDiscriminant : A covariance for each class.
+    KernelFisherDiscriminant : The same criterion with a kernel.
+    sklearn_lindisc.stats.report : The tests and tables of an analysis.
+
+    References
+    ----------
+    - R. Fisher, "The use of multiple measurements in taxonomic problems", 1936.
+    - C. Rao, "The utilization of multiple measurements in problems of biological
+      classification", 1948.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

@@ -63,6 +63,15 @@ class GeneralizedDiscriminant(ProbabilityMixin):
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
+    See Also
+    --------
+    SupportVectorMachine : Its polynomial kernel never builds the terms.
+
+    References
+    ----------
+    - R. Duda, P. Hart and D. Stork, "Pattern Classification", 2nd edition, 2001,
+      section 5.3.
+
     Examples
     --------
     >>> from sklearn_lindisc import GeneralizedDiscriminant

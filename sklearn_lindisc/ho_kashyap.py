@@ -77,10 +77,21 @@ class HoKashyap(LinearMixin, AmbiguityMixin):
         Whether the weights classify every training row correctly, with no tie.
     n_iter_ : int
         The most steps that a problem took.
+    multi_class_ : str
+        The scheme with which it was fitted.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had them.
+
+    See Also
+    --------
+    check_separability : The same verdict, with a certificate.
+
+    References
+    ----------
+    - Y.-C. Ho and R. Kashyap, "An algorithm for linear inequalities and its
+      applications", 1965.
 
     Examples
     --------

@@ -98,6 +98,16 @@ default="rbf"
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
+    See Also
+    --------
+    FisherDiscriminant : The same criterion without a kernel.
+    SupportVectorMachine : The exact soft or hard margin, with any kernel.
+
+    References
+    ----------
+    - S. Mika, G. Rätsch, J. Weston, B. Schölkopf and K.-R. Müller, "Fisher discriminant
+      analysis with kernels", 1999.
+
     Examples
     --------
     >>> from sklearn.datasets import make_circles

@@ -71,6 +71,16 @@ class LeastSquaresDiscriminant(MultiLabelMixin, ClosedForm, LinearMixin):
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
+    See Also
+    --------
+    FisherDiscriminant : The same axes, with probabilities.
+    WidrowHoff : The same criterion, row by row.
+
+    References
+    ----------
+    - R. Duda, P. Hart and D. Stork, "Pattern Classification", 2nd edition, 2001,
+      section 5.8.
+
     Examples
     --------
     >>> from sklearn_lindisc import LeastSquaresDiscriminant

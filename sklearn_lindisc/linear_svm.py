@@ -83,6 +83,8 @@ class LinearSupportVectorMachine(MultiLabelMixin, PrimalMachine):
     sigmoid_coef_, sigmoid_intercept_ : ndarray of shape (n_functions,)
         With `probability`, a function's log-odds are its value times the first, plus
         the second.
+    multi_class_ : str
+        The scheme with which it was fitted.
     n_features_in_ : int
         The number of features.
 

@@ -79,10 +79,21 @@ class MinimumErrorDiscriminant(LinearMixin, AmbiguityMixin):
         ``"separated"`` (no errors), ``"effort"`` (the search ran its length),
         ``"optimal"``, ``"time_limit"``, ``"numerical"`` (the programme could not prove
         its result) or ``"callback"``.
+    multi_class_ : str
+        The scheme with which it was fitted.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
+
+    See Also
+    --------
+    LinearSupportVectorMachine : A convex bound on the same count.
+
+    References
+    ----------
+    - T. Nguyen and S. Sanner, "Algorithms for direct 0-1 loss optimization in binary
+      classification", 2013.
 
     Examples
     --------

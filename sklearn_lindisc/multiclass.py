@@ -253,6 +253,14 @@ class OneVsRest(MultiLabelMixin, _MulticlassWrapper):
     n_features_in_ : int
         The number of features.
 
+    See Also
+    --------
+    OneVsOne : One problem for each pair of classes.
+
+    References
+    ----------
+    - R. Rifkin and A. Klautau, "In defense of one-vs-all classification", 2004.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -316,6 +324,15 @@ class OneVsOne(_MulticlassWrapper):
         with label 0 for the first class of a pair and 1 for the second.
     n_features_in_ : int
         The number of features.
+
+    See Also
+    --------
+    OneVsRest : One problem for each class.
+
+    References
+    ----------
+    - T.-F. Wu, C.-J. Lin and R. Weng, "Probability estimates for multi-class
+      classification by pairwise coupling", 2004.
 
     Examples
     --------

@@ -80,10 +80,24 @@ class FixedIncrementPerceptron(CorrectingRule, StreamingMixin, AmbiguityMixin):
         The most passes that a problem took.
     n_updates_ : int
         The number of corrections, over all problems.
+    multi_class_ : str
+        The scheme with which it was fitted.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had them.
+
+    See Also
+    --------
+    LinearMachine : The rule for all classes at once.
+    HoKashyap : Far fewer passes where the gap is narrow.
+
+    References
+    ----------
+    - F. Rosenblatt, "The perceptron: a probabilistic model for information storage and
+      organization in the brain", 1958.
+    - Y. Freund and R. Schapire, "Large margin classification using the perceptron
+      algorithm", 1999.
 
     Examples
     --------
@@ -185,10 +199,21 @@ class BatchPerceptron(CorrectingRule, AmbiguityMixin):
         The most passes that a problem took.
     n_updates_ : int
         The number of corrections, over all problems.
+    multi_class_ : str
+        The scheme with which it was fitted.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had them.
+
+    See Also
+    --------
+    FixedIncrementPerceptron : A correction after each row.
+
+    References
+    ----------
+    - R. Duda, P. Hart and D. Stork, "Pattern Classification", 2nd edition, 2001,
+      section 5.5.
 
     Examples
     --------
@@ -293,6 +318,15 @@ class LinearMachine(CorrectingRule, StreamingMixin):
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had them.
+
+    See Also
+    --------
+    FixedIncrementPerceptron : The rule for two classes.
+
+    References
+    ----------
+    - R. Duda, P. Hart and D. Stork, "Pattern Classification", 2nd edition, 2001,
+      section 5.12.
 
     Examples
     --------

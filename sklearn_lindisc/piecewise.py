@@ -83,6 +83,15 @@ class PiecewiseLinearDiscriminant(Discriminant):
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
+    See Also
+    --------
+    LinearMachine : One piece for each class.
+    SupportVectorMachine : The exact soft or hard margin, with any kernel.
+
+    References
+    ----------
+    - N. Nilsson, "Learning Machines", 1965.
+
     Examples
     --------
     >>> from sklearn_lindisc import PiecewiseLinearDiscriminant

@@ -68,6 +68,16 @@ class QuadraticDiscriminant(ProbabilityMixin, GaussianClasses):
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
+    See Also
+    --------
+    FisherDiscriminant : One covariance for all classes.
+
+    References
+    ----------
+    - J. Friedman, "Regularized discriminant analysis", 1989.
+    - J. Hoffbeck and D. Landgrebe, "Covariance matrix estimation and classification
+      with limited training data", 1996.
+
     Examples
     --------
     >>> from sklearn_lindisc import QuadraticDiscriminant

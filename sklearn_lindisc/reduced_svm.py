@@ -110,6 +110,8 @@ class ReducedSupportVectorMachine(KernelMachine, PrimalMachine):
         the second.
     gamma_ : float
         The value of gamma in use. Not for the linear kernel.
+    multi_class_ : str
+        The scheme with which it was fitted.
     n_features_in_ : int
         The number of features.
 

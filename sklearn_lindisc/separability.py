@@ -71,6 +71,15 @@ def check_separability(X: ArrayLike, y: ArrayLike) -> Separability:
     result : Separability
         The verdict, with a separating hyperplane or a point in both convex hulls.
 
+    See Also
+    --------
+    HoKashyap : A classifier that reaches the same verdict.
+
+    References
+    ----------
+    - O. Mangasarian, "Linear and nonlinear separation of patterns by linear
+      programming", 1965.
+
     Examples
     --------
     >>> from sklearn_lindisc import check_separability

@@ -144,8 +144,16 @@ class SupportVectorMachine(SupportVectorModel):
         The accuracy of those scores, with the sample weights.
     gamma_ : float
         The value of gamma in use.
+    multi_class_ : str
+        The scheme with which it was fitted.
     n_features_in_ : int
         The number of features.
+
+    See Also
+    --------
+    SupportVectorMachineCV : Chooses C and gamma in one fit.
+    LinearSupportVectorMachine : Faster on text and on large tables.
+    ReducedSupportVectorMachine : A kernel on hundreds of thousands of rows or more.
 
     References
     ----------

@@ -114,8 +114,18 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
         The number of folds.
     classes_ : ndarray of shape (n_classes,)
         The labels.
+    multi_class_ : str
+        The scheme with which it was fitted.
     n_features_in_ : int
         The number of features.
+
+    See Also
+    --------
+    SupportVectorMachine : The model that is tuned.
+
+    References
+    ----------
+    - D. DeCoste and K. Wagstaff, "Alpha seeding for support vector machines", 2000.
 
     Examples
     --------

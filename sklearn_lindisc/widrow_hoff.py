@@ -76,10 +76,20 @@ class WidrowHoff(CorrectingRule, StreamingMixin, AmbiguityMixin):
         The most passes that a problem took.
     n_updates_ : int
         The number of corrections, over all problems.
+    multi_class_ : str
+        The scheme with which it was fitted.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had them.
+
+    See Also
+    --------
+    LeastSquaresDiscriminant : The same minimum, in one step.
+
+    References
+    ----------
+    - B. Widrow and M. Hoff, "Adaptive switching circuits", 1960.
 
     Examples
     --------

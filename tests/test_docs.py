@@ -1,18 +1,24 @@
 """Every example and every Python snippet of the manual runs."""
 
+import inspect
 import re
 import runpy
 from pathlib import Path
 
 import matplotlib
 import pytest
+from sklearn.base import clone
+from support import blobs, every_estimator
 
 import sklearn_lindisc
 
 matplotlib.use("agg")
 
 ROOT = Path(__file__).parent.parent
-SNIPPET = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# A snippet, and what the page says that it prints.
+SHOWN = re.compile(
+    r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE
+)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -44,13 +50,15 @@ def test_example(script, expected, capsys):
 
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if SNIPPET.search(p.read_text("utf-8"))],
+    [p for p in PAGES if SHOWN.search(p.read_text("utf-8"))],
     ids=lambda p: p.name,
 )
-def test_snippets_run(page):
+def test_snippets_print_what_is_shown(page, capsys):
     namespace = {"__name__": "__main__"}
-    for snippet in SNIPPET.findall(page.read_text("utf-8")):
+    for snippet, shown in SHOWN.findall(page.read_text("utf-8")):
         exec(compile(snippet, page.name, "exec"), namespace)
+        printed = capsys.readouterr().out
+        assert not shown or printed.split() == shown.split()
 
 
 def test_the_reference_lists_every_public_name():
@@ -61,3 +69,15 @@ def test_the_reference_lists_every_public_name():
         "export",
     }
     assert [name for name in names if f" {name}\n" not in reference] == []
+
+
+@every_estimator()
+def test_a_docstring_lists_every_fitted_attribute(estimator):
+    text = "\n    ".join(inspect.getdoc(estimator).splitlines())
+    listed = set(re.findall(r"\w+_\b", " ".join(re.findall(r"(?m)^    \S.* : ", text))))
+    for n_classes in 2, 3:
+        fitted = vars(clone(estimator).fit(*blobs(n_classes=n_classes)))
+        assert {name for name in fitted if re.fullmatch(r"[a-z]\w*_", name)} <= listed
+    assert all(
+        f"\n    {part}\n" in text for part in ("See Also", "References", "Examples")
+    )

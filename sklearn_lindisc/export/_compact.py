@@ -5,7 +5,6 @@ from typing import Any
 
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.classifier import Classifier
@@ -27,7 +26,6 @@ _EXPANSION = (
     "_origin",
     "_kernel",
 )
-_INNER = "estimator_", "best_estimator_", "_joint"
 
 
 def compact(model: Any) -> Any:
@@ -40,7 +38,7 @@ def compact(model: Any) -> Any:
     Parameters
     ----------
     model : estimator
-        A fitted classifier of this package, also inside a pipeline or a search.
+        A fitted classifier of this package, or any estimator that holds some.
 
     Returns
     -------
@@ -61,24 +59,22 @@ def compact(model: Any) -> Any:
     True
     """
     check_is_fitted(model)
-    return copy.deepcopy(_stripped(model))
-
-
-def _stripped(model: Any) -> Any:
-    """Return a copy that shares the arrays which it keeps."""
-    if not isinstance(model, BaseEstimator):
-        return model
-    state = dict(vars(model))
-    if isinstance(model, Classifier):
-        _strip(model, state)
-    if isinstance(model, Pipeline):
-        state["steps"] = [(name, _stripped(step)) for name, step in model.steps]
-    state |= {name: _stripped(state[name]) for name in _INNER if name in state}
-    if isinstance(state.get("estimators_"), list):
-        state["estimators_"] = [_stripped(each) for each in state["estimators_"]]
-    small = object.__new__(type(model))
-    vars(small).update(state)
+    _strip_all(small := copy.deepcopy(model), {})
     return small
+
+
+def _strip_all(value: Any, seen: dict[int, Any]) -> None:
+    """Strip the fitted classifiers in a value, at any depth."""
+    if id(value) in seen:
+        return
+    seen[id(value)] = value
+    if isinstance(value, Classifier) and value.__sklearn_is_fitted__():
+        _strip(value, value.__dict__)
+    if type(value).__module__.startswith("sklearn") or isinstance(value, BaseEstimator):
+        value = value if isinstance(value, dict) else getattr(value, "__dict__", ())
+    if isinstance(value, list | tuple | dict):
+        for part in list(value.values() if isinstance(value, dict) else value):
+            _strip_all(part, seen)
 
 
 def _strip(model: Any, state: dict[str, Any]) -> None:

@@ -29,12 +29,16 @@ def tensor_type(dtype: Any, shape: list[Any]) -> Any:
 
 def parse(request: Any, scope: Any, model: Any, inputs: Any, **_: Any) -> Any:
     """Declare the outputs of the last step, or the projection of an earlier one."""
+    from skl2onnx.common.data_types import FloatTensorType
+
     last, names, rows = request
     operator = scope.declare_local_operator(ALIAS, model)
     operator.inputs = inputs
+    is_single = any(isinstance(each.type, FloatTensorType) for each in inputs)
     operator.request = (names, rows) if model is last else (["transform"], None)
     for name in names if model is last else ["projected"]:
-        kind = tensor_type(np.float64, [])  # until `set_shapes` knows the input's
+        # The next step's parser may read this type, before `set_shapes` completes it.
+        kind = tensor_type(np.float32 if is_single else np.float64, [None, None])
         operator.outputs.append(scope.declare_local_variable(name, kind))
     return operator.outputs
 
@@ -169,6 +173,7 @@ def _result(model: Any, name: str, found: Any, x: Tensor, rows: Array | None) ->
             if model.classes_.size == 2 and not several
             else found.scores
         )
-    return (
-        columns if name == "raw" or found.probabilities is None else found.probabilities
-    )
+    if name != "raw" and found.probabilities is not None:
+        return found.probabilities
+    # For two classes, skl2onnx expects the score and its negative.
+    return columns * 2.0 if model.classes_.size == 2 and not several else columns

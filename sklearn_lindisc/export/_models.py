@@ -1,11 +1,15 @@
 """Each classifier's results, put together from the `_shapes`."""
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from .._base.classifier import Classifier
 from .._base.sparse_coef import has_weights, weights_of
@@ -32,16 +36,51 @@ class Decision(NamedTuple):
     probabilities: Tensor | None
 
 
+def steps_of(model: Any) -> list[Any]:
+    """List the steps that rows pass through, out of pipelines and searches."""
+    if model is None or isinstance(model, str):
+        return []
+    check_is_fitted(model)
+    if isinstance(model, Pipeline):
+        return [own for _, step in model.steps for own in steps_of(step)]
+    if isinstance(model, FrozenEstimator):
+        return steps_of(model.estimator)
+    if hasattr(model, "best_estimator_") and not isinstance(model, Classifier):
+        return steps_of(model.best_estimator_)
+    if isinstance(model, RejectOption | MinimumRisk):
+        # These hand the rows on as they are, so the inner steps may come first.
+        outer, (*before, last) = copy.copy(model), steps_of(model.estimator_)
+        outer.estimator_, outer.n_features_in_ = (
+            last,
+            getattr(last, "n_features_in_", 0),
+        )
+        if before:
+            outer.__dict__.pop("feature_names_in_", None)
+        return [*before, outer]
+    return [model]
+
+
+def _check_not_overridden(model: Any) -> None:
+    ours = next(
+        k for k in type(model).__mro__ if k.__module__.startswith("sklearn_lindisc.")
+    )
+    for kind in type(model).__mro__[: type(model).__mro__.index(ours)]:
+        if own := {"predict", "decision_function", "predict_proba"} & vars(kind).keys():
+            raise TypeError(
+                f"{kind.__name__} has its own {min(own)}, which is Python code that "
+                "ONNX cannot hold."
+            )
+
+
 def decide(model: Any, x: Tensor, rows: Array | None) -> Decision:
     """Return a model's `decision_function` and `predict_proba`, for all `classes_`."""
-    if isinstance(model, Pipeline):
-        for _, step in model.steps[:-1]:
-            if step not in (None, "passthrough"):
-                x, rows = transform(step, x, rows), _transformed(step, rows)
-        return decide(model[-1], x, rows)
+    *before, model = steps_of(model)
+    for step in before:
+        x, rows = transform(step, x, rows), _transformed(step, rows)
     if not isinstance(model, Classifier):
         return _of_another_package(model, x, rows)
     model._require_functions()
+    _check_not_overridden(model)
     if isinstance(model, SupportVectorMachineCV):
         return decide(model.best_estimator_, x, rows)
     if isinstance(model, RejectOption):
@@ -93,6 +132,11 @@ def transform(model: Any, x: Tensor, rows: Array | None) -> Tensor:
         return axes.take(np.arange(model._n_features_out))
     if hasattr(model, "get_support"):
         return x.take(model.get_support(indices=True))
+    if isinstance(model, ColumnTransformer | FeatureUnion):
+        raise TypeError(
+            f"A {type(model).__name__} cannot be converted inside OneVsOne or "
+            "OneVsRest. Put it before the wrapper."
+        )
     return Tensor(x.dtype, model, (x,))
 
 

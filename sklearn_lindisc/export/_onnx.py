@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.compose import ColumnTransformer
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import validate_data
 
 from .._base.classifier import Classifier
 from .._base.param_validation import check_option
 from .._utils.arrays import Array, dense
 from ._compact import public_estimators
 from ._converter import ALIAS, convert, parse, set_shapes, tensor_type
+from ._models import steps_of
 
 # Rows that are looked at to choose an origin and a precision.
 _EXAMPLES = 200
@@ -71,12 +71,14 @@ def to_onnx(
     register_converters()
     import skl2onnx
 
-    steps, X = _steps(model), X.tocsr() if sparse.issparse(X) else X
+    steps, X = steps_of(model), X.tocsr() if sparse.issparse(X) else X
     *before, last = steps
     examples = _examples(X, by_column=isinstance(steps[0], ColumnTransformer))
     request: Any = None, None, None
     if isinstance(last, Classifier):
         rows = _safe_indexing(X, slice(_EXAMPLES)) if before else examples
+        if hasattr(X, "columns") and not before:  # the graph goes by their order
+            validate_data(last, X, reset=False, skip_check_array=True)
         for step in before:
             rows = step.transform(rows)
         request = (
@@ -87,7 +89,7 @@ def to_onnx(
     elif outputs is not None:
         raise ValueError("outputs can be chosen only for a classifier of this package.")
     kinds = [kind for kind in public_estimators() if hasattr(kind, "transform")]
-    kinds += [type(last)] * isinstance(last, Classifier)
+    kinds += [type(step) for step in steps if isinstance(step, Classifier)]
     pipeline = Pipeline([(f"step{k}", step) for k, step in enumerate(steps)])
     return skl2onnx.convert_sklearn(
         pipeline if before else last,
@@ -132,26 +134,16 @@ def register_converters() -> None:
         update_registered_converter(kind, alias, set_shapes, convert, options=own)
 
 
-def _steps(model: Any) -> list[Any]:
-    """List the steps that rows pass through, out of pipelines and searches."""
-    if model is None or isinstance(model, str):
-        return []
-    check_is_fitted(model)
-    if isinstance(model, Pipeline):
-        return [own for _, step in model.steps for own in _steps(step)]
-    if isinstance(model, FrozenEstimator):
-        return _steps(model.estimator)
-    if hasattr(model, "best_estimator_") and not isinstance(model, Classifier):
-        return _steps(model.best_estimator_)
-    return [model]
-
-
 def _examples(X: Any, by_column: bool) -> Any:
     X = _safe_indexing(X, slice(_EXAMPLES))
     if by_column and hasattr(X, "columns"):
         return X
     X = X[:10].toarray() if sparse.issparse(X) else np.asarray(X)
-    if X.dtype == np.float32 or X.dtype.kind == "U" or isinstance(X.flat[0], str):
+    if (
+        X.dtype == np.float32
+        or X.dtype.kind == "U"
+        or any(isinstance(x, str) for x in X.flat[:1])
+    ):
         return X
     return X.astype(np.float64)
 

@@ -170,7 +170,8 @@ def _gaussian_kernel(x: Tensor, terms: Expansion, gamma: float) -> Tensor:
     # the vectors themselves.
     assert terms.kernel is not None
     probes = terms.points[exponents.argsort()[:: -(len(V) // 100 + 1)]]
-    errors = (terms.kernel.block(probes, terms.points) * (1 + 2 * exponents)) ** 2
+    # Those of nearly equal vectors add up faster than at random, by about this factor.
+    errors = (3 * terms.kernel.block(probes, terms.points) * (1 + 2 * exponents)) ** 2
     x = _suited(
         x, np.inf if far.size else np.sqrt(errors @ terms.coef**2).max(initial=0)
     )

@@ -8,6 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._base.classifier import Classifier
 from .._base.label_validation import encode, positions
 from .._base.multiclass import Split, make_splits
 from .._utils.arrays import Array
@@ -44,6 +45,11 @@ def check_classifier(estimator: Any) -> None:
     check_is_fitted(estimator)
     if not is_classifier(estimator):
         raise TypeError(f"estimator must be a fitted classifier; got {estimator!r}.")
+
+
+def refuse_compact(model: Any, what: str) -> None:
+    if isinstance(model, Classifier):
+        model._require_whole(what)
 
 
 def layers(model: Any, before: tuple[Any, ...] = ()) -> list[Layer]:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base.param_validation import check_option
 from .._utils.arrays import Array
 from . import _style as style
-from ._models import layers
+from ._models import layers, refuse_compact
 
 # Beyond this many values along an axis, there is no room for a text at each.
 _MOST_TEXTS = 10
@@ -200,6 +200,7 @@ def _keys(candidate: dict[str, Any], name: str) -> list[str]:
 
 def _find_search(estimator: Any) -> Any:
     for layer in layers(estimator):
+        refuse_compact(layer.model, "results of a search")
         candidates = getattr(layer.model, "cv_results_", {}).get("params", [])
         if any(_keys(each, "C") or _keys(each, "gamma") for each in candidates):
             return layer.model

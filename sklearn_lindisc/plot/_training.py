@@ -22,6 +22,7 @@ from ._models import (
     fitted_classes,
     layers,
     parts,
+    refuse_compact,
     splits_of,
 )
 
@@ -246,6 +247,7 @@ class _Run:
 
 def _runs(layer: Layer) -> list[_Run]:
     model = layer.model
+    refuse_compact(model, "record of its training")
     if not hasattr(model, "criterion_curve_"):
         raise TypeError(
             f"{type(model).__name__} has no criterion_curve_. TrainingDisplay is for "

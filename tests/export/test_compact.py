@@ -7,7 +7,9 @@ import pytest
 import skops.io
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import VotingClassifier
 from sklearn.linear_model import Perceptron, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -120,3 +122,11 @@ def test_loading_and_predicting_import_no_solver(tmp_path):
             print([n for n in ("cvxopt", "numba", "skl2onnx") if n in sys.modules])
     """
     assert run_python(code).split() == [b"[]", b"['numba']"]
+
+
+def test_models_inside_scikit_learns_own_are_made_compact_too():
+    X, y = blobs(n=400, d=60)
+    for model in VotingClassifier([("a", Fisher())]), CalibratedClassifierCV(Fisher()):
+        small = compact(model.fit(X, y))
+        assert len(pickle.dumps(small)) < len(pickle.dumps(model)) / 4
+        assert_array_equal(small.predict(X), model.predict(X))

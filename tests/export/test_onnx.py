@@ -9,6 +9,7 @@ import skl2onnx
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import NotFittedError
@@ -53,6 +54,9 @@ VARIANTS = [
     ld.RejectOption(Fisher(), margin=1.0),
     make_pipeline(StandardScaler(), ld.StepwiseSelector(), Fisher(), SVM()),
     make_pipeline(Fisher(1), Fisher()),
+    ld.RejectOption(
+        GridSearchCV(make_pipeline(make_pipeline(Fisher()), Fisher()), {}), 1.0
+    ),
 ]
 precisions = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -175,13 +179,33 @@ def test_skl2onnx_finds_the_converters_in_its_registry():
     assert_allclose(found["probabilities"], model.predict_proba(X), atol=1e-5)
 
 
+def test_scikit_learns_own_classifiers_can_follow_or_wrap_ours():
+    X, y = blobs(distance=0.7)
+    X = X.astype(np.float32)
+    model = make_pipeline(Fisher(), LogisticRegression()).fit(X, y)
+    assert_array_equal(
+        run(to_onnx(model, X), {"X": X})["output_label"], model.predict(X)
+    )
+    model = CalibratedClassifierCV(ld.LinearSupportVectorMachine()).fit(X, y)
+    found = run(skl2onnx.to_onnx(model, X, options={"zipmap": False}), {"X": X})
+    assert_allclose(found["probabilities"], model.predict_proba(X), atol=1e-5)
+
+
 def test_what_cannot_be_converted_says_why():
+    class Cautious(Fisher):
+        def predict(self, X):
+            return self.decision_function(X) > 1
+
     X, y = blobs()
+    frame = pd.DataFrame(X, columns=list("abc"))
+    with pytest.raises(ValueError, match="order"):
+        to_onnx(Fisher().fit(frame, y), frame[list("cba")])
     for model, error, cause in [
         (SVM(kernel=rbf_kernel).fit(X, y), ValueError, "callable kernel"),
         (ld.OneVsRest(GaussianNB()).fit(X, y), TypeError, "only linear"),
         (Fisher().fit(X, [2**70 + k for k in y.tolist()]), ValueError, "LabelEncoder"),
         (Fisher().fit(X[:, :2], y), ValueError, "2 features"),
+        (Cautious().fit(X, y), TypeError, "its own predict"),
         (Fisher(), NotFittedError, "fit"),
     ]:
         with pytest.raises(error, match=cause):
