@@ -12,7 +12,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from ._base.callbacks import Progress, reporting
-from ._base.classifier import AmbiguityMixin, Discriminant
+from ._base.classifier import AmbiguityMixin
+from ._base.discriminant import Discriminant
 from ._base.feature_validation import check_rows
 from ._base.label_validation import has_several_columns
 from ._base.linear import LinearMixin, linear_values, offset_rounding

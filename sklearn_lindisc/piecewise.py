@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ._base.callbacks import Progress
-from ._base.classifier import Discriminant
+from ._base.discriminant import Discriminant
 from ._base.param_validation import check_flag, check_number, check_option, seed_of
 from ._base.training_set import TrainingSet, merge_rows
 from ._piecewise import k_means

@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._utils.threads import tiles
 from .._utils.user_warnings import warn
-from .classifier import Discriminant
+from .discriminant import Discriminant
 from .multiclass import one_or_all, wins_outright
 from .training_set import TrainingSet
 

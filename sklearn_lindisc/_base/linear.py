@@ -8,7 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .._utils.arrays import Array, Rows, dense
 from .._utils.threads import tiles
-from .classifier import Discriminant
+from .discriminant import Discriminant
 from .label_validation import positions
 from .multiclass import Split, make_splits
 from .ties import ROUNDING

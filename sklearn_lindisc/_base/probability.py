@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit
 
 from .._utils.arrays import Array
-from .classifier import Discriminant
+from .discriminant import Discriminant
 from .multiclass import per_class
 
 _BOTH_SIDES = np.array([-1.0, 1.0])

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .callbacks import Progress, callback_metadata
-from .classifier import Discriminant, all_or_nothing
+from .classifier import all_or_nothing
+from .discriminant import Discriminant
 from .label_validation import encode
 from .training_set import TrainingSet
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from .._base.classifier import Discriminant
+from .._base.discriminant import Discriminant
 from .._base.training_set import MergedRows, TrainingSet, merge_rows
 from .._utils.arrays import Array, Rows, dense, in_float64
 from .._utils.scaling import centre_on_bulk

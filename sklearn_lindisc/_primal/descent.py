@@ -98,7 +98,9 @@ class Descent:
     def _is_fine(self, state: _State, gain: float) -> bool:
         """Whether the next step would be lost in the noise of float32."""
         course, noise = self.course, _SINGLE * np.linalg.norm(state.point)
-        least = max(noise / course.n_curved**0.5, course.settings.tol) * state.value
+        least = (
+            max(noise / (course.n_curved + 1) ** 0.5, course.settings.tol) * state.value
+        )
         spoilt = noise * course.rate > 0.03 or self.n_failed > 1 or course.n_passes > 30
         return bool(spoilt or max(gain, state.rounding) <= least)
 

@@ -71,7 +71,8 @@ class PrimalMachine(CalibratedMixin, AmbiguityMixin):
         return Display(self.verbose, type(self).__name__, len(self._splits()))
 
     def _fit(self, data: TrainingSet, progress: Progress) -> None:
-        self._check_width()
+        if self._scheme != "ovo":  # whose weights may be sparse
+            self._check_width()
         display, trainer = self._display(), Trainer(data, self._settings())
         found = self._solve(trainer, progress, display)
         solutions, columns, sigmoids = zip(*found, strict=True)
@@ -79,9 +80,8 @@ class PrimalMachine(CalibratedMixin, AmbiguityMixin):
         self._keep(solutions, sigmoids, progress, display)
 
     def _check_width(self) -> None:
-        if self._scheme != "ovo":
-            size = len(self._splits()) * self.n_features_in_
-            check_size(size, "coef_", "Use fewer features.")
+        size = len(self._splits()) * self.n_features_in_
+        check_size(size, "coef_", "Use fewer features.")
 
     def _solve(
         self, trainer: Trainer, progress: Progress, display: Display
@@ -156,7 +156,7 @@ class PrimalMachine(CalibratedMixin, AmbiguityMixin):
         `rest` has those rows, unless the sample is all of them.
         """
         d = self.n_features_in_
-        check_size(len(self._splits()) * d, "coef_", "Use fewer features, or classes.")
+        self._check_width()
         trainer, origin, solutions = Trainer(data, settings), np.zeros(d), []
         origin[trainer.columns] = trainer.origin
         found = self._solve(trainer, progress, display)

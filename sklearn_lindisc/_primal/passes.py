@@ -34,6 +34,7 @@ _SKETCH = 8
 _PASS = 30
 # A working set may always have this many rows.
 _NEAR = 10_000
+# Below this many columns, five times those rows take under 80 MB.
 _NARROW = 200
 
 # Gives new weights to some rows, from them, their codes and their weights.
