@@ -237,11 +237,16 @@ class FisherDiscriminant(
         settings = self._fitted_settings
         return *_regularise(moments, settings), _divisor(moments, settings)
 
+    def _solved_moments(self) -> tuple[ClassMeans, Regularisation, float]:
+        moments = self._merged(self._each_scatter)
+        self._require_weight()
+        return self._regularised(moments)
+
     @property
     def covariance_(self) -> Array:
         """The (n_features, n_features) covariance of every class, after shrinkage."""
         self._require_fit()
-        moments, amounts, divisor = self._regularised(self._merged(self._each_scatter))
+        moments, amounts, divisor = self._solved_moments()
         shrinkage, d = shrinkage_of(amounts.ridge), self.n_features_in_
         check_size(d * d, "covariance_", "Use mahalanobis(X) instead.")
         scatter = (1 - shrinkage) * _squared(moments.deviations(np.eye(d)))
@@ -268,7 +273,7 @@ class FisherDiscriminant(
                 f"mahalanobis needs the scatter, which fit did not keep for "
                 f"{self.n_features_in_} features. Measure distances after transform."
             )
-        moments, amounts, divisor = self._regularised(self._merged(self._each_scatter))
+        moments, amounts, divisor = self._solved_moments()
         distances = pooled_distances(moments, amounts)
         return self._apply(
             lambda rows: self._widen(divisor * distances(dense(rows)), np.inf), X

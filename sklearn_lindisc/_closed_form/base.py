@@ -200,16 +200,19 @@ class ClosedForm(StreamingMixin):
         recent = Moments.of(*self._backlog_rows(), per_class)
         return Moments(**self._moments).merge(recent) if self._moments else recent
 
-    def _solution(self) -> dict[str, Any]:
-        """Return the attributes that `partial_fit` put off, solving for them once."""
-        self._require_fit()
-        if self._deferred is None or self._deferred:
-            return self._deferred or {}
+    def _require_weight(self) -> None:
         if not (
             (self._moments and self._moments["counts"].any())
             or any(batch["weights"].any() for batch in self._backlog)
         ):
             raise NotFittedError("Every weight so far is zero, so there is no model.")
+
+    def _solution(self) -> dict[str, Any]:
+        """Return the attributes that `partial_fit` put off, solving for them once."""
+        self._require_fit()
+        if self._deferred is None or self._deferred:
+            return self._deferred or {}
+        self._require_weight()
         with thread_budget(self.n_jobs):
             moments: ClassMeans
             if self._moments is None and self._backlog[-1]["stays"]:
