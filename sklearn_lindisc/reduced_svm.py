@@ -87,11 +87,11 @@ class ReducedSupportVectorMachine(KernelMachine, PrimalMachine):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels.
-    basis_vectors_ : {ndarray, sparse array} of shape (n_basis_, n_features)
+    basis_vectors_ : {ndarray, sparse array} of shape (n_kept, n_features)
         The rows of the basis. Not for the linear kernel.
     n_basis_ : int
-        How many there are. Fewer than `n_basis` may span all the rows.
-    dual_coef_ : ndarray of shape (n_problems, n_basis_)
+        How many there are, ``n_kept``. Fewer than `n_basis` may span all the rows.
+    dual_coef_ : ndarray of shape (n_problems, n_kept)
         The weight of each basis row's kernel value, by class or by pair. Each line sums
         to zero, as the exact SVM's do.
     coef_ : ndarray of shape (n_problems, n_features)

@@ -40,7 +40,10 @@ def k_means_plus_plus(
         total = odds.cumsum()
         chosen = total.searchsorted(draw * total[-1])
         point = dense(X[chosen : chosen + 1])[0].astype(X.dtype)
-        distances = np.maximum(norms - 2 * (X @ point) + norms[chosen], 0)
+        # On five float32 columns, OpenBLAS's AVX-512 code also adds up leftovers in
+        # memory. They stay out of the product, but can set the flag for NaN.
+        with np.errstate(invalid="ignore"):
+            distances = np.maximum(norms - 2 * (X @ point) + norms[chosen], 0)
         distances[chosen] = 0
         labels[distances < nearest] = label
         nearest = np.minimum(nearest, distances)

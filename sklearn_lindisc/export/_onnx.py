@@ -119,9 +119,10 @@ def register_converters() -> None:
     """
     try:
         from skl2onnx import update_registered_converter
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            "ONNX export needs skl2onnx: pip install 'sklearn-lindisc[onnx]'",
+    except ImportError as error:
+        raise ImportError(
+            "ONNX export needs skl2onnx, and a scikit-learn that it supports: "
+            "pip install 'sklearn-lindisc[onnx]'",
             name="skl2onnx",
         ) from error
 

@@ -1,5 +1,7 @@
 """ONNX Runtime gives every model's own results."""
 
+import sys
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -212,3 +214,9 @@ def test_what_cannot_be_converted_says_why():
             to_onnx(model, X)
     with pytest.raises(ValueError, match="outputs"):
         to_onnx(SVM().fit(X, y), X, outputs=["probabilities"])
+
+
+def test_without_a_working_skl2onnx_the_error_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "skl2onnx", None)
+    with pytest.raises(ImportError, match=r"sklearn-lindisc\[onnx\]"):
+        ld.export.to_onnx(Fisher().fit([[0], [1], [3], [4]], [0, 0, 1, 1]), [[0.0]])
