@@ -12,9 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
 from .._utils.arrays import Array
-from .callbacks import (
-    CallbackSupportMixin,
-)
+from .callbacks import CallbackSupportMixin
 from .dask_collections import Partitions, is_dask
 from .label_validation import Targets, check_sample_weight, positions
 from .multiclass import Split, class_scores, make_splits, per_class, unclaimed

@@ -56,11 +56,17 @@ def fisher_axes(
     return FisherAxes(directions, centres * signs, lengths**2, calibration, converged)
 
 
-def whitening(moments: ClassMeans, amounts: Regularisation) -> Array:
-    """Return the weights that whiten the shrunk S_w, within the span of the rows."""
+def subspace_to_invert(moments: ClassMeans, amounts: Regularisation) -> Subspace:
+    """Return the span of the rows, if a whole inverse in it is of a size to hold."""
     scale = inverse_lengths(moments, amounts.target)
     subspace = amounts.subspace or subspace_of(moments, scale)
     check_size(scale.size * subspace.noise.size, "The inverse of the covariance")
+    return subspace
+
+
+def whitening(moments: ClassMeans, amounts: Regularisation) -> Array:
+    """Return the weights that whiten the shrunk S_w, within the span of the rows."""
+    subspace = subspace_to_invert(moments, amounts)
     W = _whitener(subspace, moments.counts, shrinkage_of(amounts.ridge))
     return subspace.to_features(W)
 

@@ -142,9 +142,8 @@ class SupportVectorModel(KernelMachine, CalibratedMixin, AmbiguityMixin):
         """Return each two-class problem as a machine of its own, on labels 0 and 1."""
         models, codes = [], self._support_codes()
         shared = {n: x for n, x in self.__getstate__().items() if n not in _LEFT_OUT}
-        by_rows = (
-            weights_of(self).tocsr() if sparse.issparse(weights_of(self)) else None
-        )
+        stored = weights_of(self)
+        by_rows = stored.tocsr() if sparse.issparse(stored) else None
         for k, split in enumerate(self._splits()):
             signs = split.signs(codes)
             coef = multipliers_of(split, self.dual_coef_, codes)

@@ -156,9 +156,8 @@ class Emitter:
                 "The model's arrays are over 2 GiB, the limit of an ONNX file."
             )
         name = self.scope.get_unique_variable_name("constant")
-        if (
-            values.dtype == object
-        ):  # skl2onnx would lose the text of a ready-made tensor
+        # skl2onnx would lose the text of a ready-made tensor.
+        if values.dtype == object:
             texts = [text.encode() for text in values]
             self.container.add_initializer(
                 name, TensorProto.STRING, values.shape, texts

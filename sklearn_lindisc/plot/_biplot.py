@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.patches import Polygon
-from scipy import sparse
 from scipy.special import fdtri
 
+from .._closed_form.scatter import class_sums
 from .._utils.arrays import Array
 from . import _style as style
 from ._grid import as_array
@@ -16,10 +16,8 @@ from ._grid import as_array
 def class_means(Z: Array, codes: Array, n_classes: int) -> Array:
     """Return the mean of each class's rows, or NaN if it has none."""
     counts = np.bincount(codes, minlength=n_classes)
-    members = sparse.csr_array(
-        (np.ones(codes.size), (codes, np.arange(codes.size))), (n_classes, codes.size)
-    )
-    return members @ Z / np.where(counts, counts, np.nan)[:, None]
+    sums = class_sums(Z, codes, np.ones(codes.size), n_classes)
+    return sums / np.where(counts, counts, np.nan)[:, None]
 
 
 def feature_arrows(

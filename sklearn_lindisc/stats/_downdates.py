@@ -16,13 +16,12 @@ import numpy as np
 
 from .._base.priors import log_of
 from .._closed_form.feature_pooling import Removal
-from .._closed_form.fisher import whitening
+from .._closed_form.fisher import subspace_to_invert, whitening
 from .._closed_form.gaussians import Gaussians
 from .._closed_form.moments import ClassMeans, Moments
 from .._closed_form.shrinkage import shrinkage_of, varies_within_classes
-from .._closed_form.subspace import inverse_lengths, subspace_of
+from .._closed_form.subspace import inverse_lengths
 from .._utils.arrays import Array, squared_norms
-from .._utils.size_limit import check_size
 
 # With less than this share of a variance left, an update would lose too many digits.
 _LEFT = 1e-5
@@ -118,9 +117,7 @@ def quadratic(model: Any, moments: ClassMeans) -> Downdate:
 def least_squares(model: Any, given: ClassMeans) -> Downdate:
     """Hold the penalty and the targets fixed (Allen, 1974)."""
     moments, amounts, targets = model._regularised(given)
-    scale = inverse_lengths(moments, amounts.target)
-    subspace = amounts.subspace or subspace_of(moments, scale)
-    check_size(scale.size * subspace.noise.size, "The inverse of the covariance")
+    subspace = subspace_to_invert(moments, amounts)
     W = subspace.to_features(subspace.total(moments.counts, amounts.ridge).inverse())
 
     def scores(rows: Leaving) -> Array:
