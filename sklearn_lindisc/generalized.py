@@ -17,6 +17,7 @@ from ._base.ties import Ties
 from ._base.training_set import TrainingSet
 from ._utils.arrays import EPS, Array, Rows, dense
 from ._utils.column_statistics import ColumnMoments, column_extremes, column_medians
+from ._utils.dependent_columns import unrounded_columns
 from ._utils.size_limit import check_size
 from ._utils.threads import TILE, map_rows
 from ._wrappers.base import clone_scoring_classes, ties_of
@@ -52,7 +53,8 @@ class GeneralizedDiscriminant(ProbabilityMixin):
     terms_ : dict
         Maps each monomial, named like ``"1"``, ``"x0"`` or ``"age^2 height"``, to its
         coefficient in the units of X: a float, or an array with one entry for each row
-        of ``estimator_.coef_``. Constant features are left out.
+        of ``estimator_.coef_``. Constant features are left out, and so is one that
+        follows from others but for rounding.
     centre_, scale_ : ndarray of shape (n_features,)
         The medians and standard deviations. What is lifted is
         ``(x - centre_) / scale_``, where ``scale_`` is not zero.
@@ -124,8 +126,10 @@ class GeneralizedDiscriminant(ProbabilityMixin):
         low, high = column_extremes(data.X, data.weights)
         # A range within the rounding of the values themselves is none.
         varies = high - low > 4 * EPS * np.abs(high)
+        _check_size(n, max(int(varies.sum()), 1), degree)
+        # Lifted, a rounded column would give many thin directions of uneven noise.
+        varies &= unrounded_columns(data.X, data.codes)
         width = max(int(varies.sum()), 1)
-        _check_size(n, width, degree)
         self.centre_, self.scale_ = low, np.zeros(d)
         X, ranges = dense(data.X[:, varies]), (high - low)[varies]
         # Outliers would drag a mean so far that the other rows' powers all look alike.

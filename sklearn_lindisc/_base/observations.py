@@ -5,12 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from .._utils.arrays import Array, Rows
-from .._utils.row_ranking import rank_rows
+from .._utils.row_hashes import chance_share, hash_rows
 from .training_set import MergedRows
 
-# Rows are identified by some columns if those tell apart this share of them. The rest
-# allows for the few accidents that any large table has.
-_IDENTIFIED = 0.95
 # A row with more than this share of the observations, and a copy for each of five
 # folds, is one that new data will hold too. Held out whole, it would also be a tenth of
 # its fold.
@@ -26,28 +23,19 @@ def count_copies(merged: MergedRows, sample_weights: Array) -> Array:
 
 
 def count_observations(copies: Array, distinct_rows: Callable[[], Rows]) -> Array:
-    """Return how many of each row's copies were observed separately."""
-    if copies.max() == 1 or not _repeats_cannot_be_chance(distinct_rows()):
+    """Return how many of each row's copies were observed separately.
+
+    A repeat that is not chance is the same observation again, from resampling or a
+    weight, and testing it on its twin rewards memorising.
+    """
+    if copies.max() == 1:
         return copies
+    separate = np.rint(copies ** chance_share(hash_rows(distinct_rows())))
     common = (copies >= _LEAST_COMMON) & (copies > _COMMON * copies.sum())
-    return np.where(common, copies, 1)
+    return np.where(common, copies, separate)
 
 
 def rounded(weights: Array) -> Array:
     """Keep 32 bits, since the last ones depend on the order in which sums are taken."""
     fractions, exponents = np.frexp(weights)
     return np.ldexp(np.rint(fractions * 2**32), exponents - 32)
-
-
-def _repeats_cannot_be_chance(X: Rows) -> bool:
-    """Whether half of the columns are enough to identify the distinct labelled rows.
-
-    Where separate observations agree in all columns, many more agree in half of them,
-    or differ only in their label. Where they do not, a repeat is the same observation
-    again, from resampling or a weight, and testing it on its twin rewards memorising.
-    """
-    n, d = X.shape
-    return d > 1 and any(
-        rank_rows(half).max() + 1 >= _IDENTIFIED * n
-        for half in (X[:, : d // 2], X[:, d // 2 :])
-    )

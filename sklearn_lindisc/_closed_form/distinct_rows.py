@@ -4,54 +4,23 @@ Each class keeps a sorted set of hashes. Sets merge by union, so batches and par
 count as one fit does. Counting stops once the rows are known to be plenty.
 """
 
-import functools
 from itertools import pairwise
 
 import numpy as np
 
-from .._utils.arrays import Array, Rows, with_values
-from .._utils.threads import TILE, map_rows
+from .._utils.arrays import Array, Rows
+from .._utils.row_hashes import chance_share, hash_rows
+from .._utils.threads import TILE
 
 # With this many distinct rows for each feature, regularising gains about one point.
 PLENTY = 12
 # Fewer rows could not show that a weak direction is more than chance; see `rounding`.
 _FEWEST = 1024
-_HALF = np.uint64(32)
 
 
 def count_limit(d: int) -> int:
     """Return the number of distinct rows, over all classes, at which counting stops."""
     return max(PLENTY * d, _FEWEST)
-
-
-def hash_rows(X: Rows) -> Array:
-    """Return a 64-bit hash of each row, the same in any dtype and storage.
-
-    One half of the bits comes from the even columns, and the other from the odd ones.
-    """
-    n, d = X.shape
-    factors = _factors(d)
-
-    def sums(rows: Rows) -> Array:
-        is_dense = isinstance(rows, np.ndarray)
-        # Adding zero turns -0.0 into 0.0. Round numbers differ only in their leading
-        # bytes, which a product modulo 2**64 would lose unless they are moved down.
-        values = np.add(rows if is_dense else rows.data, 0.0, dtype=np.float64)
-        bits = values.view(np.uint64).byteswap(inplace=True)
-        if not is_dense:
-            halves = np.where(np.arange(d)[:, None] % 2 == [0, 1], factors[:, None], 0)
-            return with_values(rows, bits) @ halves
-        parts = [np.vecdot(bits[:, k::2], factors[k::2]) for k in (0, 1)]
-        return np.column_stack(parts)
-
-    height = max(TILE // 2 // d, 8) if isinstance(X, np.ndarray) else n
-    even, odd = (map_rows(sums, X, height) >> _HALF).T
-    return even << _HALF | odd
-
-
-@functools.lru_cache(maxsize=1)
-def _factors(d: int) -> Array:
-    return np.random.PCG64(0).random_raw(d) | np.uint64(1)
 
 
 def distinct_hashes(
@@ -103,19 +72,6 @@ def _union(first: Array, second: Array, limit: int) -> Array:
     return both[is_new][:limit]
 
 
-def chance_share(hashes: list[Array]) -> float:
-    """Return how far equal rows are separate observations (1), and not copies (0).
-
-    Rows recur by chance only where the features take few values. Then distinct rows
-    also often agree in half of their columns, or differ only in their class.
-    """
-    every = np.concatenate(hashes)
-    halves = every >> _HALF, every << _HALF
-    agreeing = 1 - max(np.unique(half).size for half in halves) / every.size
-    # Continuous rows stay under a tenth, and a full table of patterns passes 0.4.
-    return float(np.clip((agreeing - 0.1) / 0.3, 0, 1))
-
-
 def count_independent(
     hashes: list[Array], n_observations: Array, d: int, per_class: bool
 ) -> Array:
@@ -125,4 +81,5 @@ def count_independent(
     repeats = np.maximum(n_observations / np.maximum(distinct, 1), 1)
     if not (counted & (repeats > 1)).any():
         return np.where(counted, distinct, n_observations)
-    return np.where(counted, distinct * repeats ** chance_share(hashes), n_observations)
+    share = chance_share(np.concatenate(hashes))
+    return np.where(counted, distinct * repeats**share, n_observations)

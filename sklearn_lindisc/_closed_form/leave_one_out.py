@@ -6,9 +6,9 @@ import numpy as np
 
 from .._utils.arrays import Array, Rows, shift
 from .._utils.column_statistics import needs_centring
+from .._utils.row_hashes import chance_share, hash_rows
 from .._utils.threads import TILE, map_threads, tiles
 from .automatic_ridge import Regularisation
-from .distinct_rows import chance_share, hash_rows
 from .moments import ClassMeans
 from .ridge import RidgeSolution, solve_ridge
 from .subspace import check_underflow, subspace_of, varying
@@ -95,7 +95,7 @@ def _left_out_weights(X: Rows, codes: Array, weights: Array) -> Array:
     # A weight counts as repeats, but a row is one observation however light it is.
     repeats = np.bincount(group, np.maximum(weights, weights > 0))
     if repeats.max() > 1:
-        share = chance_share([hashes[first[copies > 0]]])
+        share = chance_share(hashes[first[copies > 0]])
         copies = copies / np.maximum(repeats, 1) ** share
     return copies[group]
 

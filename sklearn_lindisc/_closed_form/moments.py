@@ -8,6 +8,7 @@ import numpy as np
 
 from .._utils.arrays import Array, Rows
 from .._utils.column_statistics import column_extremes, dense_extremes
+from .._utils.dependent_columns import seems_single
 from .._utils.size_limit import check_size
 from .._utils.threads import map_threads
 from .distinct_rows import PLENTY, count_independent, distinct_hashes, merge_hashes
@@ -185,9 +186,6 @@ class Moments(ClassMeans):
         hashes = distinct_hashes(X, codes, weights, sizes, per_class)
         wanted = sizes.any() and (per_class or sum(map(len, hashes)) < PLENTY * d)
         extremes = column_extremes(X, weights) if wanted else None
-        first = X[: 1024 // d + 1] if isinstance(X, np.ndarray) else X.data[:1024]
-        digits = np.frexp(first.astype(np.float64))[0] * 2**24
-        is_single = bool((digits == np.rint(digits)).all())
         long_rows = None
         if not per_class and n <= d > MAX_DENSE_FEATURES:
             long_rows = [codes[weights > 0], weights[weights > 0]]
@@ -201,7 +199,7 @@ class Moments(ClassMeans):
             per_class,
             hashes=hashes,
             members=long_rows,
-            is_single=is_single,
+            is_single=seems_single(X),
         )
 
     def merge(self, other: "Moments") -> "Moments":

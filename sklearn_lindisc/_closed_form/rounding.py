@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from .._utils.arrays import Array
-from .._utils.dependent_columns import WEAK_LENGTH, beyond_chance
+from .._utils.dependent_columns import WEAK_LENGTH, above_last_bit, beyond_chance
 from .distinct_rows import count_limit
 from .moments import ClassMeans, Moments
 from .pivoted_cholesky import CholeskyFactor, factor_rows
@@ -68,10 +68,8 @@ def _without_weak_axes(moments: Moments, cholesky: CholeskyFactor) -> Moments:
     c = int(np.count_nonzero(moments.counts))
     real = beyond_chance(explained, weak, n, c)
     if moments.is_single:
-        # Even rounding passes that test where a class has one value of some column, and
-        # so one rounding error. Nothing is real below the last bit of the values.
-        sizes = np.hypot(1, moments.mean * np.sqrt(moments.total) * scale)
-        real &= lengths[weak] > 2.0**-24 * np.linalg.norm(axes[weak] * sizes, axis=1)
+        centres = moments.mean * np.sqrt(moments.total) * scale
+        real &= above_last_bit(lengths[weak], axes[weak], centres)
     if real.all():
         return moments
     # One column for each axis takes the whole correction. The others stay as they are,

@@ -19,8 +19,8 @@ from .scaling import rescale
 # In standard deviations of the columns. Rounding a column of spread 0.03 to four
 # places leaves this much, and measured columns are seldom so nearly dependent.
 WEAK_LENGTH = 1e-3
-# Rounding lies far below the other directions. Those of a smooth family of columns,
-# such as powers, grow thin by smaller ratios than this.
+# Rounding lies below a steep drop in the directions' lengths. Those of a smooth family
+# of columns, such as powers, grow thin by smaller ratios than this.
 _DROP = 100.0
 # Thinner directions are exact dependence, which the solvers do not magnify.
 _NULL = 1e-13
@@ -33,11 +33,16 @@ MAX_DECOMPOSED = 2**22
 SUSPICIOUS_WEIGHT = 0.1 / WEAK_LENGTH
 
 
+def unrounded_columns(X: Rows, codes: Array) -> Array:
+    """Mark the columns that are left once such columns are dropped."""
+    if X.shape[1] ** 2 > MAX_DECOMPOSED:
+        return np.ones(X.shape[1], bool)
+    return _independent_columns(*_sample(X, codes))
+
+
 def without_rounded_columns(X: Rows, codes: Array) -> Rows:
     """Return a copy with such columns zeroed or, if there are none, X itself."""
-    if X.shape[1] ** 2 > MAX_DECOMPOSED:
-        return X
-    kept = _independent_columns(*_sample(X, codes))
+    kept = unrounded_columns(X, codes)
     if kept.all():
         return X
     if isinstance(X, np.ndarray):
@@ -56,7 +61,7 @@ def _sample(X: Rows, codes: Array) -> tuple[Array, Array]:
 
 def _independent_columns(X: Array, codes: Array) -> Array:
     """Mark the columns to keep."""
-    n, kept = len(X), np.ones(X.shape[1], bool)
+    given, n, kept = X, len(X), np.ones(X.shape[1], bool)
     X, scaling = rescale(X, np.ones(n))
     # Most tables have no thin direction, which their products show at far less cost.
     varying = X[:, scaling.factor > 0]
@@ -66,8 +71,8 @@ def _independent_columns(X: Array, codes: Array) -> Array:
     ):
         return kept
     U, sizes, Vt = np.linalg.svd(X / n**0.5, full_matrices=False)
-    drops = (sizes[1:] < WEAK_LENGTH) & (_DROP * sizes[1:] < sizes[:-1])
-    broad = np.append(True, drops.cumsum() == 0)
+    drops = np.append(0, np.cumsum(_DROP * sizes[1:] < sizes[:-1]))
+    broad = (sizes >= WEAK_LENGTH) | (drops == 0)
     thin = ~broad & (sizes > _NULL)
     # With under two rows a direction, classes are separable without any thin one.
     if not thin.any() or n < 2 * broad.sum() + 2:
@@ -81,6 +86,9 @@ def _independent_columns(X: Array, codes: Array) -> Array:
     )
     real = broad.copy()
     real[thin] = beyond_chance(explained, thin[broad | thin], n, classes.size)
+    if seems_single(given):
+        centres = given.mean(axis=0) * scaling.factor
+        real[thin] &= above_last_bit(sizes[thin], Vt[thin], centres)
     if not real[thin].all():
         # Keep the columns that span the real directions best.
         kept = scaling.factor == 0
@@ -117,3 +125,19 @@ def beyond_chance(explained: Array, weak: Array, n: float, n_classes: int) -> Ar
     # Many axes may each add a little, as the fine detail of smooth spectra does.
     rest = statistics[~real]
     return real | (rest.sum() > chdtri(dof * max(rest.size, 1), _SIGNIFICANCE))
+
+
+def seems_single(X: Rows) -> bool:
+    """Tell whether the first thousand values could all have been stored in float32."""
+    first = X[: 1024 // X.shape[1] + 1] if isinstance(X, np.ndarray) else X.data[:1024]
+    digits = np.frexp(first.astype(np.float64))[0] * 2**24
+    return bool((digits == np.rint(digits)).all())
+
+
+def above_last_bit(lengths: Array, axes: Array, centres: Array) -> Array:
+    """Mark the axes of standardised float32 columns that are longer than rounding.
+
+    Even rounding passes `beyond_chance` where a class has one value of some column, and
+    so one rounding error. `centres` are the columns' means, in standard deviations.
+    """
+    return lengths > 2.0**-24 * np.linalg.norm(axes * np.hypot(1, centres), axis=1)

@@ -15,6 +15,7 @@ from support import scores
 from sklearn_lindisc import (
     BatchPerceptron,
     FixedIncrementPerceptron,
+    GeneralizedDiscriminant,
     HoKashyap,
     KernelFisherDiscriminant,
     LinearMachine,
@@ -346,6 +347,26 @@ def test_rounded_dependent_columns_cost_under_a_point(estimator, rounding):
     for rows, labels, new_rows in [(X, y, (X.round(3), y)), channels(400)]:
         rounded = accuracy(estimator, rounding(rows), labels, new_rows)
         assert rounded > accuracy(estimator, rows, labels, new_rows) - 0.01
+
+
+@each([HoKashyap(), MinimumErrorDiscriminant()])
+def test_rounding_is_found_below_another_near_dependence(estimator):
+    X, y = gaussians(2000, distance=2)
+    X = np.c_[X, X[:, 0] + 2e-3 * np.random.default_rng(1).standard_normal(2000)]
+    total = X.sum(axis=1) / 3
+    rows = np.c_[X, total.round(4)][:150]
+    exact = accuracy(estimator, X[:150], y[:150], (X, y))
+    assert (
+        accuracy(estimator, rows, y[:150], (np.c_[X, total.round(3)], y)) > exact - 0.02
+    )
+
+
+def test_a_rounded_column_is_not_lifted():
+    X, y = gaussians()
+    rows = np.c_[X, X.sum(axis=1) / 3].astype(np.float32)
+    model = GeneralizedDiscriminant().fit(rows, y)
+    assert np.count_nonzero(model.scale_) == X.shape[1]
+    assert_array_equal(model.predict(rows), clone(model).fit(X, y).predict(X))
 
 
 @each([HoKashyap(), MinimumErrorDiscriminant()])

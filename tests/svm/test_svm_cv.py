@@ -172,12 +172,19 @@ def test_only_a_common_measured_row_is_divided(n, copies, divided):
     assert is_divided(folds, rows.weights.argmax()) == divided
 
 
-@pytest.mark.parametrize(("n_shared", "divided"), [(4, False), (6, True)])
-def test_rows_that_agree_in_part_may_agree_in_full(n_shared, divided):
-    X, y = blobs(n=100, d=2)
-    X[:n_shared, 0], X[:n_shared, 1] = X[-n_shared:, 0], X[50 : 50 + n_shared, 1]
-    _, _, folds = default_folds(X, y, 2)
-    assert any(is_divided(folds, row) for row in range(100)) == divided
+@pytest.mark.parametrize(("levels", "divided"), [(100, False), (20, True)])
+def test_equal_rows_are_separate_only_where_rows_crowd(levels, divided):
+    X = np.random.default_rng(0).integers(levels, size=(100, 2)).astype(float)
+    rows, _, folds = default_folds(X, X.sum(axis=1) > levels, 2)
+    assert any(is_divided(folds, row) for row in range(len(rows.X))) == divided
+
+
+@pytest.mark.parametrize(("d", "levels"), [(1, 10**9), (4, 15), (8, 5)])
+def test_copies_of_whole_numbers_do_not_flatter_the_search(d, levels):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(levels, size=(120, d)) / levels, rng.integers(2, size=120)
+    search = SupportVectorMachineCV().fit(X.repeat(3, axis=0), y.repeat(3))
+    assert search.best_score_ < 0.65
 
 
 def test_folds_are_stratified_and_test_each_observation_once():
