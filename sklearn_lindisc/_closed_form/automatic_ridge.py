@@ -121,8 +121,14 @@ def _most_probable(
     # Parameters count 2% extra, or a few rows that repeat others would make a fit that
     # interpolates all the rest look perfect.
     spare = np.maximum(1 - 1.02 * spectrum.effective_parameters(ridges) / (n - 1), 1e-9)
-    errors = spectrum.unexplained(ridges) / spare**2
+    spare = spare[:, None]
+    # A small ridge finds the canonical targets even in directions of little variance.
+    errors = spectrum.canonical(centre / 10).unexplained(ridges) / spare**2
     # A fit that all but interpolates leaves few rows to judge it by, so each estimate
     # is averaged with three rows' worth of the error of fitting nothing.
     errors = (n * spare * errors + 3) / (n * spare + 3)
-    return float(ridges[(n / 2 * np.log(errors) + prior).argmin()])
+    # An axis that tells the classes apart no better than chance costs the rule little,
+    # so it must not outvote one that does. The axes count as partly independent.
+    errors[:, 1:] = np.minimum(errors[:, 1:], 1)
+    misfit = n / 2 * np.log(errors).sum(axis=1) / np.sqrt(errors.shape[1])
+    return float(ridges[(misfit + prior).argmin()])

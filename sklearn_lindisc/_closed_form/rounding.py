@@ -64,7 +64,8 @@ def _without_weak_axes(moments: Moments, cholesky: CholeskyFactor) -> Moments:
     lengths, axes = cholesky.principal_axes(rough=True)
     weak = lengths < WEAK_LENGTH
     explained = (moments.between_root * scale) @ axes.T / lengths
-    n = min(moments.sample_sizes.sum(), count_limit(scale.size))
+    # Equal rows have equal rounding errors, so only distinct ones are evidence.
+    n = min(moments.n_distinct, count_limit(scale.size))
     c = int(np.count_nonzero(moments.counts))
     real = beyond_chance(explained, weak, n, c)
     if moments.is_single:

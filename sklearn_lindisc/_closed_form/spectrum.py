@@ -5,7 +5,7 @@ stochastic Lanczos quadrature (Ubaru, Chen and Saad, 2017), alike for any storag
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,17 +28,25 @@ class Spectrum:
 
     values: Array
     counts: Array  # how many eigenvalues each stands for
-    signal: Array  # the squared products of its axes with unit-length class targets
+    # The products of its axes (rows) with orthonormal class targets (columns).
+    signal: Array
     within_norm: float  # the sum of the squared entries of the within-class scatter
 
     def effective_parameters(self, ridges: Any) -> Array:
         """Return the trace of the hat matrix of each ridge."""
         return (self.values / np.add.outer(ridges, self.values)) @ self.counts
 
+    def canonical(self, ridge: float) -> "Spectrum":
+        """Turn the targets to this ridge's canonical ones, the best fitted first."""
+        scaled = self.signal / np.sqrt(self.values + ridge)[:, None]
+        rotation = np.linalg.svd(scaled, full_matrices=False)[2]
+        n_targets = max(self.signal.shape[1] - 1, 1)  # the constant is not one
+        return replace(self, signal=self.signal @ rotation[:n_targets].T)
+
     def unexplained(self, ridges: Array) -> Array:
-        """Return the share of the targets' squares that each ridge's fit leaves."""
+        """Return the share of each target's squares that each ridge's fit leaves."""
         inverses = 1 / np.add.outer(ridges, self.values)
-        explained = (inverses * (2 - self.values * inverses)) @ self.signal
+        explained = (inverses * (2 - self.values * inverses)) @ self.signal**2
         return np.maximum(1 - explained, 0.0)
 
 
@@ -47,8 +55,7 @@ def exact_spectrum(
 ) -> Spectrum:
     """Decompose the scatter of a subspace, whose factor is `total`."""
     lengths, axes = total.principal_axes(rough=True)
-    products = (subspace.centred_means * counts[:, None]) @ axes.T
-    signal = np.square(products).sum(axis=0) / (counts @ (1 - counts / counts.sum()))
+    signal = axes @ (subspace.centred_means.T * np.sqrt(counts))[:, counts > 0]
     gram = subspace.within.T @ subspace.within
     return Spectrum(
         lengths**2, np.ones(lengths.size), signal, float(np.vdot(gram, gram))
@@ -73,7 +80,8 @@ def estimated_spectra(moments: ClassMeans, scale: Array) -> Iterator[Spectrum]:
     for values, shares in _lanczos(times, starts):
         weights = shares * sizes[:, None]
         traces, signal = weights * is_probe[:, None], weights * ~is_probe[:, None]
-        yield Spectrum(values.clip(0).ravel(), traces.ravel(), signal.ravel(), norm)
+        pooled = np.sqrt(signal).reshape(-1, 1)
+        yield Spectrum(values.clip(0).ravel(), traces.ravel(), pooled, norm)
 
 
 def within_norm(moments: ClassMeans, scale: Array, n_probes: int = 16) -> float:

@@ -404,3 +404,27 @@ def test_a_category_that_one_class_lacks_is_pooled():
     even = np.arange(600) // 2 % 2
     model = QuadraticDiscriminant().fit(np.c_[X, sent, even], y)
     assert_allclose(model.feature_pooling_[3:], [1, 0], atol=1e-6)
+
+
+@each_default
+def test_rounding_that_is_the_same_in_equal_rows_is_no_evidence(estimator):
+    rng = np.random.default_rng(0)
+    patterns = rng.integers(12, size=(25, 3)).astype(float)
+    odds = patterns[:, 0] / 2 - 3 + 2 * rng.standard_normal(25)
+    rows = rng.integers(25, size=3000)
+    X, y = patterns[rows], odds[rows] > rng.logistic(size=3000)
+    total = X @ rng.random(3)
+    model = whole(estimator, np.c_[X, total.round(7)], y)
+    exact = whole(estimator, np.c_[X, total], y).score(np.c_[X, total], y)
+    assert model.score(np.c_[X, total.round(3)], y) > exact - 0.01
+
+
+def test_classes_in_a_row_along_a_thin_direction_are_found_from_few_rows():
+    rng, accuracies = np.random.default_rng(0), []
+    for _ in range(20):
+        X, y = rng.standard_normal((524, 10)), np.arange(524) % 3
+        X[:, 0] = X[:, 1:].sum(axis=1) + 0.4 * X[:, 0] + y
+        models = FisherDiscriminant(), FisherDiscriminant(shrinkage=0)
+        accuracies.append([m.fit(X[:24], y[:24]).score(X[24:], y[24:]) for m in models])
+    default, textbook = np.mean(accuracies, axis=0)
+    assert default > textbook - 0.03
