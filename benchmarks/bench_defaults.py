@@ -4,6 +4,7 @@ Nothing is timed. The tables give points of held-out accuracy over the peer, and
 loss as a multiple of the peer's.
 """
 
+import itertools
 import warnings
 from collections import defaultdict
 
@@ -26,7 +27,7 @@ from sklearn.svm import SVC, LinearSVC
 
 import sklearn_lindisc as lindisc
 
-from .datasets import TABLES, TEXTS, Data, load, split, whole
+from .datasets import FURTHER, FURTHER_TUNED, TABLES, TEXTS, Data, load, split, whole
 
 # The defaults were chosen or corrected on these sets, and on none of the others here.
 DEVELOPED_ON = {
@@ -43,6 +44,7 @@ DEVELOPED_ON = {
     "scat",
     "newsgroups",
     "reuters",
+    *FURTHER_TUNED,
 }
 MOST_ROWS = 2000
 SHRUNK_LDA = LDA(solver="lsqr", shrinkage="auto")
@@ -71,6 +73,20 @@ CONTESTS = {
         60,
     ),
 }
+KERNELS_AND_RULES = [
+    lindisc.SupportVectorMachine,
+    lindisc.ReducedSupportVectorMachine,
+    lindisc.KernelFisherDiscriminant,
+    lindisc.FixedIncrementPerceptron,
+    lindisc.BatchPerceptron,
+    lindisc.LinearMachine,
+]
+UNPENALISED = [
+    lindisc.FisherDiscriminant,
+    lindisc.QuadraticDiscriminant,
+    lindisc.LeastSquaresDiscriminant,
+    lindisc.HoKashyap,
+]
 
 
 def _beside(X, columns):
@@ -231,7 +247,7 @@ def scarce():
         fisher: [fisher(shrinkage=0), SHRUNK_LDA],
         lindisc.LeastSquaresDiscriminant: [RidgeClassifierCV()],
     }
-    for name in TABLES:
+    for name in TABLES | FURTHER:
         d = load(name).X.shape[1]
         count = 2 if d >= 500 else 30 if load(name).y.size < 500 else 10
         plain = _splits(name, None, count)
@@ -257,7 +273,7 @@ def tables():
     amounts = {"pooling": [0, 0.5, 0.9, 1], "shrinkage": [0.001, 0.03, 0.2, 0.7]}
     search = GridSearchCV(lindisc.QuadraticDiscriminant(), amounts, cv=3)
     shrunk = lindisc.FisherDiscriminant(shrinkage="auto")
-    for name in TABLES:
+    for name in TABLES | FURTHER:
         splits = _splits(
             name, None, int(np.clip(2000 // load(name).y_test.size, 1, 10))
         )
@@ -270,4 +286,41 @@ def tables():
     report("Defaults on whole tables", results, 12)
 
 
-SUITES = [messy, scarce, tables]
+def _with_total(data, places):
+    """Add a mixture of the columns: exact, or rounded to train and more so to test."""
+    mixture = np.random.default_rng(0).random(data.X.shape[1]) / data.X.shape[1] ** 0.5
+    X, X_test = (np.c_[X, X @ mixture] for X in (data.X, data.X_test))
+    if places == "float32":
+        X = X.astype(np.float32)
+    elif places:
+        X[:, -1] = X[:, -1].round(places)
+    if places:
+        X_test[:, -1] = X_test[:, -1].round(3)
+    return data._replace(X=X, X_test=X_test)
+
+
+def damage():
+    """Each default on spoilt rows. Here its "peer" is itself, on the clean ones."""
+    results = {}
+    for name in FURTHER:
+        plain = _splits(name, 600, int(np.clip(1500 // load(name).y_test.size, 2, 12)))
+        rngs = map(np.random.default_rng, itertools.count())
+        exact = [_with_total(data, None) for data in plain]
+        changes = {
+            "a code": (KERNELS_AND_RULES, plain, list(map(missing_code, plain, rngs)))
+        }
+        for places in "float32", 4, 7:
+            rounded = [_with_total(data, places) for data in plain]
+            changes[f"rounded, {places}"] = UNPENALISED, exact, rounded
+        for change, (kinds, clean, spoilt) in changes.items():
+            for kind in kinds:
+                means = [
+                    np.mean([judge(kind(), data)[0] for data in splits])
+                    for splits in (spoilt, clean)
+                ]
+                label = f"{kind.__name__}, {change.partition(',')[0]}"
+                results[label, name, change] = *means, np.nan
+    report("Defaults on spoilt rows, beside themselves on clean ones", results, 8)
+
+
+SUITES = [messy, scarce, tables, damage]

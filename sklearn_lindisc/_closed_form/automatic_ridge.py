@@ -122,8 +122,8 @@ def _most_probable(
     # interpolates all the rest look perfect.
     spare = np.maximum(1 - 1.02 * spectrum.effective_parameters(ridges) / (n - 1), 1e-9)
     spare = spare[:, None]
-    # A small ridge finds the canonical targets even in directions of little variance.
-    errors = spectrum.canonical(centre / 10).unexplained(ridges) / spare**2
+    # A tiny ridge finds the canonical targets even in directions of little variance.
+    errors = spectrum.canonical(centre / 1000).unexplained(ridges) / spare**2
     # A fit that all but interpolates leaves few rows to judge it by, so each estimate
     # is averaged with three rows' worth of the error of fitting nothing.
     errors = (n * spare * errors + 3) / (n * spare + 3)

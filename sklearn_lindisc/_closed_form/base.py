@@ -73,7 +73,13 @@ class ClosedForm(StreamingMixin):
         """Raise if the parameters need more than the moments."""
 
     def _measure(
-        self, X: Rows, codes: Array, weights: Array, n_classes: int, apart: bool = False
+        self,
+        X: Rows,
+        codes: Array,
+        weights: Array,
+        n_classes: int,
+        apart: bool = False,
+        textbook: bool = False,
     ) -> Moments:
         """Return the moments of rows that have not been checked to be finite.
 
@@ -81,7 +87,7 @@ class ClosedForm(StreamingMixin):
         """
         per_class = apart or self._needs_each_scatter()
         try:
-            return Moments.of(X, codes, weights, n_classes, per_class)
+            return Moments.of(X, codes, weights, n_classes, per_class, textbook)
         except FloatingPointError:
             check_finite(X)
             raise ValueError(

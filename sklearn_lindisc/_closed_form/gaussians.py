@@ -41,7 +41,7 @@ class Gaussians:
         Z = np.empty((1 + r, len(X)))
         Z[0] = 1
         if self.basis is None:
-            np.subtract(X, mean, out=Z[1:].T)
+            np.subtract(X.T, mean[:, None], out=Z[1:])
             squares = np.zeros((c, len(X)))
         else:
             scaled = (X - mean) * self.scale

@@ -10,10 +10,9 @@ from .._utils.arrays import Array, Rows
 from .._utils.column_statistics import column_extremes, dense_extremes
 from .._utils.dependent_columns import seems_single
 from .._utils.size_limit import check_size
-from .._utils.threads import map_threads
 from .distinct_rows import PLENTY, count_independent, distinct_hashes, merge_hashes
 from .pivoted_cholesky import factor_rows
-from .scatter import noise_level, pooled_scatter
+from .scatter import measure_scatters, noise_level
 
 # Past this many features, factoring a scatter takes longer than iterating on the rows.
 MAX_DENSE_FEATURES = 2048
@@ -144,14 +143,21 @@ class Moments(ClassMeans):
 
     @classmethod
     def of(
-        cls, X: Rows, codes: Array, weights: Array, n_classes: int, per_class: bool
+        cls,
+        X: Rows,
+        codes: Array,
+        weights: Array,
+        n_classes: int,
+        per_class: bool,
+        textbook: bool = False,
     ) -> "Moments":
         """Measure any number of rows, even none, of classes 0 to n_classes - 1.
 
+        `textbook` leaves out what only automatic amounts of regularisation need.
         Raises FloatingPointError if X holds values whose squares are not finite.
         """
         n, d = X.shape
-        counts = np.bincount(codes, weights, n_classes).astype(np.float64)
+        counts = np.bincount(codes, weights, n_classes).astype(np.float64, copy=False)
         members = np.bincount(codes, minlength=n_classes)
         sizes = members
         if not weights.all():
@@ -159,33 +165,17 @@ class Moments(ClassMeans):
         heights = np.minimum(members if per_class else n, d)
         check_roots(int(heights.sum()), d)
         check_means(n_classes, d)
-        anchors, offsets = np.zeros((2, n_classes, d))
-        roots = [np.empty((0, d))] * (n_classes if per_class else 1)
         with np.errstate(invalid="ignore", over="ignore"):
-            if per_class:
-                # NumPy's stable sort of short integers is a radix sort.
-                short = codes.astype(np.min_scalar_type(n_classes))
-                order, ends = short.argsort(kind="stable"), members.cumsum()
-
-                def measure(k: int) -> None:
-                    rows = order[ends[k] - members[k] : ends[k]]
-                    zeros = np.zeros(rows.size, np.intp)
-                    part = pooled_scatter(X, zeros, weights[rows], counts[[k]], rows)
-                    anchors[k], offsets[k] = part.anchors[0], part.offsets[0]
-                    roots[k] = part.root
-
-                # Threads go to the classes if those are many, else to their blocks.
-                even = members.max(initial=0) < n / 4 and n * d * d > 4e6 * n_classes
-                map_threads(measure, np.flatnonzero(members).tolist(), threaded=even)
-            elif n:
-                part = pooled_scatter(X, codes, weights, counts)
-                anchors, offsets, roots = part.anchors, part.offsets, [part.root]
+            found = measure_scatters(X, codes, weights, counts, per_class)
+        anchors, offsets, roots = found.anchors, found.offsets, found.roots
         origin = anchors[counts.argmax()].copy() if n_classes else np.zeros(d)
         offsets += anchors - origin
         offsets[counts == 0] = 0
-        hashes = distinct_hashes(X, codes, weights, sizes, per_class)
-        wanted = sizes.any() and (per_class or sum(map(len, hashes)) < PLENTY * d)
-        extremes = column_extremes(X, weights) if wanted else None
+        hashes = extremes = None
+        if not textbook:
+            hashes = distinct_hashes(X, codes, weights, sizes, per_class)
+            if sizes.any() and (per_class or sum(map(len, hashes)) < PLENTY * d):
+                extremes = column_extremes(X, weights)
         long_rows = None
         if not per_class and n <= d > MAX_DENSE_FEATURES:
             long_rows = [codes[weights > 0], weights[weights > 0]]
@@ -199,7 +189,7 @@ class Moments(ClassMeans):
             per_class,
             hashes=hashes,
             members=long_rows,
-            is_single=seems_single(X),
+            is_single=not textbook and seems_single(X),
         )
 
     def merge(self, other: "Moments") -> "Moments":

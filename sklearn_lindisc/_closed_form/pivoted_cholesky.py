@@ -32,7 +32,7 @@ class CholeskyFactor:
 
     @cached_property
     def _is_plain(self) -> bool:
-        return np.array_equal(self.pivots, np.arange(self.R.shape[1]))
+        return self.pivots.tolist() == list(range(self.R.shape[1]))
 
     @cached_property
     def _lower(self) -> Array:
@@ -111,16 +111,15 @@ def factor_gram(
         return CholeskyFactor(gram, np.arange(0))
     if lengths is None:
         lengths = np.sqrt(gram.diagonal())
+    # Pivoting is slower, and is needed only if the columns are ill-conditioned.
+    lower, failed = lapack.dpotrf(gram.T, lower=True)
+    if (
+        not failed
+        and (lower.diagonal() > np.maximum(WEAK_PIVOT * lengths, noise)).all()
+        and lapack.dtrcon(lower / lengths[:, None], "I", "L")[0] > WEAK_PIVOT / d
+    ):
+        return CholeskyFactor(lower.T, np.arange(d))
     live = lengths > noise
-    if live.all():
-        # Pivoting is slower, and is needed only if the columns are ill-conditioned.
-        lower, failed = lapack.dpotrf(gram.T, lower=True)
-        if (
-            not failed
-            and (lower.diagonal() > np.maximum(WEAK_PIVOT * lengths, noise)).all()
-            and lapack.dtrcon(lower / lengths[:, None], "I", "L")[0] > WEAK_PIVOT / d
-        ):
-            return CholeskyFactor(lower.T, np.arange(d))
     # Later columns are made a little shorter, so that ties go to the earlier one.
     units = np.maximum(lengths, noise / WEAK_PIVOT) * (1 + 1e-9 * np.arange(d))
     shrink = np.divide(1.0, units, out=np.zeros(d), where=live)

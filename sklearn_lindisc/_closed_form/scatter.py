@@ -1,7 +1,9 @@
-"""One threaded pass over some rows, for their class means and pooled scatter."""
+"""One threaded pass over some rows, for their class means and scatters."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -24,8 +26,8 @@ def noise_level(squares: Array, counts: Array, means: Array) -> Array:
     `squares` are the sums of squared deviations. The second term is the rounding of
     the values themselves, which matters under a large offset.
     """
-    size = np.sqrt(counts.sum()) * np.abs(means).max(axis=0)
-    return LEAST_RESIDUAL * np.sqrt(squares) + 4 * EPS * size
+    size = 4 * EPS * math.sqrt(counts.sum()) * np.abs(means).max(axis=0)
+    return LEAST_RESIDUAL * np.sqrt(squares) + size
 
 
 def class_sums(Z: Rows, codes: Array, weights: Array, n_classes: int) -> Array:
@@ -40,28 +42,43 @@ def class_sums(Z: Rows, codes: Array, weights: Array, n_classes: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Scatter:
-    """The means `anchors + offsets`, and root.T @ root: the scatter about them."""
+class Scatters:
+    """The means `anchors + offsets`, and each root.T @ root: a scatter about them."""
 
     anchors: Array  # values from the data, so that subtracting them is nearly exact
     offsets: Array
-    root: Array
+    roots: list[Array]
 
 
-def pooled_scatter(
-    X: Rows, codes: Array, weights: Array, counts: Array, rows: Array | None = None
-) -> Scatter:
-    """Measure X, or its `rows`, to which `codes` and `weights` then refer.
+def measure_scatters(
+    X: Rows, codes: Array, weights: Array, counts: Array, per_class: bool
+) -> Scatters:
+    """Return the pooled scatter, or one for each class.
 
-    If the rows are no more than the features, the root is the deviation of each row
-    that has weight, in order, times the square root of that weight.
+    If a scatter's rows are no more than the features, its root is the deviation of each
+    row that has weight, in order, times the square root of that weight.
     Raises FloatingPointError if the sums are not finite.
     """
-    n, d = codes.size, X.shape[1]
-    blocks = _Blocks(X, codes, weights, counts.size, rows)
-    per_weight = np.divide(1, counts, out=np.zeros(counts.size), where=counts > 0)
-    if n <= d:
-        return _deviations(blocks, per_weight)
+    (n, d), c = X.shape, counts.size
+    whole = _Blocks.of(X, codes, weights, counts)
+    groups, threaded = [whole], False
+    if per_class:
+        groups = whole.by_class()
+        # Threads go to the classes if those are many, else to their blocks.
+        threaded = n * d * d > 4e6 * c and all(g.codes.size < n / 4 for g in groups)
+
+    def measure(blocks: _Blocks) -> tuple[Array, Array]:
+        return _deviations(blocks) if blocks.codes.size <= d else _triangle(blocks)
+
+    found = map_threads(measure, groups, threaded=threaded)
+    offsets = np.array([own for own, _ in found]).reshape(c, d)
+    return Scatters(whole.anchors, offsets, [root for _, root in found])
+
+
+def _triangle(blocks: "_Blocks") -> tuple[Array, Array]:
+    """Return the means less the anchors, and the scatter's triangular factor."""
+    codes, weights, counts = blocks.codes, blocks.weights, blocks.counts
+    blocks.keep_sparse()
 
     def measure(tile: slice) -> tuple[Array, Array]:
         Z = blocks.anchored(tile)
@@ -70,9 +87,9 @@ def pooled_scatter(
 
     sums, gram = blocks.total(measure)
     squares = gram.diagonal().copy()
-    if not np.isfinite(squares.sum()):
+    if not math.isfinite(squares.sum()):
         raise FloatingPointError
-    offsets = sums * per_weight[:, None]
+    offsets = sums * blocks.per_weight[:, None]
     gram -= sums.T @ offsets
 
     def gram_of(T: Array) -> Array:
@@ -85,16 +102,15 @@ def pooled_scatter(
         return blocks.total(project)[0]
 
     noise = noise_level(squares, counts, blocks.anchors + offsets)
-    root = factor_gram(gram, gram_of, noise, np.sqrt(squares)).R
-    return Scatter(blocks.anchors, offsets, root)
+    return offsets, factor_gram(gram, gram_of, noise, np.sqrt(squares)).R
 
 
-def _deviations(blocks: "_Blocks", per_weight: Array) -> Scatter:
+def _deviations(blocks: "_Blocks") -> tuple[Array, Array]:
     """With no more rows than columns, the centred rows are the smallest root."""
     codes, weights, anchors = blocks.codes, blocks.weights, blocks.anchors
     X = blocks.rows_of(slice(None))
     Z, offsets = np.empty(X.shape), np.empty(anchors.shape)
-    shares, roots = weights * per_weight[codes], np.sqrt(weights)[:, None]
+    shares, roots = weights * blocks.per_weight[codes], np.sqrt(weights)[:, None]
 
     def fill(columns: slice) -> None:
         block = X[:, columns] - anchors[:, columns].take(codes, axis=0)
@@ -102,11 +118,11 @@ def _deviations(blocks: "_Blocks", per_weight: Array) -> Scatter:
         block -= means.take(codes, axis=0)
         Z[:, columns] = block * roots if blocks.weighted else block
 
-    strips = tiles(X.shape[1], max(TILE // (2 * len(X)), 256))
+    strips = tiles(X.shape[1], max(TILE // (2 * len(X) + 1), 256))
     map_threads(fill, strips, threaded=X.size > 4 * TILE)
     if not np.isfinite(np.vdot(Z, Z)):
         raise FloatingPointError
-    return Scatter(blocks.anchors, offsets, Z if weights.all() else Z[weights > 0])
+    return offsets, Z if weights.all() else Z[weights > 0]
 
 
 def _representatives(codes: Array, weights: Array, n_classes: int) -> Array:
@@ -120,22 +136,58 @@ def _representatives(codes: Array, weights: Array, n_classes: int) -> Array:
     return np.where(chosen < 0, chosen.max(), chosen)
 
 
+@dataclass(slots=True)
 class _Blocks:
     """Hands out rows a block at a time, in float64, less a row of their class."""
 
-    def __init__(
-        self, X: Rows, codes: Array, weights: Array, n_classes: int, rows: Array | None
-    ) -> None:
-        self.X, self.codes, self.weights, self.rows = X, codes, weights, rows
-        self.weighted = bool((weights != 1).any())
-        chosen = _representatives(codes, weights, n_classes)
-        self.anchors = dense(X[chosen if rows is None else rows[chosen]])
-        n, d = X.shape
-        self.sparse = (
-            not isinstance(X, np.ndarray) and codes.size > d and X.nnz < _SPARSE * n * d
-        )
+    X: Rows
+    rows: Array | None  # those of X to which the codes and weights refer
+    codes: Array
+    weights: Array
+    counts: Array
+    per_weight: Array
+    anchors: Array
+    weighted: bool
+    sparse: bool = False
+
+    @staticmethod
+    def of(X: Rows, codes: Array, weights: Array, counts: Array) -> "_Blocks":
+        """Hand out all of X."""
+        anchors = np.zeros((counts.size, X.shape[1]))
+        if codes.size:
+            anchors = dense(X[_representatives(codes, weights, counts.size)])
+        per_weight = np.divide(1, counts, out=np.zeros(counts.size), where=counts > 0)
+        weighted = bool((weights != 1).any())
+        return _Blocks(X, None, codes, weights, counts, per_weight, anchors, weighted)
+
+    def by_class(self) -> list["_Blocks"]:
+        """Return the rows of each class, as if it were the only one."""
+        c = self.counts.size
+        # NumPy's stable sort of short integers is a radix sort.
+        order = self.codes.astype(np.min_scalar_type(c)).argsort(kind="stable")
+        ends = [0, *np.bincount(self.codes, minlength=c).cumsum().tolist()]
+        zeros, weights = np.zeros(order.size, np.intp), self.weights.take(order)
+        return [
+            _Blocks(
+                self.X,
+                order[a:b],
+                zeros[a:b],
+                weights[a:b],
+                self.counts[k : k + 1],
+                self.per_weight[k : k + 1],
+                self.anchors[k : k + 1],
+                self.weighted,
+            )
+            for k, (a, b) in enumerate(pairwise(ends))
+        ]
+
+    def keep_sparse(self) -> None:
+        """Subtract only from the columns that need it, if X is very sparse."""
+        X, (n, d) = self.X, self.X.shape
+        self.sparse = not isinstance(X, np.ndarray) and X.nnz < _SPARSE * n * d
         if self.sparse:
-            own, share = X if rows is None else X[rows], weights / weights.sum()
+            own = X if self.rows is None else X[self.rows]
+            share = self.weights / self.weights.sum()
             mean = share @ own
             variance = column_squares(own, share) - mean**2
             centred = needs_centring(mean, np.sqrt(variance.clip(0)))

@@ -64,6 +64,8 @@ def varying(moments: ClassMeans) -> Array:
 
 def check_underflow(moments: ClassMeans) -> None:
     """Raise if a feature tells classes apart, but is too small to be squared."""
+    if moments.total_squares.min(initial=np.inf) >= _LEAST_SQUARES:
+        return
     differs = (moments.centred_means != 0).any(axis=0)
     faint = np.flatnonzero(differs & (moments.total_squares < _LEAST_SQUARES))
     centred_means = np.abs(moments.centred_means[:, faint]).max(axis=0)

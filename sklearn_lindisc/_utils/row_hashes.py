@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from .arrays import Array, Rows, with_values
-from .threads import TILE, map_rows
+from .threads import TILE, map_threads, tiles
 
 _HALF = np.uint64(32)
 # The expected number of chance twins of a row. Below the first, real tables have few
@@ -34,7 +34,9 @@ def hash_rows(X: Rows) -> Array:
         return np.column_stack(parts)
 
     height = max(TILE // 2 // d, 8) if isinstance(X, np.ndarray) else n
-    even, odd = (map_rows(sums, X, height) >> _HALF).T
+    blocks = [X] if n <= height else [X[tile] for tile in tiles(n, height)]
+    parts = map_threads(sums, blocks, threaded=X.size > 4 * TILE)
+    even, odd = (np.concatenate(parts) >> _HALF).T
     return even << _HALF | odd
 
 

@@ -90,26 +90,38 @@ def quadratic(model: Any, moments: ClassMeans) -> Downdate:
         unshrunk * (1 - model.pooling_) / np.where(divisors, divisors, np.inf)
     )
     mix += (unshrunk * model.pooling_ / (divisors.sum() or moments.total))[:, None]
+    r, removal = gaussians.columns.size, model._removal and Removal(**model._removal)
+
+    def deviances(squares: Array, h: Array, along: Array, *rest: Array) -> Array:
+        """Return the squared distances after the change, plus that of the log det."""
+        shares, g, growth = rest
+        left, kept = _positive(1 - shares * g * h), _positive(1 - shares)
+        squares = growth**2 * (squares + shares * g * along**2 / left)
+        return kept * squares + np.log(left) - r * np.log(kept)
+
+    def own_scores(rows: Leaving) -> Array:
+        X, codes, w, g = rows
+        squares = gaussians.distances(X)
+        own = codes * codes.size + np.arange(codes.size)
+        h, shares = squares.take(own), mix.diagonal().take(codes) * w
+        squares.put(own, deviances(h, h, h, shares, g, g))
+        return (model._constants[:, None] - squares / 2).T
+
+    if removal is None and not model.pooling_.any():
+        return own_scores  # a row changes the covariance of its own class alone
     whiteners = gaussians.whiteners * (np.arange(gaussians.whiteners.shape[2]) > 0)
     lengths = replace(gaussians, mean=0 * gaussians.mean, whiteners=whiteners).distances
-    r, removal = gaussians.columns.size, model._removal and Removal(**model._removal)
-    shared = removal is not None or model.pooling_.any()
 
     def scores(rows: Leaving) -> Array:
         X, codes, w, g = rows
-        squares, own = gaussians.distances(X), (codes, np.arange(codes.size))
-        h = along = squares
-        if shared:
-            steps = X - model.means_[codes]
-            steps = removal.apply(steps, codes) if removal else steps
-            h = lengths(steps)
-            along = (squares + h - gaussians.distances(X - steps)) / 2
-        growth = np.ones((c, codes.size))
-        growth[own], shares = g, mix.take(codes, axis=1) * w
-        left, kept = _positive(1 - shares * g * h), _positive(1 - shares)
-        squares = growth**2 * (squares + shares * g * along**2 / left)
-        change = np.log(left) - r * np.log(kept)
-        return (model._constants[:, None] - (kept * squares + change) / 2).T
+        squares, steps = gaussians.distances(X), X - model.means_[codes]
+        steps = removal.apply(steps, codes) if removal else steps
+        h = lengths(steps)
+        along = (squares + h - gaussians.distances(X - steps)) / 2
+        growth = np.where(codes == np.arange(c)[:, None], g, 1.0)
+        shares = mix.take(codes, axis=1) * w
+        squares = deviances(squares, h, along, shares, g, growth)
+        return (model._constants[:, None] - squares / 2).T
 
     return scores
 

@@ -1,5 +1,6 @@
 """Leave-one-out for the closed forms."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -72,10 +73,15 @@ def leave_one_out(
     array([ 70,  83, 133])
     """
     _check_supported(estimator, y)
-    model, found = clone(estimator), []
+    model, found = copy.copy(estimator), []
 
     def fit_and_leave_out(data: TrainingSet, progress: Progress) -> None:
-        model._fit(data, progress)
+        amounts = getattr(model, "shrinkage", None), getattr(model, "pooling", 0)
+        if amounts == (0, 0) and isinstance(data.X, np.ndarray):
+            parts = data.X, data.codes, data.weights, data.classes.size
+            model._fit_moments(model._measure(*parts, textbook=True))
+        else:
+            model._fit(data, progress)
         found.append(_left_out(model, data))
 
     rows = check_rows(BaseEstimator(), X, reset=True, finite=False)
@@ -116,9 +122,11 @@ def _downdate(model: Any, moments: ClassMeans) -> tuple[Downdate | None, int]:
     d, c = model.n_features_in_, moments.counts.size
     # An automatic penalty is in proportion to each feature's variance, to which the row
     # has contributed. Beside the noise of its scores, that flatters it by this much.
-    leak = (d / moments.sample_sizes.sum() ** 3) ** 0.5
-    is_automatic = getattr(model, "shrinkage", None) in (None, "auto")
-    if is_automatic and np.any(model.shrinkage_) and leak > _HARMLESS_LEAK:
+    if (
+        getattr(model, "shrinkage", None) in (None, "auto")
+        and np.any(model.shrinkage_)
+        and (d / moments.sample_sizes.sum() ** 3) ** 0.5 > _HARMLESS_LEAK
+    ):
         return None, 0
     if isinstance(model, LeastSquaresDiscriminant):
         return _downdates.least_squares(model, moments), d + c

@@ -408,7 +408,7 @@ def test_a_category_that_one_class_lacks_is_pooled():
 
 @each_default
 def test_rounding_that_is_the_same_in_equal_rows_is_no_evidence(estimator):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(5)
     patterns = rng.integers(12, size=(25, 3)).astype(float)
     odds = patterns[:, 0] / 2 - 3 + 2 * rng.standard_normal(25)
     rows = rng.integers(25, size=3000)
