@@ -22,7 +22,9 @@ def count_copies(merged: MergedRows, sample_weights: Array) -> Array:
     return np.bincount(merged.target, None if (given % 1).any() else given)
 
 
-def count_observations(copies: Array, distinct_rows: Callable[[], Rows]) -> Array:
+def count_observations(
+    copies: Array, codes: Array, distinct_rows: Callable[[], Rows]
+) -> Array:
     """Return how many of each row's copies were observed separately.
 
     A repeat that is not chance is the same observation again, from resampling or a
@@ -30,7 +32,14 @@ def count_observations(copies: Array, distinct_rows: Callable[[], Rows]) -> Arra
     """
     if copies.max() == 1:
         return copies
-    separate = np.rint(copies ** chance_share(hash_rows(distinct_rows())))
+    # Chance does not give the counts of all the rows of a class a common factor.
+    whole, factors = (
+        np.minimum(copies, 2**53).astype(np.int64),
+        np.zeros(codes.max() + 1, np.int64),
+    )
+    np.gcd.at(factors, codes, whole)
+    share = chance_share(hash_rows(distinct_rows()))
+    separate = np.rint((copies / factors[codes]) ** share)
     common = (copies >= _LEAST_COMMON) & (copies > _COMMON * copies.sum())
     return np.where(common, copies, separate)
 

@@ -103,7 +103,9 @@ class Trainer:
     def _deal(self, merged: MergedRows, given: TrainingSet) -> None:
         if self.settings.probability:
             copies = count_copies(merged, given.sample_weights)
-            counts = count_observations(copies, lambda: merged.data.X)
+            counts = count_observations(
+                copies, merged.data.codes, lambda: merged.data.X
+            )
             self.counts, self.held = deal_observations(counts, given.codes[self.rows])
 
     def fit_split(self, split: Split, start: Any, progress: Progress) -> Fitted:

@@ -72,7 +72,9 @@ class Cells:
             self.observations = observations[examples]
         elif svm.probability:
             copies = count_copies(problem.merged, data.sample_weights)
-            self.observations = count_observations(copies, lambda: data.X[examples])
+            self.observations = count_observations(
+                copies, data.codes[examples], lambda: data.X[examples]
+            )
 
     def model(self, C: float) -> Any:
         """Return the fitted machine for some C."""

@@ -61,6 +61,7 @@ def folds_by_content(
     # A kernel's values for two copies of a row may differ in their last bits.
     counts = count_observations(
         count_copies(merged, data.sample_weights),
+        rows.codes,
         lambda: rows.X.astype(np.float32) if precomputed else rows.X,
     )
     counts, held = deal_observations(counts, rows.codes, every_class)

@@ -89,7 +89,9 @@ class SupportVectorModel(KernelMachine, CalibratedMixin, AmbiguityMixin):
         """Fit the sigmoids, and score each of the caller's rows without itself."""
         merged, X, weights = problem.merged, data.X, data.sample_weights
         copies, examples = count_copies(merged, weights), merged.examples
-        observations = count_observations(copies, lambda: X[examples])
+        observations = count_observations(
+            copies, merged.data.codes, lambda: X[examples]
+        )
         self.sigmoid_coef_, self.sigmoid_intercept_ = left_out.sigmoids(observations)
         found = left_out.class_scores(self, copies, lambda rows: X[examples[rows]])
         scores = np.empty((weights.size, *found.shape[1:]))

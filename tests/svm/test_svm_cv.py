@@ -175,16 +175,16 @@ def test_only_a_common_measured_row_is_divided(n, copies, divided):
 @pytest.mark.parametrize(("levels", "divided"), [(100, False), (20, True)])
 def test_equal_rows_are_separate_only_where_rows_crowd(levels, divided):
     X = np.random.default_rng(0).integers(levels, size=(100, 2)).astype(float)
-    rows, _, folds = default_folds(X, X.sum(axis=1) > levels, 2)
+    rows, _, folds = default_folds(X, X.sum(axis=1) > levels, 1 + np.arange(100) % 2)
     assert any(is_divided(folds, row) for row in range(len(rows.X))) == divided
 
 
-@pytest.mark.parametrize(("d", "levels"), [(1, 10**9), (4, 15), (8, 5)])
+@pytest.mark.parametrize(("d", "levels"), [(1, 10**9), (2, 25), (4, 15), (8, 5)])
 def test_copies_of_whole_numbers_do_not_flatter_the_search(d, levels):
     rng = np.random.default_rng(0)
     X, y = rng.integers(levels, size=(120, d)) / levels, rng.integers(2, size=120)
     search = SupportVectorMachineCV().fit(X.repeat(3, axis=0), y.repeat(3))
-    assert search.best_score_ < 0.65
+    assert search.best_score_ < SupportVectorMachineCV().fit(X, y).best_score_ + 0.1
 
 
 def test_folds_are_stratified_and_test_each_observation_once():
