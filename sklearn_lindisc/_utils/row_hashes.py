@@ -59,6 +59,6 @@ def chance_share(hashes: Array) -> float:
     twins = float(n)
     for half in (hashes >> _HALF, hashes << _HALF):
         counts = np.unique(half, return_counts=True)[1]
-        twins *= counts @ (counts - 1.0) / (n * (n - 1))
+        twins *= float(counts @ (counts - 1.0)) / (n * (n - 1))
     twins = max(twins, 1 - np.unique(hashes).size / n)
     return float(np.clip((twins - _SPARSE) / (_CROWDED - _SPARSE), 0, 1))
