@@ -20,6 +20,8 @@ from .datasets import load
 from .harness import OURS, Case, table
 
 SETS = "breast_cancer", "digits", "spam", "satellite", "letter", "fashion10k"
+# The graphs' speed was not tuned on the first three of these tables.
+SETS += "Arrests", "Mode", "Wells", "Default", "DoctorVisits", "email", "NMES1988"
 # Calls of microseconds are repeated this often, so that the clock does not count.
 REPEATS = 100
 

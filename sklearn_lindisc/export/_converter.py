@@ -142,7 +142,7 @@ def _fused(model: Any, names: list[str], found: Any) -> dict[str, Tensor]:
         return {}
     if is_softmax:
         return {"label": both[0], "probabilities": both[1]}
-    return {"label": both[0]} | ({"scores": both[1]} if c > 2 else {})
+    return {"label": both[0]} | {"scores": both[1] if c > 2 else both[1].take(1)}
 
 
 def _result(model: Any, name: str, found: Any, x: Tensor, rows: Array | None) -> Tensor:
@@ -176,4 +176,5 @@ def _result(model: Any, name: str, found: Any, x: Tensor, rows: Array | None) ->
     if name != "raw" and found.probabilities is not None:
         return found.probabilities
     # For two classes, skl2onnx expects the score and its negative.
-    return columns * 2.0 if model.classes_.size == 2 and not several else columns
+    two = model.classes_.size == 2 and not several
+    return found.scores * [-1.0, 1.0] if two else columns

@@ -26,8 +26,6 @@ from ..svm_cv import SupportVectorMachineCV
 from . import _shapes as shapes
 from ._tensor import Tensor, side_by_side
 
-_BOTH_SIDES = np.array([[-0.5, 0.5]])
-
 
 class Decision(NamedTuple):
     """For two classes, `scores` has one column and `probabilities` two."""
@@ -192,7 +190,8 @@ def _combine(model: Any, values: Tensor) -> Decision:
 
 
 def per_class(scores: Tensor, n_classes: int) -> Tensor:
-    return scores * _BOTH_SIDES if n_classes == 2 else scores
+    """Return a column for each class. With two, the second is the score itself."""
+    return scores * [0.0, 1.0] if n_classes == 2 else scores
 
 
 def _softmax(scores: Tensor, n_classes: int) -> Tensor:
@@ -204,7 +203,9 @@ def _widened(model: Any, found: Decision) -> Decision:
     c = model.fitted_classes_.size
     places = np.full(model.classes_.size, c)
     places[model._fitted] = np.arange(c)
-    scores, probabilities = per_class(found.scores, c), found.probabilities
+    scores, probabilities = found.scores, found.probabilities
+    if c == 2:
+        scores = scores * [-0.5, 0.5]
     scores = side_by_side([scores, scores.reduce("Min") - 1.0]).take(places)
     if probabilities is not None:
         zeros = probabilities.take([0]) * 0.0

@@ -4,6 +4,8 @@
 only if its terms on those are small enough for that to leave four decimals.
 """
 
+import copy
+
 import numpy as np
 
 from .._base.multiclass import split_sides
@@ -17,6 +19,8 @@ from ._tensor import Tensor, side_by_side
 
 # Terms of this size, summed in float32, are off by up to about 3e-5.
 _LARGEST_TERM = 100.0
+# A matrix product fills about this many columns in the time of one.
+_COLUMNS_AT_ONCE = 16
 
 
 def _suited(x: Tensor, size: float) -> Tensor:
@@ -137,19 +141,23 @@ def monomials(x: Tensor, powers: Array) -> Tensor:
 
 def expansion(x: Tensor, terms: Expansion) -> Tensor:
     """Return the values of some sums of kernel values."""
-    kernel, coef = terms.kernel, terms.coef
+    kernel = terms.kernel
     if isinstance(kernel, CallableKernel):
         raise ValueError(
             "A callable kernel is Python code, which ONNX cannot hold. Use a built-in "
             "kernel, or kernel='precomputed' and give the graph the kernel's values."
         )
+    if terms.pairs is None or terms.intercept.size <= _COLUMNS_AT_ONCE:
+        terms = _in_one_group(terms)
+    coef = terms.coef
     if kernel is None:
         K = x.astype(np.float64).take(terms.points)
     elif isinstance(kernel, DotKernel) and kernel.name == "rbf":
-        K = _gaussian_kernel(x, terms, kernel.gamma)
+        K, factors = _gaussian_kernel(x, terms, kernel.gamma)
+        coef = coef * factors[:, None]
     else:
         K = _dot_kernel(x, terms)
-    if terms.pairs is None or len(terms.groups) == 2:
+    if terms.pairs is None:
         return K.affine(coef, terms.intercept)
     # Each class's vectors give one part of each of its pairs.
     parts = [
@@ -160,34 +168,73 @@ def expansion(x: Tensor, terms: Expansion) -> Tensor:
     return halves[0] + halves[1] + terms.intercept
 
 
-def _gaussian_kernel(x: Tensor, terms: Expansion, gamma: float) -> Tensor:
+def _in_one_group(terms: Expansion) -> Expansion:
+    """Give each function a column of coefficients, and mix the classes' vectors.
+
+    Terms of both signs then cancel as they are added, which keeps their rounding small.
+    """
+    coef = terms.coef
+    if terms.pairs is not None:
+        coef = np.zeros((len(coef), terms.intercept.size))
+        for pair, (i, j) in enumerate(zip(*terms.pairs, strict=True)):
+            first, second = terms.groups[i], terms.groups[j]
+            coef[first, pair] = terms.coef[first, j - 1]
+            coef[second, pair] = terms.coef[second, i]
+    order = np.random.default_rng(0).permutation(len(coef))
+    mixed = copy.copy(terms)
+    mixed.points, mixed.coef = terms.points[order], coef[order]
+    mixed.groups, mixed.pairs = [slice(0, len(coef))], None
+    return mixed
+
+
+def _gaussian_kernel(x: Tensor, terms: Expansion, gamma: float) -> tuple[Tensor, Array]:
+    """Return the kernel's values, but for a factor for each vector, and those factors.
+
+    Most of exp(-gamma |v|^2) goes with the coefficients, which saves an operator.
+    """
     assert terms.origin is not None
     scale = np.sqrt(2 * gamma / np.log(2))  # that of the points
     V = _filled(terms.points)[:, :-2] / (scale or 1.0)
     exponents = gamma * squared_norms(V)
     far = np.flatnonzero(exponents > CANCELLATION)
-    # An exponent's rounding is that of its largest term. It matters most on rows like
-    # the vectors themselves.
-    assert terms.kernel is not None
-    probes = terms.points[exponents.argsort()[:: -(len(V) // 100 + 1)]]
-    # Those of nearly equal vectors add up faster than at random, by about this factor.
-    errors = (3 * terms.kernel.block(probes, terms.points) * (1 + 2 * exponents)) ** 2
-    x = _suited(
-        x, np.inf if far.size else np.sqrt(errors @ terms.coef**2).max(initial=0)
-    )
+    x = _suited(x, np.inf if far.size else _gaussian_size(terms, exponents))
     # Rows that were standardised need no step to centre them.
     x, origin = _less(x, terms.origin * (gamma * terms.origin @ terms.origin > 0.01))
     V += terms.origin - origin
-    weights = np.vstack([2 * gamma * V.T, np.full(len(V), -gamma)])
-    values = side_by_side([x, x.reduce("SumSquare")])
-    values = values.affine(weights, -gamma * squared_norms(V))
+    exponents = gamma * squared_norms(V)
+    # Half of the range of exponents is left for the values and the coefficients.
+    moved = np.minimum(exponents, np.log(np.finfo(x.dtype).max) / 2)
+    moved[far] = 0
+    squares, beta = x.reduce("SumSquare"), -float(gamma)
+    if x.dtype == np.float64:  # an attribute is always float32
+        squares, beta = squares * beta, 1.0
+    values = x.apply("Gemm", 2 * gamma * V.T, squares, beta=beta)
+    if (moved < exponents).any():
+        values = values - (exponents - moved)
     if far.size:  # only differences keep their digits
         steps = x.reshape(1, V.shape[1]) - V[far]
         exact = steps.reduce("SumSquare", 2, False) * -gamma
         places = np.arange(len(V))
         places[far] = len(V) + np.arange(far.size)
         values = side_by_side([values, exact]).take(places)
-    return values.apply("Exp")
+    return values.apply("Exp"), np.exp(-moved)
+
+
+def _gaussian_size(terms: Expansion, exponents: Array) -> float:
+    """Return the size of a number whose rounding is as large as that of the sums."""
+    assert terms.kernel is not None
+    # Rounding matters most on rows like the vectors, and differs most among far ones.
+    ranks = np.unique(np.geomspace(1, len(exponents) + 1, 100)[:-1].astype(int))
+    probes = terms.points[exponents.argsort()[-ranks[ranks <= len(exponents)]]]
+    K, largest = terms.kernel.block(probes, terms.points), 0.0
+    # An exponent's rounding is that of its largest term, and each addition's is that of
+    # the sum so far. The two weights are what ONNX Runtime's errors showed.
+    of_terms = (K * (1 + 2 * exponents)) ** 2 @ terms.coef**2
+    for row, variance in zip(K, of_terms, strict=True):
+        sums = [np.cumsum(row[g, None] * terms.coef[g], axis=0) for g in terms.groups]
+        of_sums = np.max([(part**2).sum(axis=0) for part in sums], axis=0)
+        largest = max(largest, (variance / 2 + of_sums / 36).max())
+    return largest**0.5
 
 
 def _dot_kernel(x: Tensor, terms: Expansion) -> Tensor:

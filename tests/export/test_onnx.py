@@ -123,6 +123,32 @@ def test_float64_is_used_only_where_float32_would_not_do(model, offset, is_singl
     assert ("Cast" not in [node.op_type for node in graph.graph.node]) == is_single
 
 
+@pytest.mark.parametrize(("C", "is_single"), [(1, True), (10, False)])
+def test_the_sum_over_many_vectors_keeps_its_precision(C, is_single):
+    X, y = blobs(n=2000, d=8, distance=0.1)
+    graph = check(SVM(C).fit(X, y), X.astype(np.float32))
+    assert ("Cast" not in [node.op_type for node in graph.graph.node]) == is_single
+
+
+@precisions
+@pytest.mark.parametrize("n_classes", [6, 7])
+def test_few_pairs_share_one_product(n_classes, dtype):
+    X, y = blobs(n=140, n_classes=n_classes, distance=1.5)
+    graph = check(SVM().fit(X, y), X.astype(dtype))
+    assert ("Slice" in [node.op_type for node in graph.graph.node]) == (n_classes > 6)
+
+
+@precisions
+@pytest.mark.parametrize("exponent", [40, 50, 340, 370, 1000])
+def test_the_factor_of_an_outlying_vector_does_not_overflow(exponent, dtype):
+    X, y = blobs(n=400, distance=0.5)
+    X[0] = X.mean(axis=0) + np.sqrt(exponent) * np.eye(X.shape[1])[0]
+    X = X.astype(dtype)
+    model = SVM(0.3, gamma=1.0).fit(X, y)
+    assert 0 in model.support_
+    check(model, np.vstack([X, X[:1] * 1.02, X[:1] * 1e4]))
+
+
 @precisions
 def test_unusual_models(dtype):
     X, y = blobs(n=90, n_classes=3, distance=1.0)
