@@ -91,8 +91,9 @@ class FisherDiscriminant(
         The priors used.
     shrinkage_ : float
         The shrinkage used.
-    temperature_ : float
+    temperature_ : float or ndarray of shape (n_classes,)
         What the scores were divided by to suit new rows; 1 for a given `shrinkage`.
+        On very wide rows, such as text, three or more classes each have their own.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -196,7 +197,7 @@ class FisherDiscriminant(
         given = settings["shrinkage"]
         automatic = given in (None, "auto")
         cleaned, amounts = _regularise(moments, settings)
-        axes = fisher_axes(cleaned, priors, amounts)
+        axes = fisher_axes(cleaned, priors, amounts, by_class=rule == "prior")
         report_convergence(axes.converged, "Set shrinkage='auto', or raise it.")
         divisor = _divisor(moments, settings)
         xbar = moments.mean + priors @ moments.centred_means
@@ -212,15 +213,17 @@ class FisherDiscriminant(
             return fitted | _two_classes(
                 moments, axes, amounts, priors, divisor, settings
             )
-        divisor /= axes.calibration.temperature
-        centres = axes.centres - priors @ axes.centres
-        coef = (axes.directions @ (divisor * centres.T)).T
+        slopes = divisor / axes.calibration.temperature
+        centres, origin = axes.centres - priors @ axes.centres, xbar
+        if np.ndim(slopes):  # which were chosen for distances from the overall mean
+            centres, origin = axes.centres, moments.mean
+        coef = (axes.directions @ (slopes * centres.T)).T
         odds = log_of(1.0 * (counts > 0))
         if rule == "prior":
             odds = axes.calibration.constants(priors)
         return fitted | {
             "coef_": coef,
-            "intercept_": odds - divisor / 2 * (centres**2).sum(axis=1) - coef @ xbar,
+            "intercept_": odds - slopes / 2 * (centres**2).sum(axis=1) - coef @ origin,
             "_between_root": moments.between_root,
         }
 

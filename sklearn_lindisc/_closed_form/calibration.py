@@ -5,16 +5,17 @@ far apart. Both effects follow from the effective number of parameters, as in Zo
 and Dougherty (2015).
 """
 
-import functools
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
 
 from .._base.priors import log_of
-from .._base.probability import softmax
 from .._utils.arrays import Array
+from .._utils.size_limit import MOST_VALUES
 from .automatic_ridge import Regularisation
+from .least_log_loss import least_log_loss
 from .moments import MAX_DENSE_FEATURES, ClassMeans
 from .shrinkage import shrinkage_of
 from .subspace import inverse_lengths
@@ -24,19 +25,22 @@ from .subspace import inverse_lengths
 class Calibration:
     """A class's score is its distance term / `temperature`, plus its `constants`."""
 
-    temperature: float = 1.0
+    temperature: Any = 1.0  # one number, or one for each class
     offsets: Array | float = 0.0
     prior_weight: float = 1.0
 
     def constants(self, priors: Array) -> Array:
         """Return what takes the place of the log-priors."""
-        return self.prior_weight * (log_of(priors) + self.offsets)
+        return self.prior_weight * log_of(priors) + self.offsets
 
 
 def calibrate(
-    moments: ClassMeans, directions: Array, amounts: Regularisation
+    moments: ClassMeans, directions: Array, amounts: Regularisation, by_class: bool
 ) -> Calibration:
-    """Return the correction for directions that whiten the shrunk scatter."""
+    """Return the correction for directions that whiten the shrunk scatter.
+
+    `by_class` allows a temperature for each class, which changes the boundaries.
+    """
     if not amounts.n_parameters:
         return Calibration()
     seen, unshrunk = moments.counts > 0, 1 - shrinkage_of(amounts.ridge)
@@ -72,23 +76,53 @@ def calibrate(
     slope = min(slope, moments.total / unshrunk)
     # The noisy mean of a small class seems too far out to claim its own new rows. Half
     # of that is made up; less for a handful of rows, whose scores are least certain.
-    offsets, factor = np.zeros(seen.size), 1.0
+    offsets = np.zeros(seen.size)
     offsets[seen] = slope * optimism / (4 * (sizes + 3))
+    gaussian = Calibration(float(moments.total / slope), offsets)
     scale = inverse_lengths(moments, amounts.target)
-    if np.count_nonzero(scale) > MAX_DENSE_FEATURES and (
+    if np.count_nonzero(scale) <= MAX_DENSE_FEATURES or not (
         rows := moments.long_rows(scale)
     ):
-        # Text is far from Gaussian, so the rows themselves set how sure the scores are.
-        codes, weights = (seen.cumsum() - 1)[rows[0]], rows[1]
-        odds = _leverage_odds(rows[2], weights / moments.total, 1 - 1 / growth)
-        left_out = centres[codes] + within * ((1 + odds) / np.sqrt(weights))[:, None]
-        scores = left_out @ centres.T - np.vecdot(centres, centres) / 2
-        scores[np.arange(codes.size), codes] -= (
-            odds * dof * unit / unshrunk / sizes[codes]
-        )
-        scores = slope * scores + offsets[seen] + np.log(moments.counts[seen])
-        factor = _match_confidence(scores, codes, weights / moments.total, n)
-    return Calibration(float(moments.total / (slope * factor)), offsets, factor)
+        return gaussian
+    # Text is far from Gaussian, so the rows themselves set how sure the scores are.
+    codes, weights = (seen.cumsum() - 1)[rows[0]], rows[1]
+    odds = _leverage_odds(rows[2], weights / moments.total, 1 - 1 / growth)
+    left_out = centres[codes] + within * ((1 + odds) / np.sqrt(weights))[:, None]
+    squares = np.vecdot(centres, centres)
+    scores = centres @ left_out.T - squares[:, None] / 2
+    scores[codes, np.arange(codes.size)] -= odds * dof * unit / unshrunk / sizes[codes]
+    fit = partial(
+        least_log_loss, slope * scores, codes=codes, weights=weights * n / moments.total
+    )
+    # Dense rows that outnumber their features are not kept, and storage must not change
+    # a label. Past the size limit, only sparse rows can be so many.
+    d = scale.size
+    is_kept = moments.n_observations.sum() <= d or d * d > MOST_VALUES
+    if by_class and is_kept and sizes.size > 2:
+        return _for_each_class(gaussian, fit, moments.counts / moments.total, squares)
+    constants = offsets[seen] + np.log(moments.counts[seen])
+    factor = fit(np.ones((sizes.size, 1)), constants[:, None], expected=np.ones(1))[0]
+    return Calibration(float(gaussian.temperature / factor), factor * offsets, factor)
+
+
+def _for_each_class(
+    gaussian: Calibration, fit: Any, shares: Array, squares: Array
+) -> Calibration:
+    """Mix the Gaussian scores with the same over each class's squared distance.
+
+    A document has a topic's words or lacks them, so a class that lies far out also
+    varies far more along its own axis than the pooled scatter says.
+    """
+    seen = shares > 0
+    typical = shares[seen] @ squares
+    slopes, constants = np.zeros((2, squares.size, 3))
+    slopes[:, 0], slopes[:, 1] = 1, typical / (squares + 1e-6 * typical)
+    constants[:, 0] = np.asarray(gaussian.offsets)[seen]
+    constants[:, 2] = np.log(shares[seen])
+    w = fit(slopes, constants, expected=np.array([1.0, 0.0, 1.0]))
+    factors, offsets = np.ones(seen.size), np.zeros(seen.size)
+    factors[seen], offsets[seen] = slopes @ w, constants @ w - constants[:, 2]
+    return Calibration(gaussian.temperature / factors, offsets)
 
 
 def _leverage_odds(squares: Array, shares: Array, mean: float) -> Array:
@@ -100,18 +134,3 @@ def _leverage_odds(squares: Array, shares: Array, mean: float) -> Array:
     for _ in range(20 if mean else 0):
         odds *= mean / (shares @ (odds / (1 + odds)))
     return odds
-
-
-def _match_confidence(scores: Array, codes: Array, shares: Array, n: float) -> float:
-    """Return the factor on the scores at which mean confidence equals accuracy."""
-    # One more row, taken as a toss-up, keeps a perfect record from meaning certainty.
-    accuracy = (n * shares @ (scores.argmax(axis=1) == codes) + 0.5) / (n + 1)
-
-    @functools.cache
-    def excess(exponent: float) -> float:
-        confidence = softmax(scores * np.exp(exponent)).max(axis=1)
-        return float(shares @ confidence - accuracy)
-
-    if excess(-12) * excess(2) >= 0:
-        return 1.0
-    return float(np.exp(brentq(excess, -12, 2, xtol=1e-9)))

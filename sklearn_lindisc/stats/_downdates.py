@@ -53,6 +53,7 @@ def fisher(model: Any, given: ClassMeans) -> Downdate:
     )
     # What the model adds to the term of distance, found at the overall mean.
     slope = divisor / model.temperature_
+    slopes = np.reshape(slope, (-1, 1))
     at_mean = model._functions(moments.mean[None])[0]
     at_mean = at_mean if at_mean.size > 1 else np.append(-at_mean, at_mean).clip(max=0)
     constants = at_mean + slope / 2 * squared_norms(centres)
@@ -72,8 +73,13 @@ def fisher(model: Any, given: ClassMeans) -> Downdate:
         along += h
         squares[own], along[own] = g * g * h, g * h
         factor = unshrunk * w * g
-        squares += factor / _positive(1 - factor * h) * along**2
-        return (constants[:, None] - slope / 2 * (1 - w / divisor) * squares).T
+        factor = factor / _positive(1 - factor * h)
+        squares += factor * along**2
+        if len(slopes) > 1:  # then the distance from the overall mean does not cancel
+            centred = Z + centres[codes]
+            own_square = squared_norms(centred) + factor * np.vecdot(centred, Z) ** 2
+            squares -= own_square / (1 - w / moments.total) ** 2
+        return (constants[:, None] - slopes / 2 * (1 - w / divisor) * squares).T
 
     return scores
 

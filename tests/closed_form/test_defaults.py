@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.datasets import load_digits, load_iris
 from sklearn.discriminant_analysis import (
@@ -226,11 +227,12 @@ def test_shrunk_probabilities_are_as_good_as_scikit_learns(n, d):
     assert loss(FisherDiscriminant()) < 1.1 * peer
 
 
-def test_confidence_on_text_is_near_accuracy():
+def test_no_other_temperature_suits_new_text_much_better():
     X, y = topics(1600, 6000)
     model = FisherDiscriminant().fit(X[:600], y[:600])
-    confidence = model.predict_proba(X[600:]).max(axis=1).mean()
-    assert confidence == pytest.approx(model.score(X[600:], y[600:]), abs=0.05)
+    logs = model.predict_log_proba(X[600:])
+    losses = [log_loss(y[600:], softmax(logs * 2.0**k, 1)) for k in np.r_[0, -3:2:0.25]]
+    assert losses[0] < 1.1 * min(losses)
 
 
 @pytest.mark.parametrize("estimator", LINEAR, ids=repr)
