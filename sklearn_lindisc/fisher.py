@@ -91,9 +91,8 @@ class FisherDiscriminant(
         The priors used.
     shrinkage_ : float
         The shrinkage used.
-    temperature_ : float or ndarray of shape (n_classes,)
+    temperature_ : float
         What the scores were divided by to suit new rows; 1 for a given `shrinkage`.
-        On very wide rows, such as text, three or more classes each have their own.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -135,6 +134,7 @@ class FisherDiscriminant(
     shrinkage_: Any = LazyAttribute()
     temperature_: Any = LazyAttribute()
     _between_root: Any = LazyAttribute()
+    _is_gaussian: Any = LazyAttribute()
 
     def __init__(
         self,
@@ -197,7 +197,7 @@ class FisherDiscriminant(
         given = settings["shrinkage"]
         automatic = given in (None, "auto")
         cleaned, amounts = _regularise(moments, settings)
-        axes = fisher_axes(cleaned, priors, amounts, by_class=rule == "prior")
+        axes = fisher_axes(cleaned, priors, amounts, any_rule=rule == "prior")
         report_convergence(axes.converged, "Set shrinkage='auto', or raise it.")
         divisor = _divisor(moments, settings)
         xbar = moments.mean + priors @ moments.centred_means
@@ -207,24 +207,25 @@ class FisherDiscriminant(
             "priors_": priors,
             "shrinkage_": shrinkage_of(amounts.ridge) if automatic else float(given),
             "temperature_": axes.calibration.temperature,
+            "_is_gaussian": axes.calibration.instead is None,
             **_scalings(axes, divisor, settings["n_components"]),
         }
         if counts.size == 2:
             return fitted | _two_classes(
                 moments, axes, amounts, priors, divisor, settings
             )
-        slopes = divisor / axes.calibration.temperature
-        centres, origin = axes.centres - priors @ axes.centres, xbar
-        if np.ndim(slopes):  # which were chosen for distances from the overall mean
-            centres, origin = axes.centres, moments.mean
-        coef = (axes.directions @ (slopes * centres.T)).T
+        fitted["_between_root"] = moments.between_root
+        if not fitted["_is_gaussian"]:
+            return fitted | _against_the_rest(moments, axes, priors)
+        divisor /= axes.calibration.temperature
+        centres = axes.centres - priors @ axes.centres
+        coef = (axes.directions @ (divisor * centres.T)).T
         odds = log_of(1.0 * (counts > 0))
         if rule == "prior":
             odds = axes.calibration.constants(priors)
         return fitted | {
             "coef_": coef,
-            "intercept_": odds - slopes / 2 * (centres**2).sum(axis=1) - coef @ origin,
-            "_between_root": moments.between_root,
+            "intercept_": odds - divisor / 2 * (centres**2).sum(axis=1) - coef @ xbar,
         }
 
     @property
@@ -348,6 +349,18 @@ def _scalings(axes: FisherAxes, divisor: float, n_components: int) -> dict[str, 
     shares = np.zeros(n_components)
     shares[:k] = separations[:k] / separations.sum()
     return {"scalings_": scalings, "explained_variance_ratio_": shares}
+
+
+def _against_the_rest(
+    moments: ClassMeans, axes: FisherAxes, priors: Array
+) -> dict[str, Array]:
+    rule, temperature = axes.calibration.instead, axes.calibration.temperature
+    assert rule is not None
+    coef = (axes.directions @ (rule.weights / temperature)).T
+    # The scores suit the training shares, so Bayes' rule takes them to other priors.
+    odds = log_of(priors / np.where(rule.shares > 0, rule.shares, np.inf))
+    intercept = rule.shares / temperature + odds - coef @ moments.mean
+    return {"coef_": coef, "intercept_": intercept}
 
 
 def _two_classes(

@@ -7,39 +7,45 @@ and Dougherty (2015).
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from .._base.priors import log_of
+from .._base.temperature import best_temperature
 from .._utils.arrays import Array
 from .._utils.size_limit import MOST_VALUES
+from .against_the_rest import AgainstTheRest
 from .automatic_ridge import Regularisation
-from .least_log_loss import least_log_loss
 from .moments import MAX_DENSE_FEATURES, ClassMeans
 from .shrinkage import shrinkage_of
 from .subspace import inverse_lengths
+
+# Scores that run from 0 to 1 are made this much steeper, to bring their temperature
+# within the range that is searched.
+_STEEP = 64.0
 
 
 @dataclass(frozen=True)
 class Calibration:
     """A class's score is its distance term / `temperature`, plus its `constants`."""
 
-    temperature: Any = 1.0  # one number, or one for each class
+    temperature: float = 1.0
     offsets: Array | float = 0.0
     prior_weight: float = 1.0
+    # A rule that did better on left-out rows. Only the temperature then applies.
+    instead: AgainstTheRest | None = None
 
     def constants(self, priors: Array) -> Array:
         """Return what takes the place of the log-priors."""
-        return self.prior_weight * log_of(priors) + self.offsets
+        return self.prior_weight * (log_of(priors) + self.offsets)
 
 
 def calibrate(
-    moments: ClassMeans, directions: Array, amounts: Regularisation, by_class: bool
+    moments: ClassMeans, directions: Array, amounts: Regularisation, any_rule: bool
 ) -> Calibration:
     """Return the correction for directions that whiten the shrunk scatter.
 
-    `by_class` allows a temperature for each class, which changes the boundaries.
+    `any_rule` allows another rule than the Gaussian one.
     """
     if not amounts.n_parameters:
         return Calibration()
@@ -78,51 +84,49 @@ def calibrate(
     # of that is made up; less for a handful of rows, whose scores are least certain.
     offsets = np.zeros(seen.size)
     offsets[seen] = slope * optimism / (4 * (sizes + 3))
-    gaussian = Calibration(float(moments.total / slope), offsets)
     scale = inverse_lengths(moments, amounts.target)
     if np.count_nonzero(scale) <= MAX_DENSE_FEATURES or not (
         rows := moments.long_rows(scale)
     ):
-        return gaussian
+        return Calibration(float(moments.total / slope), offsets)
     # Text is far from Gaussian, so the rows themselves set how sure the scores are.
-    codes, weights = (seen.cumsum() - 1)[rows[0]], rows[1]
-    odds = _leverage_odds(rows[2], weights / moments.total, 1 - 1 / growth)
-    left_out = centres[codes] + within * ((1 + odds) / np.sqrt(weights))[:, None]
-    squares = np.vecdot(centres, centres)
-    scores = centres @ left_out.T - squares[:, None] / 2
-    scores[codes, np.arange(codes.size)] -= odds * dof * unit / unshrunk / sizes[codes]
-    fit = partial(
-        least_log_loss, slope * scores, codes=codes, weights=weights * n / moments.total
+    codes, shares = (seen.cumsum() - 1)[rows[0]], rows[1] / moments.total
+    memberships = (np.arange(sizes.size)[:, None] == codes) * shares
+    tune = partial(
+        best_temperature, memberships=memberships, priors=memberships.sum(axis=1), n=n
     )
+    within = within / np.sqrt(rows[1])[:, None]
+    odds = _leverage_odds(rows[2], shares, 1 - 1 / growth)
+    scores = centres @ (centres[codes] + within * (1 + odds)[:, None]).T
+    scores[codes, np.arange(codes.size)] -= odds * dof * unit / unshrunk / sizes[codes]
+    constants = offsets[seen] + np.log(moments.counts[seen])
+    constants -= slope * np.vecdot(centres, centres) / 2
+    heat, loss = tune(slope * scores + constants[:, None])
     # Dense rows that outnumber their features are not kept, and storage must not change
     # a label. Past the size limit, only sparse rows can be so many.
-    d = scale.size
-    is_kept = moments.n_observations.sum() <= d or d * d > MOST_VALUES
-    if by_class and is_kept and sizes.size > 2:
-        return _for_each_class(gaussian, fit, moments.counts / moments.total, squares)
-    constants = offsets[seen] + np.log(moments.counts[seen])
-    factor = fit(np.ones((sizes.size, 1)), constants[:, None], expected=np.ones(1))[0]
-    return Calibration(float(gaussian.temperature / factor), factor * offsets, factor)
+    is_kept = moments.n_observations.sum() <= scale.size or scale.size**2 > MOST_VALUES
+    if any_rule and is_kept and sizes.size > 2:
+        Z = centres[codes] + within
+        rule, scores = _against_the_rest(moments, directions, amounts, Z, rows)
+        own_heat, own_loss = tune(_STEEP * scores.T[seen])
+        if own_loss < loss:
+            return Calibration(own_heat / _STEEP, instead=rule)
+    return Calibration(float(moments.total / slope * heat), offsets, 1 / heat)
 
 
-def _for_each_class(
-    gaussian: Calibration, fit: Any, shares: Array, squares: Array
-) -> Calibration:
-    """Mix the Gaussian scores with the same over each class's squared distance.
-
-    A document has a topic's words or lacks them, so a class that lies far out also
-    varies far more along its own axis than the pooled scatter says.
-    """
-    seen = shares > 0
-    typical = shares[seen] @ squares
-    slopes, constants = np.zeros((2, squares.size, 3))
-    slopes[:, 0], slopes[:, 1] = 1, typical / (squares + 1e-6 * typical)
-    constants[:, 0] = np.asarray(gaussian.offsets)[seen]
-    constants[:, 2] = np.log(shares[seen])
-    w = fit(slopes, constants, expected=np.array([1.0, 0.0, 1.0]))
-    factors, offsets = np.ones(seen.size), np.zeros(seen.size)
-    factors[seen], offsets[seen] = slopes @ w, constants @ w - constants[:, 2]
-    return Calibration(gaussian.temperature / factors, offsets)
+def _against_the_rest(
+    moments: ClassMeans,
+    directions: Array,
+    amounts: Regularisation,
+    Z: Array,
+    rows: list[Array],
+) -> tuple[AgainstTheRest, Array]:
+    """Return that rule, and its left-out scores of the training rows Z."""
+    codes, weights, squares = rows
+    rule = AgainstTheRest.of(moments, moments.centred_means @ directions, amounts.ridge)
+    leverage = min((amounts.n_parameters + 1) / moments.sample_sizes.sum(), 0.999)
+    odds = _leverage_odds(squares, weights / moments.total, leverage)
+    return rule, Z @ rule.weights + rule.shares + rule.changes(Z, codes, odds)
 
 
 def _leverage_odds(squares: Array, shares: Array, mean: float) -> Array:

@@ -30,7 +30,7 @@ class FisherAxes:
 
 
 def fisher_axes(
-    moments: ClassMeans, priors: Array, amounts: Regularisation, by_class: bool = False
+    moments: ClassMeans, priors: Array, amounts: Regularisation, any_rule: bool
 ) -> FisherAxes:
     """Find the axes, with S_w replaced by (1 - shrinkage) S_w + shrinkage target."""
     scale, converged = inverse_lengths(moments, amounts.target), True
@@ -52,7 +52,7 @@ def fisher_axes(
     first, last = np.flatnonzero(moments.counts)[[0, -1]]
     signs = np.where(centres[last] < centres[first], -1.0, 1.0)
     directions = subspace.to_features(W @ (rotation.T * signs))
-    calibration = calibrate(moments, directions, amounts, by_class)
+    calibration = calibrate(moments, directions, amounts, any_rule)
     return FisherAxes(directions, centres * signs, lengths**2, calibration, converged)
 
 

@@ -6,6 +6,7 @@ gives the fit of every alpha, and the left-out residual of every row (Allen, 197
 
 import numpy as np
 
+from .._base.temperature import best_temperature
 from .._utils.arrays import Array, Rows, dense
 from .._utils.threads import map_threads, tiles
 from .axes import class_functions, kernel_fisher_axes
@@ -46,9 +47,8 @@ def choose_alpha_and_temperature(
     axes = kernel_fisher_axes(components, priors, alphas[best])
     functions = class_functions(axes, priors)
     scores = functions[:, :-1] @ axes.mixing.T @ fit + functions[:, -1:]
-    # As in Platt's method, no label is quite certain; else the best could be infinite.
-    smoothed = validation.T + np.outer(priors, share) / share.size
-    return float(alphas[best]), _temperature(scores, smoothed)
+    temperature, _ = best_temperature(scores, validation.T, priors, share.size)
+    return float(alphas[best]), temperature
 
 
 def _extra_ridge_steps(accuracies: Array, n: int) -> int:
@@ -62,24 +62,6 @@ def _extra_ridge_steps(accuracies: Array, n: int) -> int:
     allowed = wrong[0] + 0.5 * np.sqrt(wrong[0]) + 1e-3
     steps = int(np.flatnonzero(wrong <= allowed)[-1])
     return 3 * steps // 4 if steps > 3 else 0
-
-
-def _temperature(scores: Array, targets: Array) -> float:
-    """Return the divisor of (c, n) scores that gives the least log loss."""
-    scores = scores - scores.max(axis=0)
-    share, own = targets.sum(axis=0), np.vdot(targets, scores)
-
-    def loss(k: int) -> float:
-        sharpness = 2 ** (-k / 4)
-        # Lower exponents add nothing, and underflow is slow.
-        odds = np.exp(np.maximum(scores * sharpness, -50))
-        return float(share @ np.log(odds.sum(axis=0)) - own * sharpness)
-
-    low, high = -8, 119  # in quarters of an octave; the loss has a single minimum
-    while low < high:
-        k = (low + high) // 2
-        low, high = (low, k) if loss(k) < loss(k + 1) * (1 + 1e-6) else (k + 1, high)
-    return 2 ** (low / 4)
 
 
 def _left_out_fits(

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.priors import log_of
+from .._closed_form.against_the_rest import AgainstTheRest
 from .._closed_form.feature_pooling import Removal
 from .._closed_form.fisher import subspace_to_invert, whitening
 from .._closed_form.gaussians import Gaussians
@@ -45,6 +46,8 @@ def fisher(model: Any, given: ClassMeans) -> Downdate:
     """Hold the diagonal that is shrunk toward, and any calibration, fixed."""
     moments, amounts, divisor = model._regularised(given)
     W, means = whitening(moments, amounts), moments.means
+    if not model._is_gaussian:
+        return _against_the_rest(model, moments, W, amounts.ridge)
     centres, unshrunk = moments.centred_means @ W, 1 - shrinkage_of(amounts.ridge)
     between = (
         squared_norms(centres)[:, None]
@@ -53,7 +56,6 @@ def fisher(model: Any, given: ClassMeans) -> Downdate:
     )
     # What the model adds to the term of distance, found at the overall mean.
     slope = divisor / model.temperature_
-    slopes = np.reshape(slope, (-1, 1))
     at_mean = model._functions(moments.mean[None])[0]
     at_mean = at_mean if at_mean.size > 1 else np.append(-at_mean, at_mean).clip(max=0)
     constants = at_mean + slope / 2 * squared_norms(centres)
@@ -73,13 +75,27 @@ def fisher(model: Any, given: ClassMeans) -> Downdate:
         along += h
         squares[own], along[own] = g * g * h, g * h
         factor = unshrunk * w * g
-        factor = factor / _positive(1 - factor * h)
-        squares += factor * along**2
-        if len(slopes) > 1:  # then the distance from the overall mean does not cancel
-            centred = Z + centres[codes]
-            own_square = squared_norms(centred) + factor * np.vecdot(centred, Z) ** 2
-            squares -= own_square / (1 - w / moments.total) ** 2
-        return (constants[:, None] - slopes / 2 * (1 - w / divisor) * squares).T
+        squares += factor / _positive(1 - factor * h) * along**2
+        return (constants[:, None] - slope / 2 * (1 - w / divisor) * squares).T
+
+    return scores
+
+
+def _against_the_rest(
+    model: Any, moments: ClassMeans, W: Array, ridge: float
+) -> Downdate:
+    """Hold fixed, too, how far each class's ridge fit is stretched."""
+    centres, unshrunk = moments.centred_means @ W, 1 - shrinkage_of(ridge)
+    rule = AgainstTheRest.of(moments, centres, ridge)
+
+    def scores(rows: Leaving) -> Array:
+        Z = (rows.X - moments.mean) @ W
+        # This takes the leverage from the within-class scatter to the total one.
+        between = (Z @ centres.T * (Z @ rule.weights)) @ rule.explained
+        h = rows.weights * (unshrunk * (squared_norms(Z) - between) + 1 / moments.total)
+        odds = np.where(np.isnan(rows.growth), np.nan, h / _positive(1 - h))
+        changes = rule.changes(Z, rows.codes, odds)
+        return model._functions(rows.X) + changes / model.temperature_
 
     return scores
 
