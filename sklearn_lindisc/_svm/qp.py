@@ -21,8 +21,13 @@ from .qp_loops import centre_start, move_to_bounds, scale_programme
 # From a start close to the solution, the method takes three to eight iterations. Its
 # progress is checked after this many.
 _CHECKED = 4
-# From well inside the bounds, it takes 20 to 60.
+# With this many rows in a block, an iteration costs far more than a call. Progress is
+# then checked after the first one too, where most jams already show.
+_DEAR = 300
+# From well inside the bounds, it takes 10 to 60.
 _FROM_INSIDE = 100
+# That start leaves each multiplier room to move by this share of the largest.
+_ROOM = 0.2
 # Where the solution is not unique, steps along the flat directions would be rounding
 # error divided by zero. Damping stops a residual this far below the tolerance from
 # carrying a multiplier across its box.
@@ -145,7 +150,9 @@ class _Programme:
         result = self._from_close(goal)
         if result is None:
             # Where K is all but singular, the multipliers may have a long way to go.
-            result = self._run(self._start(t), goal, _FROM_INSIDE)
+            # The residuals have not, so only the slacks start large.
+            room = max(t**0.5, _ROOM)
+            result = self._run(self._start(t * room**2, room), goal, _FROM_INSIDE)
         last = np.inf
         while thorough and self.n_iter < self.max_iter:
             slacks, duals = _pair(result["s"]), _pair(result["z"])
@@ -165,19 +172,21 @@ class _Programme:
         mu, n = self.violation**2, self.unit.size
         if mu > 0.01 or self.max_iter < 1:
             return None
-        result = self._start(mu)
+        result = self._start(mu, self.violation)
+        limit, fall = (1, 3) if self.sizes.max() >= _DEAR else (_CHECKED, 100)
         while mu > goal and self.n_iter < self.max_iter:
-            result, before = self._run(result, goal, _CHECKED), mu
+            result, before = self._run(result, goal, limit), mu
             mu = result["gap"] / (2 * n)
-            if mu > max(before / 100, 1e3 * goal) and self.n_iter < self.max_iter:
+            if mu > max(before / fall, 1e3 * goal) and self.n_iter < self.max_iter:
                 return None
-            if mu > before / 100:
+            if mu > before / fall:
                 break
+            limit, fall = _CHECKED, 100
         return result
 
-    def _start(self, mu: float) -> dict[str, Any]:
+    def _start(self, mu: float, room: float) -> dict[str, Any]:
         slacks, duals = _cvxopt().matrix(self.bounds), _cvxopt().matrix(self.bounds)
-        centre_start(_view(self.linear), mu, _pair(slacks), _pair(duals))
+        centre_start(_view(self.linear), mu, room, _pair(slacks), _pair(duals))
         return {"s": slacks, "z": duals}
 
     def _run(self, start: dict[str, Any], mu: float, limit: int) -> dict[str, Any]:

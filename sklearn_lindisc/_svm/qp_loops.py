@@ -46,17 +46,18 @@ def scale_programme(
 
 
 @compiled()
-def centre_start(linear: Array, mu: float, slacks: Array, duals: Array) -> None:
-    """Raise the small slacks, and choose duals, so that each product of the two is mu.
+def centre_start(
+    linear: Array, mu: float, room: float, slacks: Array, duals: Array
+) -> None:
+    """Raise the slacks below `room`, and choose duals so that each product is mu.
 
     A row on a bound gets the dual that its residual calls for.
     """
-    least = mu**0.5
     for i in range(linear.size):
         for side in range(2):
-            if slacks[side, i] < least:
+            if slacks[side, i] < room:
                 pressure = -linear[i] if side else linear[i]
-                slacks[side, i] = mu / max(pressure, least)
+                slacks[side, i] = mu / max(pressure, mu / room)
             duals[side, i] = mu / slacks[side, i]
 
 
