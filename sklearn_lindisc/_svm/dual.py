@@ -136,6 +136,10 @@ class SingleDual(Dual):
         # This is how a KKT solver tells cvxopt to stop where it is.
         raise ArithmeticError("The factor does not fit in memory.")
 
+    def low_rank_hessian(self) -> Hessian | None:
+        """Return the restricted rows' kernel as a thin factor, if it has one."""
+        return None
+
     def _hessian(self, rows: Array) -> Hessian:
         kernel, points, scale = self.kernel, self.points[rows], self.scale
         linear = isinstance(kernel, LinearKernel)

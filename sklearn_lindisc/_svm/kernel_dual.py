@@ -5,9 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.linalg import norm
 
-from .._utils.arrays import Array, Rows
+from .._utils.arrays import EPS, Array, Rows
 from .dual import SingleDual
-from .hessian import Hessian
+from .hessian import Hessian, LowRankHessian
+from .low_rank import low_rank_factor
+
+# With fewer rows than this, a whole Cholesky factor takes a few milliseconds.
+_THIN_ROWS = 500
 
 
 class KernelDual(SingleDual):
@@ -35,6 +39,17 @@ class KernelDual(SingleDual):
         self.r[rows] = unmoved - K.times(own)
         self.restricted = rows, K, unmoved
         return K
+
+    def low_rank_hessian(self) -> Hessian | None:
+        assert self.restricted is not None
+        rows = self.restricted[0]
+        if rows.size < _THIN_ROWS:
+            return None
+        # The factor is as exact as its own rounding allows.
+        tols = 4e3 * EPS * np.maximum(self.lengths[rows] ** 2, self.scale.variance)
+        most = min(rows.size // 3, int(self.memory / (24 * rows.size)))
+        Z = low_rank_factor(self.kernel, self.points[rows], tols, most)
+        return None if Z is None else LowRankHessian(Z)
 
     def refresh(self) -> None:
         moves = self._moves()

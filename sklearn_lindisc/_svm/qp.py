@@ -52,16 +52,18 @@ def solve_qp(
     *,
     thorough: bool = True,
     max_iter: int = 2**62,
+    low_rank: Callable[[], Hessian | None] = lambda: None,
 ) -> QPSolution:
     """Improve the feasible point `state` until its violation is about `tol`.
 
     Block k has `sizes[k]` rows, and measures residuals in `score_sizes[k]`. Unless it
     is `thorough`, the method does not wait for rows that are both on a bound and on
-    the margin, which converge slowly.
+    the margin, which converge slowly. If many iterations lie ahead, `low_rank` is asked
+    for a matrix close to K whose systems are cheaper to solve.
     """
     programme = _Programme(K, state, sizes, score_sizes, variance, tol, max_iter)
     try:
-        result = programme.solve(thorough)
+        result = programme.solve(thorough, low_rank)
     except (ArithmeticError, ValueError):  # its words for numbers beyond float64
         result = None
     v, change = state[1].copy(), np.zeros(state.shape[1])
@@ -136,9 +138,11 @@ class _Programme:
         )
         # How far a row's change moves the residuals, even if the row is the origin.
         self.stiffness = self.ratio * np.maximum(K.diagonal, variance)
-        self.n_iter = 0
+        self.n_iter, self.solver = 0, K.solver
 
-    def solve(self, thorough: bool) -> dict[str, Any]:
+    def solve(
+        self, thorough: bool, low_rank: Callable[[], Hessian | None]
+    ) -> dict[str, Any]:
         """Return cvxopt's result. mu is the mean of slack times multiplier."""
         t, tol, n = self.violation, self.tol, self.unit.size
         # Putting a row on its bound leaves an error of about mu / max(slack, dual), and
@@ -151,7 +155,7 @@ class _Programme:
         if result is None:
             # Where K is all but singular, the multipliers may have a long way to go.
             # The residuals have not, so only the slacks start large.
-            room = max(t**0.5, _ROOM)
+            room, self.solver = max(t**0.5, _ROOM), (low_rank() or self.K).solver
             result = self._run(self._start(t * room**2, room), goal, _FROM_INSIDE)
         last = np.inf
         while thorough and self.n_iter < self.max_iter:
@@ -220,7 +224,7 @@ class _Programme:
         raise_if_cancelled()
         di, ratio = _pair(scaling["di"]), self.ratio
         weight = di * di
-        solve = self.K.solver((weight[0] + weight[1] + _DAMPING * self.tol) / ratio)
+        solve = self.solver((weight[0] + weight[1] + _DAMPING * self.tol) / ratio)
 
         def step(bx: Any, by: Any, bz: Any) -> None:
             x, y, z = _view(bx), _view(by), _pair(bz)

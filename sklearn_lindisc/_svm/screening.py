@@ -22,6 +22,7 @@ from .newton import (
 from .newton_step import MOST_FACTORED
 from .route import LOSSY, STIFF, Screen, choose_screens
 from .smo import SMO
+from .smo_loops import SHRINKING_MARGIN
 from .verification import Status, Stop
 
 
@@ -94,14 +95,23 @@ class Screening:
                 return status, n_steps
             self.stalled.append(self.screens.pop(0))
 
-    def _by_smo(self, tol: float, *limits: Any) -> tuple[Status, int]:
+    def _by_smo(self, tol: float, max_steps: int, stop: Stop) -> tuple[Status, int]:
         dual, smo = self.dual, self.smo
         precise = not dual.scale.suits_float32(self._bound())
         if smo is None or smo.precise != precise:
             true = dual.kernel, dual.points
             source = true if precise else self.shortcut or true
             smo = SMO(*source, dual.scale.variance, dual.memory, precise, self.reused)
-        n_steps, converged = smo.run(dual.state, tol, *limits)
+        n_steps, converged = smo.run(dual.state, tol, max_steps, stop)
+        # If the margin has moved past dropped rows, cvxopt would start far off.
+        if (
+            converged
+            and smo.dropped_rows
+            and violation_of(dual.state) > SHRINKING_MARGIN
+        ):
+            dual.refresh()
+            more, converged = smo.run(dual.state, tol, max_steps - n_steps, stop)
+            n_steps += more
         # Unless it will be reused, its cache makes way for cvxopt's block.
         self.smo = smo if self.reused and converged else None
         if isinstance(dual, LinearDual):

@@ -210,6 +210,7 @@ class DualSolver:
             (lambda _, *rows: rows) if whole else partial(_most_doubtful, limit),
             self.exact,
             max_iter=self.max_iter - self.n_iter,
+            low_rank=dual.low_rank_hessian,
         )
         self.n_iter += n_iter
         return bool(kept[0] < in_doubt[0]) or dual.needs_factor
