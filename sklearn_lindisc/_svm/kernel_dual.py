@@ -10,8 +10,9 @@ from .dual import SingleDual
 from .hessian import Hessian, LowRankHessian
 from .low_rank import low_rank_factor
 
-# With fewer rows than this, a whole Cholesky factor takes a few milliseconds.
-_THIN_ROWS = 500
+# Even in three dimensions the rank is some 200, which must be under a fifth of the rows
+# for a failed attempt to cost little.
+_THIN_ROWS = 1000
 
 
 class KernelDual(SingleDual):
@@ -47,7 +48,7 @@ class KernelDual(SingleDual):
             return None
         # The factor is as exact as its own rounding allows.
         tols = 4e3 * EPS * np.maximum(self.lengths[rows] ** 2, self.scale.variance)
-        most = min(rows.size // 3, int(self.memory / (24 * rows.size)))
+        most = min(rows.size // 5, int(self.memory / (24 * rows.size)))
         Z = low_rank_factor(self.kernel, self.points[rows], tols, most)
         return None if Z is None else LowRankHessian(Z)
 

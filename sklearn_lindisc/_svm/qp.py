@@ -28,6 +28,8 @@ _DEAR = 300
 _FROM_INSIDE = 100
 # That start leaves each multiplier room to move by this share of the largest.
 _ROOM = 0.2
+# Screening never gets a violation this low, so it marks a round that must finish.
+_POLISHING = 1e-6
 # Where the solution is not unique, steps along the flat directions would be rounding
 # error divided by zero. Damping stops a residual this far below the tolerance from
 # carrying a multiplier across its box.
@@ -157,6 +159,8 @@ class _Programme:
             # The residuals have not, so only the slacks start large.
             room, self.solver = max(t**0.5, _ROOM), (low_rank() or self.K).solver
             result = self._run(self._start(t * room**2, room), goal, _FROM_INSIDE)
+            # Most rows are now settled, and another round without them costs less.
+            thorough &= self.sizes.max() < _DEAR or t < _POLISHING
         last = np.inf
         while thorough and self.n_iter < self.max_iter:
             slacks, duals = _pair(result["s"]), _pair(result["z"])

@@ -171,12 +171,14 @@ class DualSolver:
         self.exact = float(exact_violation(dual)[0])
         rough = screening_tolerance(dual.v.size) if self.exactly else self.tol
         self.rough = max(rough * dual.score_sizes[0], self.exact / 4)
-        screen, watch = self.method != "qp", _StallWatch()
+        screen, watch, self.reach = self.method != "qp", _StallWatch(), np.inf
         for _ in range(_MAX_ROUNDS):
             raise_if_cancelled()
             screened = self._screen() if screen else None
             crowded = self._solve(screened)
             verdict = self._verify(screened)
+            # After a round that left little, few rows are still in doubt.
+            self.reach = DOUBT * float(verdict.violation[0])
             if (status := self._outcome(screened, verdict)) is not None:
                 return status, verdict
             if watch.has_stalled(dual, verdict):
@@ -206,7 +208,7 @@ class DualSolver:
             limit = max_qp_rows(dual.points.shape[1], linear, dual.memory)
         in_doubt, kept, n_iter = solve_rows_in_doubt(
             self.dual,
-            np.array([np.inf if whole else DOUBT * self.rough]),
+            np.array([np.inf if whole else DOUBT * min(self.rough, self.reach)]),
             (lambda _, *rows: rows) if whole else partial(_most_doubtful, limit),
             self.exact,
             max_iter=self.max_iter - self.n_iter,
