@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import Tags
 
 from .._base.discriminant import Discriminant
@@ -25,6 +24,7 @@ from .parameters import (
     resolve_gamma,
     symmetrised,
 )
+from .storage import dense_if_faster, sparse_if_faster
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,7 @@ def kernel_data(
     else:
         merged = merge_rows(data, seed=seed)
         X, is_centred = merged.data.X, kernel in SHIFT_INVARIANT
+        X = dense_if_faster(X) if kernel in WITH_GAMMA else X
         # As in SVC, class weights do not affect gamma.
         weights = merged.data.sample_weights
         centred, origin, moments = centre_on_bulk(X, weights, merged.data.codes)
@@ -72,32 +73,13 @@ def kernel_data(
         dominant = dominant_column(moments) if kernel in WITH_GAMMA else None
         origin = origin if is_centred else None
         if kernel == "rbf":
-            centred = _sparse_if_faster(centred)
+            centred, origin = sparse_if_faster(X) or (centred, origin)
         points = function.points(centred if is_centred else in_float64(X))
     definite = check_mercer(function, points)
     if kernel == "precomputed":
         function = PrecomputedKernel(symmetrised(table))
     merged = replace(merged, data=replace(merged.data, X=None))
     return KernelData(merged, function, points, value, origin, definite, dominant)
-
-
-def _sparse_if_faster(X: Rows) -> Rows:
-    """Return X or, if it is mostly one value in each column, sparse rows less those.
-
-    Standardised one-hot columns are such, and the RBF kernel ignores the shift.
-    """
-    # A kernel value takes about as long as 125 dense columns, plus ten for each entry.
-    if not isinstance(X, np.ndarray) or X.shape[1] <= 125:
-        return X
-    sample = np.sort(X[:: -(-len(X) // 63)], axis=0)
-    usual = sample[len(sample) // 2]
-    if 125 + 10 * np.count_nonzero(sample != usual) / len(sample) > X.shape[1]:
-        return X
-    rows, columns = np.divmod(np.flatnonzero(usual != X), X.shape[1])
-    starts = rows.searchsorted(np.arange(len(X) + 1))
-    return sparse.csr_array(
-        (X[rows, columns] - usual[columns], columns, starts), X.shape
-    )
 
 
 class KernelMachine(Discriminant):

@@ -6,7 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from .._utils.arrays import Array, Rows, dense, shift
-from .functions import Kernel, tile_area
+from .functions import DotKernel, Kernel, tile_area
+from .storage import dense_if_faster
 
 _pairs = functools.lru_cache(maxsize=8)(functools.partial(np.triu_indices, k=1))
 
@@ -30,6 +31,10 @@ class Expansion:
         counts: Array | None,
     ) -> None:
         self.kernel, self.origin, self.intercept = kernel, origin, intercept
+        self.fills = False
+        if isinstance(kernel, DotKernel):
+            vectors = dense_if_faster(vectors)
+            self.fills = isinstance(vectors, np.ndarray)
         self.points = vectors if kernel is None else self._points(vectors)
         self.coef = np.ascontiguousarray(coef.T)
         ends = [0, len(self.coef)] if counts is None else [0, *counts.cumsum().tolist()]
@@ -38,6 +43,7 @@ class Expansion:
 
     def _points(self, X: Rows) -> Rows:
         assert self.kernel is not None
+        X = dense_if_faster(X) if self.fills else X
         if self.origin is not None:
             X = shift(X, self.origin)
         return self.kernel.points(X)

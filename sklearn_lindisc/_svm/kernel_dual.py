@@ -48,7 +48,8 @@ class KernelDual(SingleDual):
             return None
         # The factor is as exact as its own rounding allows.
         tols = 4e3 * EPS * np.maximum(self.lengths[rows] ** 2, self.scale.variance)
-        most = min(rows.size // 5, int(self.memory / (24 * rows.size)))
+        # Its three copies may take a quarter of the memory.
+        most = min(rows.size // 5, int(self.memory / 4 / (24 * rows.size)))
         Z = low_rank_factor(self.kernel, self.points[rows], tols, most)
         return None if Z is None else LowRankHessian(Z)
 

@@ -15,13 +15,13 @@ from sklearn.base import clone
 from support import blobs, every_estimator
 
 import sklearn_lindisc
+from sklearn_lindisc.export import trusted_types
 
 
 def through_skops(model, path):
     skops.io.dump(model, path)
     # Only the package's public classes and arrays may appear in a saved model.
-    kinds = [getattr(sklearn_lindisc, name) for name in sklearn_lindisc.__all__]
-    return skops.io.load(path, trusted=[*kinds, sparse.csr_array])
+    return skops.io.load(path, trusted=trusted_types())
 
 
 def through_joblib(model, path):

@@ -252,3 +252,17 @@ def test_a_much_repeated_row_gets_its_own_probability():
     found = Reduced(n_basis=30, probability=True).fit(X, y).predict_proba(X)[:, 1]
     assert abs(found.mean() - y.mean()) < 0.02
     assert abs(found[-1] - 0.1) < 0.04
+
+
+@pytest.mark.parametrize("n_categories", [2, 5])
+def test_rows_beyond_the_sample_share_its_origin(small_sample, n_categories):
+    # Five such categories are wide enough for the kernel to store them as sparse rows.
+    rng = np.random.default_rng(0)
+    plain = rng.normal(size=(1200, 2))
+    levels = np.eye(60)[rng.integers(60, size=(1200, n_categories))].reshape(1200, -1)
+    X, y = np.c_[8 * plain, 8 * levels + 1], np.square(plain).sum(axis=1) > 1.4
+    model = Reduced(n_basis=30, tol=1e-10).fit(X, y)
+    linear, features = on_the_basis(model, X, y)
+    assert_allclose(
+        model.decision_function(X), linear.decision_function(features), atol=1e-3
+    )

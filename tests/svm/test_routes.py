@@ -12,6 +12,7 @@ from support import blobs
 
 from sklearn_lindisc import SupportVectorMachine as SVM
 from sklearn_lindisc._base.multiclass import split_sides
+from sklearn_lindisc._kernels import storage
 from sklearn_lindisc._kernels.functions import DotKernel
 from sklearn_lindisc._svm import (
     batch,
@@ -214,6 +215,28 @@ def test_standardised_one_hot_rows_become_sparse_points(monkeypatch, levels, is_
     X, y = scale(np.eye(levels)[codes].reshape(600, -1)), codes[:, 0] % 2
     assert_optimal(SVM().fit(X, y), X, y)
     assert sparse.issparse(seen[0]) == is_sparse
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+@pytest.mark.parametrize(
+    ("levels", "most", "is_sparse"),
+    [(20, 2**25, False), (20, 999, True), (100, 2**25, True)],
+)
+def test_narrow_sparse_rows_become_dense_points(
+    monkeypatch, kernel, levels, most, is_sparse
+):
+    seen, points = [], DotKernel.points
+    monkeypatch.setattr(storage, "_MOST_FILLED", most)
+    monkeypatch.setattr(
+        DotKernel, "points", lambda k, X: seen.append(X) or points(k, X)
+    )
+    codes = np.random.default_rng(0).integers(levels, size=(300, 7))
+    X, y = np.eye(levels)[codes].reshape(300, -1), codes[:, 0] % 2
+    model = SVM(kernel=kernel).fit(sparse.csr_array(X), y)
+    found = model.decision_function(sparse.csr_array(X))
+    assert {sparse.issparse(rows) for rows in seen} == {is_sparse}
+    assert sparse.issparse(model.support_vectors_)
+    assert_allclose(found, SVM(kernel=kernel).fit(X, y).decision_function(X), atol=1e-7)
 
 
 def test_a_float32_factor_that_starts_well_is_not_kept_for_ever():
