@@ -12,9 +12,11 @@ from ._base.discriminant import Discriminant
 from ._base.param_validation import check_flag, check_number, check_option, seed_of
 from ._base.training_set import TrainingSet, merge_rows
 from ._piecewise import k_means
+from ._piecewise.plane import choose_planes
 from ._piecewise.training import (
     PieceProblem,
     class_maxima,
+    train_briefly,
     train_by_corrections,
     train_jointly,
 )
@@ -42,7 +44,9 @@ class PiecewiseLinearDiscriminant(Discriminant):
     ----------
     n_pieces : int or "auto", default="auto"
         The most pieces for a class; one with fewer distinct rows gets fewer.
-        ``"auto"`` is the square root of its distinct rows, up to 32.
+        ``"auto"`` is the square root of its distinct rows, up to 32. Under
+        ``"joint"``, it also shrinks the pieces toward one plane a class, as far as
+        held-out rows ask.
     method : {"joint", "prototypes", "correction"}, default="joint"
         ``"prototypes"`` predicts the class of the nearest sub-class mean, from k-means
         in each class. The others start from prototypes in a learnt metric.
@@ -144,36 +148,28 @@ class PiecewiseLinearDiscriminant(Discriminant):
         # Numbered by first appearance, classes are treated alike under any names.
         ranks = np.unique(data.codes, return_index=True)[1].argsort().argsort()
         codes, weights = ranks[data.codes], normalise_weights(data.weights)
-        members = np.split(
-            codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1]
-        )
-        counts = self._piece_counts(np.bincount(codes))
         # Class weights say which errors matter, and nothing about the geometry.
         masses = normalise_weights(data.weights / data.class_weights[data.codes])
         robust = robust_scale(data.X)
         X, scaling = self._rescale(robust, masses)
-        plain = self.method == "prototypes"
-        classes = [
-            k_means.k_means_plus_plus(
-                X, masses, rows if plain else rows[: _SAMPLE * count], count, rng
+        limit = self.max_iter or max(1000, 2**23 // codes.size)
+        problem, classes = self._place(X, codes, weights, masses, rng, limit)
+        ends, share, planes = problem.ends, 0.0, np.zeros((ranks.size, X.shape[1] + 1))
+
+        def trial(rows: Array) -> Callable[[Rows], Array]:
+            part = X[rows], codes[rows], weights[rows], masses[rows]
+            return train_briefly(
+                self._place(*part, rng.spawn(1)[0], limit)[0], rng.spawn(1)[0]
             )
-            for rows, count in zip(members, counts.tolist(), strict=True)
-        ]
-        limit, metric = self.max_iter or max(1000, 2**23 // codes.size), None
-        if plain:
-            classes = [k_means.lloyd(X, masses, part, limit) for part in classes]
-        else:
-            metric, classes = k_means.learn_metric(X, masses, classes)
-            X = X if metric is None else X @ metric
-        means = [part.means(X, masses) for part in classes]
-        pieces = k_means.nearest_mean_pieces(np.concatenate(means))
-        ends = np.cumsum([0, *map(len, means)])
+
+        if self.method == "joint" and self.n_pieces == "auto":
+            share, planes = choose_planes(X, codes, weights, trial)
 
         def fitted(pieces: Array) -> dict[str, Array]:
+            pieces = (1 - share) * problem.before_metric(pieces)
+            pieces += share * planes.repeat(np.diff(ends), axis=0)
             pieces = np.concatenate([pieces[ends[k] : ends[k + 1]] for k in ranks])
-            coef = pieces[:, :-1].astype(np.float64)
-            coef = coef if metric is None else coef @ metric.T
-            mapped = np.column_stack(scaling.to_user(coef, pieces[:, -1]))
+            mapped = np.column_stack(scaling.to_user(pieces[:, :-1], pieces[:, -1]))
             coef, intercept = robust.to_user(mapped)
             return {
                 "coef_": np.asfortranarray(coef),
@@ -184,13 +180,12 @@ class PiecewiseLinearDiscriminant(Discriminant):
         def report(current: Callable[[], Array]) -> bool:
             return progress.step("pass", lambda: fitted(current()))
 
-        if plain:
+        if self.method == "prototypes":
+            pieces = problem.pieces
             self.n_iter_ = max(part.n_iter for part in classes)
             converged = all(part.converged for part in classes)
             self.stop_reason_ = "converged" if converged else "max_iter"
         else:
-            within_std = k_means.scatter_per_feature(X, masses, classes) ** 0.5
-            problem = PieceProblem(X, codes, weights, pieces, ends, within_std)
             if self.method == "joint":
                 trained = train_jointly(problem, self.max_iter, rng, report)
             else:
@@ -204,6 +199,39 @@ class PiecewiseLinearDiscriminant(Discriminant):
                 "raise max_iter.",
                 ConvergenceWarning,
             )
+
+    def _place(
+        self,
+        X: Rows,
+        codes: Array,
+        weights: Array,
+        masses: Array,
+        rng: np.random.Generator,
+        limit: int,
+    ) -> tuple[PieceProblem, list[k_means.Clusters]]:
+        """Put a piece at each prototype."""
+        sizes, plain, metric = np.bincount(codes), self.method == "prototypes", None
+        members = np.split(codes.argsort(kind="stable"), sizes.cumsum()[:-1])
+        classes = [
+            k_means.k_means_plus_plus(
+                X, masses, rows if plain else rows[: _SAMPLE * count], count, rng
+            )
+            for rows, count in zip(
+                members, self._piece_counts(sizes).tolist(), strict=True
+            )
+        ]
+        if plain:
+            classes = [k_means.lloyd(X, masses, part, limit) for part in classes]
+        else:
+            metric, classes = k_means.learn_metric(X, masses, classes)
+            X = X if metric is None else X @ metric
+        means = [part.means(X, masses) for part in classes]
+        pieces = k_means.nearest_mean_pieces(np.concatenate(means))
+        ends = np.cumsum([0, *map(len, means)])
+        within_std = k_means.scatter_per_feature(X, masses, classes) ** 0.5
+        return PieceProblem(
+            X, codes, weights, pieces, ends, within_std, metric
+        ), classes
 
     def _piece_counts(self, sizes: Array) -> Array:
         width = self.n_features_in_ + 1

@@ -46,6 +46,14 @@ class PieceProblem:
     pieces: Array  # (n_pieces, d + 1), on (x, 1)
     ends: Array  # class k has the pieces from ends[k] up to ends[k + 1]
     within_std: float  # the standard deviation within sub-classes
+    metric: Array | None  # by which the rows have been multiplied
+
+    def before_metric(self, pieces: Array) -> Array:
+        """Return the same pieces in float64, for rows that have not been multiplied."""
+        pieces = pieces.astype(np.float64)
+        if self.metric is not None:
+            pieces[:, :-1] = pieces[:, :-1] @ self.metric.T
+        return pieces
 
 
 @dataclass(frozen=True)
@@ -84,7 +92,7 @@ def train_jointly(
         )
         noise *= _NOISE * problem.within_std
     n_batches, cumulative = -(-n // _BATCH), problem.weights.cumsum()
-    n_passes = n_passes or max(_PASSES, -(-_FEWEST_STEPS // n_batches))
+    n_passes = n_passes or _usual_passes(n)
     for k in range(n_passes):
         # Drawing rows by weight is steadier than weighting their steps.
         marks = (np.arange(n) + rng.random()) * (cumulative[-1] / n)
@@ -109,6 +117,21 @@ def train_jointly(
         if report(lambda: W * units):
             return TrainedPieces(W * units, k + 1, "callback")
     return TrainedPieces(W * units, n_passes, "schedule")
+
+
+def _usual_passes(n_rows: int) -> int:
+    return max(_PASSES, -(-_FEWEST_STEPS // -(-n_rows // _BATCH)))
+
+
+def train_briefly(
+    problem: PieceProblem, rng: np.random.Generator
+) -> Callable[[Rows], Array]:
+    """Return the class scores after a third of the usual passes, enough for a trial."""
+    n_passes = _usual_passes(problem.codes.size) // 3
+    W = problem.before_metric(
+        train_jointly(problem, n_passes, rng, lambda _: False).pieces
+    )
+    return lambda X: class_maxima(X, W[:, :-1], W[:, -1], problem.ends)
 
 
 def train_by_corrections(
