@@ -46,7 +46,7 @@ class MinimumErrorDiscriminant(LinearMixin, AmbiguityMixin):
         only on small problems: about a hundred rows, or few errors.
     effort : float, default=1.0
         Multiplies the length of the search's last stage, which takes up to about a
-        second for each two-class problem. 0 leaves it out.
+        second, however many the classes. 0 leaves it out.
     time_limit : float, default=10.0
         The seconds that the mixed-integer programmes may take, all together.
     class_weight : dict or "balanced", default=None
@@ -162,7 +162,7 @@ class MinimumErrorDiscriminant(LinearMixin, AmbiguityMixin):
             for form in forms:
                 problem = TwoClassSearch(data, form, split)
                 function, steps = problem.run(
-                    self.effort, seed, report, lambda: task.stopped
+                    self.effort, len(splits), seed, report, lambda: task.stopped
                 )
                 found.append(function)
                 n_iter += steps

@@ -22,7 +22,7 @@ from .vertex_walk import step_cost, vertex_walk
 MAX_NARROW = 256
 # In more dimensions, a random direction is never near a good one.
 _GUESSABLE = 8
-# Products in one walk at an effort of 1: about a second.
+# Products in the walks of all two-class problems at an effort of 1: about a second.
 _WALK_WORK = 1.2e10
 # Each stage's penalty per row. A smaller one allows longer weights, so a sharper loss.
 _PENALTIES = 1e-3 / 3.0 ** np.arange(10)
@@ -180,6 +180,7 @@ def walk_search(
     problem: ErrorCountProblem,
     starts: list[Array],
     effort: float,
+    n_problems: int,
     rng: np.random.Generator,
     stopped: Callable[[], bool],
 ) -> tuple[Array, int]:
@@ -188,7 +189,7 @@ def walk_search(
     wrong = np.count_nonzero(problem.Z @ starts[0] <= 0)
     # More steps than this seldom pay on few features or few errors.
     enough = d * min(300 * max(d, 8), 800 * wrong)
-    n_steps = int(effort * min(enough, _WALK_WORK / step_cost(n, d)))
+    n_steps = int(effort * min(enough, _WALK_WORK / n_problems / step_cost(n, d)))
     if not (problem.narrow and n_steps and d > 1):
         return starts[0], 0
     walks = map_threads(

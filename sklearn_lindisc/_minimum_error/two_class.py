@@ -43,6 +43,7 @@ class TwoClassSearch:
     def run(
         self,
         effort: float,
+        n_problems: int,
         seed: int,
         report: Callable[[Array], bool],
         stopped: Callable[[], bool],
@@ -52,7 +53,9 @@ class TwoClassSearch:
         starts, stages = search.smooth_search(
             self.problem, rng, lambda plane: report(self.to_user(plane))
         )
-        plane, steps = search.walk_search(self.problem, starts, effort, rng, stopped)
+        plane, steps = search.walk_search(
+            self.problem, starts, effort, n_problems, rng, stopped
+        )
         function = self.finish(plane)
         return function if stopped() else self.separating(function), stages + steps
 

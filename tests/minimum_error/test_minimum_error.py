@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 from support import LINE, SIDES, blobs, seeds
 
-from sklearn_lindisc._minimum_error import mixed_integer
+from sklearn_lindisc._minimum_error import mixed_integer, search
 from sklearn_lindisc.minimum_error import MinimumErrorDiscriminant
 
 
@@ -234,3 +234,12 @@ def test_a_programme_cut_short_reports_the_bound_it_has(monkeypatch):
     with pytest.warns(ConvergenceWarning, match="time_limit"):
         model = MinimumErrorDiscriminant("exact").fit(*blobs(n=70, d=2, distance=0))
     assert 0 < model.lower_bound_ < model.n_errors_
+
+
+def test_many_classes_share_the_time_of_one_walk(monkeypatch):
+    monkeypatch.setattr(search, "_WALK_WORK", 3e7)
+    X, y = blobs(n=300, d=5, n_classes=6, distance=0.5)
+    one = MinimumErrorDiscriminant().fit(X, y == 0).n_iter_
+    assert MinimumErrorDiscriminant().fit(X, y).n_iter_ == pytest.approx(
+        one / 6, abs=12
+    )
