@@ -241,5 +241,5 @@ def test_many_classes_share_the_time_of_one_walk(monkeypatch):
     X, y = blobs(n=300, d=5, n_classes=6, distance=0.5)
     one = MinimumErrorDiscriminant().fit(X, y == 0).n_iter_
     assert MinimumErrorDiscriminant().fit(X, y).n_iter_ == pytest.approx(
-        one / 6, abs=12
+        one / 6, rel=0.1
     )
