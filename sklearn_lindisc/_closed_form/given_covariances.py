@@ -57,8 +57,10 @@ class GaussianClasses(ClosedForm):
             centre = np.median(rows, axis=0)
             if getattr(self.covariance_estimator, "assume_centered", False):
                 centre = moments.means[k]
+            # As in scikit-learn, any object with `fit` will do, whatever that returns.
+            fitted = clone(self.covariance_estimator, safe=False)
             try:
-                fitted = clone(self.covariance_estimator).fit(rows - centre)
+                fitted.fit(rows - centre)
             except (ValueError, ArithmeticError) as error:
                 label = data.classes.tolist()[k]
                 raise ValueError(

@@ -98,3 +98,13 @@ def test_a_class_of_no_weight_is_infinitely_far(kind):
         0,
         0,
     ]
+
+
+def test_a_covariance_estimator_needs_only_a_fit_method():
+    class Plain:
+        def fit(self, X):
+            self.covariance_ = np.cov(X.T, bias=True)
+
+    X, y = blobs()
+    given = Fisher(covariance_estimator=Plain()).fit(X, y)
+    assert_allclose(given.coef_, Fisher(shrinkage=0).fit(X, y).coef_)
