@@ -23,6 +23,8 @@ from .subspace import inverse_lengths
 # Scores that run from 0 to 1 are made this much steeper, to bring their temperature
 # within the range that is searched.
 _STEEP = 64.0
+# With fewer rows for each class, estimated left-out scores flatter any rule.
+_ROWS_A_CLASS = 12
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,8 @@ def calibrate(
     offsets = np.zeros(seen.size)
     offsets[seen] = slope * optimism / (4 * (sizes + 3))
     scale = inverse_lengths(moments, amounts.target)
-    if np.count_nonzero(scale) <= MAX_DENSE_FEATURES or not (
-        rows := moments.long_rows(scale)
-    ):
+    p = np.count_nonzero(scale)
+    if p <= MAX_DENSE_FEATURES or not (rows := moments.long_rows(scale)):
         return Calibration(float(moments.total / slope), offsets)
     # Text is far from Gaussian, so the rows themselves set how sure the scores are.
     codes, shares = (seen.cumsum() - 1)[rows[0]], rows[1] / moments.total
@@ -101,11 +102,16 @@ def calibrate(
     scores[codes, np.arange(codes.size)] -= odds * dof * unit / unshrunk / sizes[codes]
     constants = offsets[seen] + np.log(moments.counts[seen])
     constants -= slope * np.vecdot(centres, centres) / 2
-    heat, loss = tune(slope * scores + constants[:, None])
+    scores = slope * scores + constants[:, None]
+    heat, loss = tune(scores)
     # Dense rows that outnumber their features are not kept, and storage must not change
     # a label. Past the size limit, only sparse rows can be so many.
-    is_kept = moments.n_observations.sum() <= scale.size or scale.size**2 > MOST_VALUES
-    if any_rule and is_kept and sizes.size > 2:
+    is_kept = moments.n_observations.sum() <= p or int(p) ** 2 > MOST_VALUES
+    # Only errors show that a class is masked, so the rows must be able to show some.
+    is_telling = (
+        n >= _ROWS_A_CLASS * sizes.size and (scores.argmax(axis=0) != codes).any()
+    )
+    if any_rule and is_kept and is_telling and sizes.size > 2:
         Z = centres[codes] + within
         rule, scores = _against_the_rest(moments, directions, amounts, Z, rows)
         own_heat, own_loss = tune(_STEEP * scores.T[seen])

@@ -197,7 +197,9 @@ def _gaussian_kernel(x: Tensor, terms: Expansion, gamma: float) -> tuple[Tensor,
     V = _filled(terms.points)[:, :-2] / (scale or 1.0)
     exponents = gamma * squared_norms(V)
     far = np.flatnonzero(exponents > CANCELLATION)
-    x = _suited(x, np.inf if far.size else _gaussian_size(terms, exponents))
+    # Squared lengths are about 1 / gamma, which must be well inside float32's range.
+    in_range = not far.size and 1e-25 < gamma < 1e25
+    x = _suited(x, _gaussian_size(terms, exponents) if in_range else np.inf)
     # Rows that were standardised need no step to centre them.
     x, origin = _less(x, terms.origin * (gamma * terms.origin @ terms.origin > 0.01))
     V += terms.origin - origin

@@ -49,6 +49,33 @@ def test_a_class_between_others_is_not_masked():
     assert FisherDiscriminant().fit(X[:60], y[:60]).score(X[60:], y[60:]) > 0.95
 
 
+@pytest.mark.parametrize(("n_classes", "size"), [(3, 3), (5, 2), (3, 12)])
+def test_nor_is_it_where_each_class_has_few_rows(n_classes, size):
+    rng, n = np.random.default_rng(0), n_classes * size
+    y = np.arange(n + 100) % n_classes
+    X = rng.normal(size=(y.size, 2500)) + np.outer(y, 5 * rng.normal(size=2500))
+    assert FisherDiscriminant().fit(X[:n], y[:n]).score(X[n:], y[n:]) == 1
+
+
+@pytest.mark.parametrize(("size", "is_tried"), [(11, False), (12, True)])
+def test_the_second_rule_needs_a_dozen_rows_a_class(size, is_tried, monkeypatch):
+    rival = Mock(wraps=calibration.AgainstTheRest)
+    monkeypatch.setattr(calibration, "AgainstTheRest", rival)
+    X = np.random.default_rng(0).normal(size=(10 * size, 2100))
+    FisherDiscriminant().fit(X, np.arange(10 * size) % 10)
+    assert rival.of.called == is_tried
+
+
+def test_empty_columns_change_nothing():
+    X, y = documents(500, 3000)
+    wider, weights = sparse.hstack([X, 0 * X], format="csr"), np.full(500, 7)
+    assert_allclose(
+        FisherDiscriminant().fit(wider, y, weights).predict_proba(wider),
+        FisherDiscriminant().fit(X, y, weights).predict_proba(X),
+        atol=1e-6,
+    )
+
+
 def test_priors_follow_bayes_rule():
     X, y = documents(400, 3000)
     plain, even = (FisherDiscriminant(priors=p).fit(X, y) for p in (None, [0.2] * 5))

@@ -149,6 +149,13 @@ def test_the_factor_of_an_outlying_vector_does_not_overflow(exponent, dtype):
     check(model, np.vstack([X, X[:1] * 1.02, X[:1] * 1e4]))
 
 
+@pytest.mark.parametrize("unit", [1e-25, 1e-10, 1e10, 1e20])
+def test_the_units_of_float32_rows_change_nothing(unit):
+    X, y = blobs(distance=0.5)
+    X = (X * unit).astype(np.float32)
+    check(SVM().fit(X, y), X)
+
+
 @precisions
 def test_unusual_models(dtype):
     X, y = blobs(n=90, n_classes=3, distance=1.0)
