@@ -154,7 +154,7 @@ class PiecewiseLinearDiscriminant(Discriminant):
         X, scaling = self._rescale(robust, masses)
         limit = self.max_iter or max(1000, 2**23 // codes.size)
         problem, classes = self._place(X, codes, weights, masses, rng, limit)
-        ends, share, planes = problem.ends, 0.0, np.zeros((ranks.size, X.shape[1] + 1))
+        ends, share = problem.ends, 0.0
 
         def trial(rows: Array) -> Callable[[Rows], Array]:
             part = X[rows], codes[rows], weights[rows], masses[rows]
@@ -166,8 +166,10 @@ class PiecewiseLinearDiscriminant(Discriminant):
             share, planes = choose_planes(X, codes, weights, trial)
 
         def fitted(pieces: Array) -> dict[str, Array]:
-            pieces = (1 - share) * problem.before_metric(pieces)
-            pieces += share * planes.repeat(np.diff(ends), axis=0)
+            pieces = problem.before_metric(pieces)
+            if share:
+                pieces *= 1 - share
+                pieces += share * planes.repeat(np.diff(ends), axis=0)
             pieces = np.concatenate([pieces[ends[k] : ends[k + 1]] for k in ranks])
             mapped = np.column_stack(scaling.to_user(pieces[:, :-1], pieces[:, -1]))
             coef, intercept = robust.to_user(mapped)
@@ -228,7 +230,10 @@ class PiecewiseLinearDiscriminant(Discriminant):
         means = [part.means(X, masses) for part in classes]
         pieces = k_means.nearest_mean_pieces(np.concatenate(means))
         ends = np.cumsum([0, *map(len, means)])
-        within_std = k_means.scatter_per_feature(X, masses, classes) ** 0.5
+        # Only training needs the spread, which takes another pass over the rows.
+        within_std = (
+            0.0 if plain else k_means.scatter_per_feature(X, masses, classes) ** 0.5
+        )
         return PieceProblem(
             X, codes, weights, pieces, ends, within_std, metric
         ), classes

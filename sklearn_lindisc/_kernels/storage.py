@@ -19,13 +19,9 @@ def _suits_dense(width: int, entries: float) -> bool:
 def dense_if_faster(X: Rows) -> Rows:
     """Return X or, if it is sparse but narrow or well filled, a dense copy."""
     n, d = X.shape
-    return (
-        dense(X)
-        if sparse.issparse(X)
-        and n * d <= _MOST_FILLED
-        and _suits_dense(d, X.nnz / max(n, 1))
-        else X
-    )
+    if not sparse.issparse(X) or n * d > _MOST_FILLED:
+        return X
+    return dense(X) if _suits_dense(d, X.nnz / max(n, 1)) else X
 
 
 def sparse_if_faster(X: Rows) -> tuple[Rows, Array] | None:

@@ -50,8 +50,8 @@ def logistic_planes(
         penalty = np.square(W[:, :-1]).sum() / (2 * total)
         return weights @ (np.log(sums) - behind) / total + penalty, gradient.ravel()
 
-    # The last digits of the loss change no label that matters here.
     steps = np.clip(_WEIGHT_STEPS // start.size, _FEWEST_STEPS, _STEPS)
+    # The last digits of the loss change no label that matters here.
     options = {"maxiter": round(effort * steps), "ftol": 1e-5, "gtol": 0, "maxcor": 6}
     found = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=options)
     return found.x.reshape(start.shape)
@@ -67,6 +67,8 @@ def choose_planes(
     """Return the planes' share of the scores, and the planes. The rows are shuffled."""
     n, sizes = codes.size, np.bincount(codes)
     planes = np.zeros((sizes.size, X.shape[1] + 1))
+    if np.count_nonzero(sizes >= _N_FOLDS) < 2:
+        return 0.0, planes
     # Each row's place within its class, so that every fold has some of each.
     places = np.empty(n, np.intp)
     places[codes.argsort(kind="stable")] = np.arange(n) - (
@@ -75,12 +77,11 @@ def choose_planes(
     tried = places < np.maximum(sizes * max(_TRIED / n, 0.25), _N_FOLDS)[codes]
     folds = np.where(sizes[codes] < _N_FOLDS, -1, places % _N_FOLDS)
     held, scores = np.empty(0, np.intp), []
-    if np.count_nonzero(sizes >= _N_FOLDS) < 2:
-        return 0.0, planes
     for fold in range(_N_FOLDS):
         train, test = (np.flatnonzero(tried & ((folds == fold) == x)) for x in (0, 1))
         planes = logistic_planes(X[train], codes[train], weights[train], 0 * planes)
-        scores.append([trial(train)(X[test]).T, _scores(X[test], planes)])
+        new = X[test]
+        scores.append([trial(train)(new).T, _scores(new, planes)])
         if (held := np.append(held, test)).size >= _HELD_OUT:
             break
     curved, flat = np.concatenate(scores, axis=2)
