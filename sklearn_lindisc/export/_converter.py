@@ -137,7 +137,10 @@ def _fused(model: Any, names: list[str], found: Any) -> dict[str, Tensor]:
     c, p = model.classes_.size, found.probabilities
     is_softmax = "probabilities" in names and p.op == "Softmax"
     columns = p.inputs[0] if is_softmax else _models.per_class(found.scores, c)
-    both = _shapes.in_one_step(columns, _labels(model, "label"), is_softmax)
+    link = "SOFTMAX" if is_softmax else "NONE"
+    if is_softmax and c == 2:  # the runtime's logistic is the faster of the two
+        columns, link = columns.inputs[0] * [-1.0, 1.0], "LOGISTIC"
+    both = _shapes.in_one_step(columns, _labels(model, "label"), link)
     if both is None:
         return {}
     if is_softmax:

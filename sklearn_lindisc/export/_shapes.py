@@ -57,7 +57,7 @@ def linear(x: Tensor, rows: Array | None, coef: Rows, intercept: Array) -> Tenso
 
 
 def in_one_step(
-    columns: Tensor, labels: Array, softmax: bool
+    columns: Tensor, labels: Array, link: str
 ) -> tuple[Tensor, Tensor] | None:
     """Return the label and the scores from ONNX's own classifier, if they are linear.
 
@@ -78,7 +78,7 @@ def in_one_step(
         "intercepts": (constants * factors).ravel().tolist(),
         "classlabels_"
         + ("strings" if labels.dtype == object else "ints"): labels.tolist(),
-        "post_transform": "SOFTMAX" if softmax else "NONE",
+        "post_transform": link,
     }
     both = Tensor(None, "LinearClassifier", (x,), attributes)
     return Tensor(labels.dtype, 0, (both,)), Tensor(np.float32, 1, (both,))

@@ -156,6 +156,26 @@ def test_the_units_of_float32_rows_change_nothing(unit):
     check(SVM().fit(X, y), X)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        Fisher(),
+        ld.QuadraticDiscriminant(),
+        SVM(probability=True),
+        ld.OneVsRest(Fisher()),
+    ],
+    ids=repr,
+)
+def test_labels_and_probabilities_alone(estimator, n_classes):
+    X, y = blobs(n_classes=n_classes, distance=1.0)
+    X = X.astype(np.float32)
+    model = clone(estimator).fit(X, y)
+    found = run(to_onnx(model, X, outputs=["label", "probabilities"]), {"X": X})
+    assert found["label"].tolist() == model.predict(X).tolist()
+    assert_allclose(found["probabilities"], model.predict_proba(X), atol=1e-4)
+
+
 @precisions
 def test_unusual_models(dtype):
     X, y = blobs(n=90, n_classes=3, distance=1.0)
