@@ -87,8 +87,15 @@ class Kernel(ABC):
         out.reshape(-1)[:: 2**17] = 0
         if (link := self.link(B)) is not None and out.dtype == B.dtype:
             A, B = self._factors(A, B)
-            strips = _strips(A, B)
-            map_threads(lambda rows: fill_block(A[rows], B, link, out[rows]), strips)
+            # BLAS arranges the other factor again for each strip, so it is the shorter.
+            if len(A) < len(B):
+                map_threads(
+                    lambda at: fill_block(A, B[at], link, out, at.start), _strips(B, A)
+                )
+            else:
+                map_threads(
+                    lambda at: fill_block(A[at], B, link, out[at], 0), _strips(A, B)
+                )
             return _finite(out) if link > IDENTITY and out.itemsize == 8 else out
         rows, columns = _tiling(A, B)
 

@@ -9,7 +9,7 @@ from .._utils.jit import compiled
 
 # Taylor's series of 2**f for |f| <= 1/2, long enough for each precision.
 _SERIES = [math.log(2) ** k / math.factorial(k) for k in range(13, -1, -1)]
-_DOUBLE = tuple(_SERIES)
+_ODD, _EVEN = tuple(_SERIES[::2]), tuple(_SERIES[1::2])
 _SINGLE = tuple(np.float32(term) for term in _SERIES[-7:])
 
 
@@ -18,6 +18,8 @@ _SINGLE = tuple(np.float32(term) for term in _SERIES[-7:])
 EXP2, IDENTITY = -1, 1
 # The points are the rows of a table of kernel values, which need no link.
 TABLE = -2
+# The columns in a tile of kernel values.
+_WIDTH = 512
 
 
 @compiled(reorder=True)
@@ -42,30 +44,45 @@ def apply_link(values: Array, link: int) -> None:
 
 @compiled(reorder=True)
 def add_products(A: Array, B: Array, coef: Array, link: int, out: Array) -> None:
-    """Add link(A @ B.T) @ coef to `out`, in tiles that fit a core's cache."""
-    # Longer rows need larger tiles to spread the cost of arranging them for BLAS.
-    height = min(max(2 * A.shape[1], 128), 512, len(A))
-    space = np.empty(height * min(512, len(B)), A.dtype)
-    for first in range(0, len(B), 512):
-        columns, factors = B[first : first + 512], coef[first : first + 512]
+    """Add link(A @ B.T) @ coef to `out`, tile by tile."""
+    height, space = _tile_space(A, B)
+    for first in range(0, len(B), _WIDTH):
+        columns, factors = B[first : first + _WIDTH], coef[first : first + _WIDTH]
         for top in range(0, len(A), height):
-            rows = A[top : top + height]
-            values = space[: len(rows) * len(columns)]
-            tile = values.reshape(len(rows), len(columns))
-            np.dot(rows, columns.T, tile)
-            apply_link(values, link)
-            for i in range(len(rows)):
+            tile = _linked_tile(A[top : top + height], columns, link, space)
+            for i in range(len(tile)):
                 out[top + i] += dot(tile[i], factors)
 
 
 @compiled(reorder=True)
-def fill_block(A: Array, B: Array, link: int, out: Array) -> None:
-    """Set `out = link(A @ B.T)`, in strips that are linked while they are in cache."""
-    height = max(2 * A.shape[1], 32, 2**16 // len(B))
-    for top in range(0, len(A), height):
-        strip = out[top : top + height]
-        np.dot(A[top : top + height], B.T, strip)
-        apply_link(strip.reshape(strip.size), link)
+def fill_block(A: Array, B: Array, link: int, out: Array, start: int) -> None:
+    """Write link(A @ B.T) to the columns of `out` from `start` on, tile by tile."""
+    height, space = _tile_space(A, B)
+    for first in range(0, len(B), _WIDTH):
+        columns = B[first : first + _WIDTH]
+        for top in range(0, len(A), height):
+            tile = _linked_tile(A[top : top + height], columns, link, space)
+            for i in range(len(tile)):
+                line, target = tile[i], out[top + i, start + first :]
+                for j in range(line.size):
+                    target[j] = line[j]
+
+
+@compiled()
+def _tile_space(A: Array, B: Array) -> tuple[int, Array]:
+    """Return the height of tiles that fit a core's cache, and room for one."""
+    # Longer rows need larger tiles to spread the cost of arranging them for BLAS.
+    height = max(min(max(2 * A.shape[1], 128), 512, len(A)), 1)
+    return height, np.empty(height * min(_WIDTH, len(B)), A.dtype)
+
+
+@compiled()
+def _linked_tile(rows: Array, columns: Array, link: int, space: Array) -> Array:
+    values = space[: len(rows) * len(columns)]
+    tile = values.reshape(len(rows), len(columns))
+    np.dot(rows, columns.T, tile)
+    apply_link(values, link)
+    return tile
 
 
 @compiled(reorder=True)
@@ -98,12 +115,15 @@ def _exp2_single(values: Array) -> None:
 def _exp2_double(values: Array) -> None:
     for i in range(values.size):
         x = values[i] if values[i] < 0.0 else 0.0
-        x = x if x > -1000.0 else -1000.0
-        whole, y = np.rint(x), 0.0
-        for term in _DOUBLE:
-            y = y * (x - whole) + term
-        power = np.int64((np.int64(np.int32(whole)) + 1023) << 52).view(np.float64)
-        values[i] = y * power if values[i] > -300.0 else 0.0
+        whole, odd, even = np.rint(x), 0.0, 0.0
+        f = x - whole
+        # Two short chains of products overlap in the processor, where one would wait.
+        for k in range(len(_ODD)):
+            odd, even = odd * (f * f) + _ODD[k], even * (f * f) + _EVEN[k]
+        # Adding 2**52 leaves a whole number in the lowest bits.
+        bits = np.float64(whole + (2.0**52 + 1023)).view(np.int64)
+        power = np.int64(bits << 52).view(np.float64)
+        values[i] = (even + f * odd) * power if values[i] > -300.0 else 0.0
 
 
 @compiled(reorder=True)

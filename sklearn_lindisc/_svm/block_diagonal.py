@@ -20,12 +20,12 @@ from .scale import KernelScale
 
 # A row is factored again once its diagonal has moved by this share of its pivot. cvxopt
 # corrects for a stale factor, and gains no more than two digits an iteration anyway.
-_STALE = 1e-3
+_STALE = 1e-2
 # Beyond this many operations for a block, LAPACK repays the cost of calling it.
 _LOOPED = 100**3
 # A factor of this many rows is tried in float32, which halves the time. It is given up
-# at a pivot below this share of the variance, which would leave under three digits.
-_SINGLE_ROWS, _SINGLE_PIVOT = 600, 2e-3
+# at a pivot below this share of the variance, which would leave under two digits.
+_SINGLE_ROWS, _SINGLE_PIVOT = 600, 1e-5
 # A thread's share of a product, in entries of the triangle.
 _SHARE = 2**20
 

@@ -19,6 +19,8 @@ from .verification import Stop
 _WHOLE = 640
 # Larger working sets fall out of the processor's cache.
 _WORKING_SET = 2048
+# One that holds all the free rows saves so many rounds that it may be this large.
+_ALL_FREE = 3072
 # Steps between returns to Python, where Ctrl-C is seen: about 30 ms.
 _STEPS = 100_000
 
@@ -55,6 +57,22 @@ class _KernelCache:
         self.full = False
 
     def block(self, rows: Array) -> Array:
+        slots = self.slots[rows]
+        missing = slots < 0
+        block = np.empty((rows.size, rows.size), self.table.dtype)
+        if not missing.all():
+            map_threads(
+                lambda part: gather(self.table, slots[part].clip(0), rows, block[part]),
+                self._shares(rows.size),
+            )
+        # Many rows of a working set never move, so whole rows wait until they do.
+        if missing.any():
+            points = self.points[rows]
+            space = np.empty((missing.sum(), rows.size), block.dtype)
+            block[missing] = self.kernel.matrix(points[missing], points, space)
+        return block
+
+    def _keep(self, rows: Array) -> None:
         missing = rows[self.slots[rows] < 0]
         if self.used + missing.size > len(self.table):
             self.slots[:], self.used, self.full, missing = -1, 0, True, rows
@@ -64,23 +82,21 @@ class _KernelCache:
             self.kernel.matrix(self.points[missing], self.points, space)
             self.slots[missing] = np.arange(self.used, end)
             self.used = end
-        block = np.empty((rows.size, rows.size), self.table.dtype)
-        slots, parts = self.slots[rows], self._shares(rows.size)
-        map_threads(
-            lambda part: gather(self.table, slots[part], rows, block[part]), parts
-        )
-        return block
 
     def subtract(self, rows: Array, change: Array, r: Array) -> None:
         moved = change.nonzero()[0]
-        slots, factors = self.slots[rows[moved]], change[moved]
+        for part in tiles(moved.size, len(self.table)):
+            self._keep(rows[moved[part]])
+            self._subtract_kept(self.slots[rows[moved[part]]], change[moved[part]], r)
+
+    def _subtract_kept(self, slots: Array, factors: Array, r: Array) -> None:
 
         def negated_sum(part: slice) -> Array:
             total = np.zeros(r.size)
             subtract_rows(self.table, slots[part], factors[part], total)
             return total
 
-        r += sum(map_threads(negated_sum, self._shares(moved.size)))
+        r += sum(map_threads(negated_sum, self._shares(slots.size)))
 
     def _shares(self, n_rows: int) -> list[slice]:
         """Cut some of the table's rows into shares that each repay a thread."""
@@ -109,7 +125,7 @@ class SMO:
         self.precise, self.reused = precise, reused
         self.dropped_rows = False
         # A working set's block takes up to half of the memory.
-        self.most = min(int((memory / (24 if precise else 8)) ** 0.5), _WORKING_SET)
+        self.most = int((memory / (24 if precise else 8)) ** 0.5)
         n = points.shape[0]
         self.everyone = np.arange(n)
         self.whole = None
@@ -170,7 +186,7 @@ class SMO:
         active, part, values = self.everyone, state, self.values
         size = 256 if active.size < 3000 else 512
         rows = active[:0]
-        n_steps = n_rounds = taken = 0
+        n_steps = n_rounds = taken = last_free = 0
         while True:
             raise_if_cancelled()
             top, bottom, n_free = kkt_extremes(part, 0, active.size)
@@ -180,14 +196,9 @@ class SMO:
             if top - bottom <= tol or left <= 0 or (n_steps and stop(top - bottom)):
                 break
             n_rounds += 1
-            # A set that took many steps for its size is closely coupled, and then it
-            # pays to hold all the free rows at once. Otherwise large blocks are wasted.
-            # So they are from a warm start, which leaves only a few rounds to save.
-            if taken > size and not self.reused:
-                size = max(size, min(2 * n_free, self.most) // 64 * 64)
-            else:
-                size = max(size, min(n_free, self.most) // 128 * 64)
-            if values.full and n_rounds % 3 == 0 and active.size > size:
+            wanted, fall = self._plan_round(n_free, last_free, taken > size)
+            size, last_free = max(size, wanted // 64 * 64), n_free
+            if values.full and active.size > size:
                 keep = np.empty(active.size, np.intp)
                 keep = keep[: list_near(part, 0, active.size, SHRINKING_MARGIN, keep)]
                 if keep.size < 0.7 * active.size:
@@ -198,8 +209,7 @@ class SMO:
                     # The table has filled, so a later run is better off without one.
                     self.values = _UncachedKernel(self.kernel, self.points)
                     values = self._values(self.points[active])
-            # Solving a working set much better than the rows outside it is wasted.
-            aim, limit = max(0.5 * tol, 0.1 * (top - bottom)), 16 * size
+            aim, limit = max(0.5 * tol, fall * (top - bottom)), 16 * size
             if active.size <= size:
                 rows, aim, limit = np.arange(active.size), 0.8 * tol, _STEPS
             else:
@@ -216,6 +226,24 @@ class SMO:
         if self.dropped_rows:
             state[:, active] = part
         return n_steps, top - bottom <= tol
+
+    def _plan_round(
+        self, n_free: int, last_free: int, coupled: bool
+    ) -> tuple[int, float]:
+        """Return a size for the working set, and the share of the violation to leave.
+
+        The last set was closely `coupled` if it took more steps than it had rows.
+        """
+        # Once about the same rows stay free, what is left is a linear system in them,
+        # which rounds on parts of it solve slowly.
+        settled, size = abs(n_free - last_free) < 0.1 * n_free, n_free * 5 // 4 + 128
+        # A warm start leaves only a few rounds for a large block to save.
+        if settled and size <= min(self.most, _ALL_FREE) and not self.reused:
+            return size, 0.01
+        size = 2 * n_free if coupled and not self.reused else n_free // 2
+        most = min(self.most, _WORKING_SET) // (1 if size > n_free else 2)
+        # Solving a working set much better than the rows outside it is wasted.
+        return min(size, most), 0.1
 
     def _values(self, points: Rows) -> _UncachedKernel | _KernelCache:
         n = points.shape[0]
