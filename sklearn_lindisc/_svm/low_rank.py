@@ -21,8 +21,14 @@ def low_rank_factor(
     unit = tols**-0.5
     residual = kernel.diagonal(points) / tols
     ZT, rank = np.empty((max_rank, residual.size)), 0
+    first = residual.mean()
     while (worst := residual.max()) > 1:
         raise_if_cancelled()
+        # After a slow start, each column takes about the same share of what is left. So
+        # a quarter of the columns show whether the rest would have a chance.
+        used = rank / max(max_rank, 1)
+        if used > 0.25 and residual.mean() > max(first, 1.0) ** (1 - 0.6 * used):
+            return None
         rows = residual.argsort()[-_CANDIDATES:]
         rest = kernel.matrix(points[rows], points) * unit * unit[rows, None]
         rest -= ZT[:rank, rows].T @ ZT[:rank]

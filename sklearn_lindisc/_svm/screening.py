@@ -25,6 +25,11 @@ from .smo import SMO
 from .smo_loops import SHRINKING_MARGIN
 from .verification import Status, Stop
 
+# After this many steps for each free row, exact residuals cost little in comparison.
+_LONG_RUN = 50
+# Up to this many times the tolerance, cvxopt mends a violation sooner than SMO does.
+_SPOILT = 30
+
 
 class Screening:
     """The screens of one problem, with what they keep from one run to the next.
@@ -96,27 +101,39 @@ class Screening:
             self.stalled.append(self.screens.pop(0))
 
     def _by_smo(self, tol: float, max_steps: int, stop: Stop) -> tuple[Status, int]:
-        dual, smo = self.dual, self.smo
-        precise = not dual.scale.suits_float32(self._bound())
-        if smo is None or smo.precise != precise:
-            true = dual.kernel, dual.points
-            source = true if precise else self.shortcut or true
-            smo = SMO(*source, dual.scale.variance, dual.memory, precise, self.reused)
+        dual = self.dual
+        smo = self._smo_for_run(self.smo)
         n_steps, converged = smo.run(dual.state, tol, max_steps, stop)
-        # If the margin has moved past dropped rows, cvxopt would start far off.
-        if (
-            converged
-            and smo.dropped_rows
-            and violation_of(dual.state) > SHRINKING_MARGIN
-        ):
-            dual.refresh()
-            more, converged = smo.run(dual.state, tol, max_steps - n_steps, stop)
-            n_steps += more
+        # If dropped rows have come back into the margin, cvxopt would start far off.
+        if smo.dropped_rows and n_steps < max_steps:
+            top, bottom, n_free = kkt_extremes(dual.state, 0, dual.v.size)
+            moved = converged and top - bottom > SHRINKING_MARGIN
+            if moved or n_steps > _LONG_RUN * n_free:
+                dual.refresh()
+                # A run that ended far off makes way for the next screen instead.
+                ended = converged or self._is_close(top - bottom)
+                if ended and violation_of(dual.state) > _SPOILT * tol:
+                    smo = self._smo_for_run(smo)
+                    more, converged = smo.run(
+                        dual.state, tol, max_steps - n_steps, stop
+                    )
+                    n_steps += more
         # Unless it will be reused, its cache makes way for cvxopt's block.
         self.smo = smo if self.reused and converged else None
         if isinstance(dual, LinearDual):
             dual.start_from(dual.v)
         return _outcome(converged), n_steps
+
+    def _smo_for_run(self, last: SMO | None) -> SMO:
+        dual = self.dual
+        # float32's errors would undo a point that is already close.
+        close = self._is_close(violation_of(dual.state))
+        precise = close or not dual.scale.suits_float32(self._bound())
+        if last is not None and last.precise == precise:
+            return last
+        true = dual.kernel, dual.points
+        source = true if precise else self.shortcut or true
+        return SMO(*source, dual.scale.variance, dual.memory, precise, self.reused)
 
     def _by_coordinates(self, tol: float, *limits: Any) -> tuple[Status, int]:
         dual = self.dual

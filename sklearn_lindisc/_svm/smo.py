@@ -196,9 +196,11 @@ class SMO:
             if top - bottom <= tol or left <= 0 or (n_steps and stop(top - bottom)):
                 break
             n_rounds += 1
-            wanted, fall = self._plan_round(n_free, last_free, taken > size)
+            # While the violation exceeds the margin, a steady count is mere chance.
+            settled = abs(n_free - last_free) < 0.1 * n_free and top - bottom < 1
+            wanted, fall = self._plan_round(n_free, settled, taken > size)
             size, last_free = max(size, wanted // 64 * 64), n_free
-            if values.full and active.size > size:
+            if values.full and n_rounds % 3 == 0 and active.size > size:
                 keep = np.empty(active.size, np.intp)
                 keep = keep[: list_near(part, 0, active.size, SHRINKING_MARGIN, keep)]
                 if keep.size < 0.7 * active.size:
@@ -228,15 +230,16 @@ class SMO:
         return n_steps, top - bottom <= tol
 
     def _plan_round(
-        self, n_free: int, last_free: int, coupled: bool
+        self, n_free: int, settled: bool, coupled: bool
     ) -> tuple[int, float]:
         """Return a size for the working set, and the share of the violation to leave.
 
-        The last set was closely `coupled` if it took more steps than it had rows.
+        The free rows have `settled` if the last round hardly changed their number. Its
+        set was closely `coupled` if it took more steps than it had rows.
         """
-        # Once about the same rows stay free, what is left is a linear system in them,
+        # Once they have settled, what is left is a linear system in them,
         # which rounds on parts of it solve slowly.
-        settled, size = abs(n_free - last_free) < 0.1 * n_free, n_free * 5 // 4 + 128
+        size = n_free * 5 // 4 + 128
         # A warm start leaves only a few rounds for a large block to save.
         if settled and size <= min(self.most, _ALL_FREE) and not self.reused:
             return size, 0.01

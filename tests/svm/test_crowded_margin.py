@@ -7,7 +7,8 @@ import pytest
 from optimality import assert_optimal
 
 from sklearn_lindisc import SupportVectorMachine as SVM
-from sklearn_lindisc._svm import kernel_dual, qp, screening
+from sklearn_lindisc._kernels.functions import DotKernel
+from sklearn_lindisc._svm import kernel_dual, low_rank, qp, screening, smo
 
 
 def rare_class(n, d):
@@ -59,21 +60,82 @@ def test_the_round_that_polishes_leaves_out_the_settled_rows(runs):
     assert runs[-1][0] < 0.9 * runs[0][0]
 
 
-@pytest.mark.parametrize(("error", "n_runs"), [(0.0, 1), (0.5, 2)])
-def test_dropped_rows_that_seem_to_return_are_screened_again(
-    monkeypatch, error, n_runs
+@pytest.mark.parametrize(
+    ("d", "n_columns"), [(2, range(100, 800)), (12, range(200, 400))]
+)
+def test_a_factor_that_has_no_chance_is_given_up_early(monkeypatch, d, n_columns):
+    counts, solve = [], low_rank.solve_triangular
+    monkeypatch.setattr(
+        low_rank,
+        "solve_triangular",
+        lambda L, *args, **options: counts.append(len(L)) or solve(L, *args, **options),
+    )
+    kernel = DotKernel("rbf", 1 / d)
+    points = kernel.points(rare_class(2000, d)[0])
+    Z = low_rank.low_rank_factor(kernel, points, np.full(2000, 1e-6), 800)
+    assert (Z is not None) == (d == 2)
+    assert sum(counts) in n_columns
+
+
+@pytest.mark.parametrize(
+    ("error", "steps_each", "precisions"),
+    [
+        (1e-3, 40, [False]),
+        (1e-5, 60, [False]),
+        (2e-3, 60, [False, True]),
+        (0.1, 60, [False, False]),
+    ],
+)
+def test_a_long_screen_is_checked_and_if_close_goes_on_in_float64(
+    monkeypatch, error, steps_each, precisions
 ):
-    run, calls = screening.SMO.run, Mock()
+    run, solve, calls = screening.SMO.run, qp._Programme.solve, []
+
+    def drifting(self, state, *args):
+        n_steps, converged = run(self, state, *args)
+        if not calls:
+            self.dropped_rows = True
+            free = np.flatnonzero((state[2] < state[1]) & (state[1] < state[3]))
+            state[1, free[np.abs(np.abs(state[1, free]) - 0.5).argsort()[:2]]] += (
+                error * np.array([2, -2])
+            )
+            n_steps = steps_each * free.size
+        calls.append(self.precise)
+        return n_steps, converged
+
+    monkeypatch.setattr(screening.SMO, "run", drifting)
+    monkeypatch.setattr(
+        qp._Programme, "solve", lambda *args: calls.append("cvxopt") or solve(*args)
+    )
+    X = rare_class(3000, 10)[0]
+    assert_optimal(SVM().fit(X, y := X[:, 0] > 0), X, y)
+    assert calls[: calls.index("cvxopt")] == precisions
+
+
+@pytest.mark.parametrize(("error", "n_checks"), [(0.0, 0), (0.5, 1)])
+def test_dropped_rows_that_seem_to_return_are_checked_before_cvxopt(
+    monkeypatch, error, n_checks
+):
+    run, refresh, calls = screening.SMO.run, kernel_dual.KernelDual.refresh, Mock()
 
     def stale(self, state, *args):
-        result = run(self, state, *args)
-        if not calls.called:
-            self.dropped_rows = True
-            state[0, np.flatnonzero(state[1] == 0)] *= 1 - 4 * error
-        calls()
+        result, self.dropped_rows = run(self, state, *args), True
+        state[0, np.flatnonzero(state[1] == 0)] *= 1 - 4 * error
         return result
 
     monkeypatch.setattr(screening.SMO, "run", stale)
+    monkeypatch.setattr(
+        kernel_dual.KernelDual, "refresh", lambda dual: calls() and refresh(dual)
+    )
     X = rare_class(3000, 10)[0]
     assert_optimal(SVM().fit(X, y := X[:, 0] > 0), X, y)
-    assert calls.call_count == n_runs
+    assert calls.call_count == 1 + n_checks
+
+
+@pytest.mark.parametrize(
+    ("n_free", "settled", "expected"),
+    [(1000, False, (500, 0.1)), (1000, True, (1378, 0.01)), (2400, True, (1024, 0.1))],
+)
+def test_settled_free_rows_share_one_working_set_if_it_fits(n_free, settled, expected):
+    screen = smo.SMO(DotKernel("rbf"), np.zeros((2, 3)), 1.0, 1e9, False, False)
+    assert screen._plan_round(n_free, settled, False) == expected
