@@ -31,9 +31,9 @@ cat(median(seconds), mean(result$class == y, na.rm = TRUE))
 
 
 def sets():
-    for name in "satellite", "letter", "spam", "flights":
+    for name in "satellite", "letter", "spam", "flights", "Wages1":
         yield name, *load(name)[:2]
-    for n, d, c in (2000, 4, 3), (2000, 20, 2), (10_000, 100, 5):
+    for n, d, c in (2000, 2, 2), (2000, 4, 3), (2000, 20, 2), (10_000, 100, 5):
         yield f"generated, {c} classes", *gaussians(n, d, c)
 
 
@@ -59,10 +59,13 @@ def against_mass():
             for method, model in models.items():
                 if (name, method) == ("spam", "qda"):  # a class is all but singular
                     continue
-                times, found = race(
-                    {OURS: lambda m=model, X=X, y=y: stats.leave_one_out(m, X, y)}
-                )
-                times["MASS"], accuracy = in_r(method, X, y)
+                runs = []
+                for _ in range(3):
+                    times, found = race(
+                        {OURS: lambda m=model, X=X, y=y: stats.leave_one_out(m, X, y)}
+                    )
+                    runs.append([times[OURS], *in_r(method, X, y)])
+                times[OURS], times["MASS"], accuracy = np.median(runs, axis=0)
                 ours = (found[OURS].argmax(axis=1) == y).mean()
                 notes = {OURS: f"({ours:.4f})", "MASS": f"({accuracy:.4f})"}
                 yield f"{method}, {name}, {len(y):,} x {X.shape[1]}", times, notes, ()

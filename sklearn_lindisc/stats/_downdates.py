@@ -13,8 +13,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import bandwidth, lapack
 
-from .._base.priors import log_of
+from .._base.priors import log_of, resolve_priors
 from .._closed_form.against_the_rest import AgainstTheRest
 from .._closed_form.feature_pooling import Removal
 from .._closed_form.fisher import subspace_to_invert, whitening
@@ -42,6 +43,45 @@ def _positive(shares: Array) -> Array:
     return np.where(shares > _LEFT, shares, np.nan)
 
 
+def textbook(moments: Moments, settings: dict[str, Any]) -> Downdate | None:
+    """Do without the model, if it would only invert the scatters' triangular roots."""
+    counts, d = moments.counts, moments.origin.size
+    sizes, roots = moments.sizes.tolist(), moments.roots
+    if (
+        settings.get("threshold", "prior") != "prior"
+        or (min(sizes) if moments.per_class else sum(sizes)) <= d
+        or any(len(root) < d or bandwidth(root)[0] for root in roots)
+    ):
+        return None
+    inverses = np.array([lapack.dtrtri(root.T, lower=True)[0] for root in roots])
+    centres = inverses @ moments.offsets[:, :, None]
+    # The model refuses squares that underflow, and may take a spread that is tiny
+    # beside the distance of the means for rounding.
+    if not (np.abs(inverses).max() < 1e140 and np.abs(centres).max() < 1e6):
+        return None
+    constants = log_of(resolve_priors(settings["priors"], counts))
+    divisors = moments.divisors(settings["unbiased"])
+    if not moments.per_class:
+        divisor = divisors.sum()
+        return _pooled(
+            moments.means,
+            inverses[0].T,
+            centres[:, :, 0],
+            constants,
+            divisor,
+            divisor,
+            1.0,
+        )
+    whiteners = np.concatenate([-centres, inverses], axis=2)
+    whiteners *= np.sqrt(divisors)[:, None, None]
+    constants += np.log(np.abs(whiteners.diagonal(1, 1, 2))).sum(axis=1)
+    unused = np.empty(0)
+    gaussians = Gaussians(
+        moments.origin, np.arange(d), unused, None, whiteners, unused, unused
+    )
+    return _separate(gaussians, constants, 1 / divisors)
+
+
 def fisher(model: Any, given: ClassMeans) -> Downdate:
     """Hold the diagonal that is shrunk toward, and any calibration, fixed."""
     moments, amounts, divisor = model._regularised(given)
@@ -49,31 +89,41 @@ def fisher(model: Any, given: ClassMeans) -> Downdate:
     if not model._is_gaussian:
         return _against_the_rest(model, moments, W, amounts.ridge)
     centres, unshrunk = moments.centred_means @ W, 1 - shrinkage_of(amounts.ridge)
-    between = (
-        squared_norms(centres)[:, None]
-        - 2 * centres @ centres.T
-        + squared_norms(centres)
-    )
     # What the model adds to the term of distance, found at the overall mean.
     slope = divisor / model.temperature_
-    at_mean = model._functions(moments.mean[None])[0]
-    at_mean = at_mean if at_mean.size > 1 else np.append(-at_mean, at_mean).clip(max=0)
-    constants = at_mean + slope / 2 * squared_norms(centres)
     if not model.shrinkage_ and model.threshold == "prior":  # exact, at any offset
         constants = log_of(model.priors_)
+    else:
+        at_mean = model._functions(moments.mean[None])[0]
+        if at_mean.size == 1:
+            at_mean = np.append(-at_mean, at_mean).clip(max=0)
+        constants = at_mean + slope / 2 * squared_norms(centres)
+    return _pooled(means, W, centres, constants, slope, divisor, unshrunk)
+
+
+def _pooled(
+    means: Array,
+    W: Array,
+    centres: Array,
+    constants: Array,
+    slope: float,
+    divisor: float,
+    unshrunk: float,
+) -> Downdate:
+    """Score by the pooled scatter, which W whitens, and the whitened means."""
+    lengths = squared_norms(centres)
+    between = lengths[:, None] - 2 * centres @ centres.T + lengths
     # Classes go down the arrays, since NumPy is slow along a short last axis.
 
     def scores(rows: Leaving) -> Array:
         _, codes, w, g = rows
-        Z, own = (
-            (rows.X - means.take(codes, axis=0)) @ W,
-            (codes, np.arange(codes.size)),
-        )
-        h, along = squared_norms(Z), centres @ Z.T
-        along = along[own] - along
+        Z = W.T @ (rows.X - means.take(codes, axis=0)).T
+        h, along = np.einsum("ij,ij->j", Z, Z), centres @ Z
+        own = codes * codes.size + np.arange(codes.size)
+        along = along.take(own) - along
         squares = between.take(codes, axis=1) + 2 * along + h
         along += h
-        squares[own], along[own] = g * g * h, g * h
+        along.reshape(-1)[own], squares.reshape(-1)[own] = g * h, g * g * h
         factor = unshrunk * w * g
         squares += factor / _positive(1 - factor * h) * along**2
         return (constants[:, None] - slope / 2 * (1 - w / divisor) * squares).T
@@ -114,23 +164,8 @@ def quadratic(model: Any, moments: ClassMeans) -> Downdate:
     mix += (unshrunk * model.pooling_ / (divisors.sum() or moments.total))[:, None]
     r, removal = gaussians.columns.size, model._removal and Removal(**model._removal)
 
-    def deviances(squares: Array, h: Array, along: Array, *rest: Array) -> Array:
-        """Return the squared distances after the change, plus that of the log det."""
-        shares, g, growth = rest
-        left, kept = _positive(1 - shares * g * h), _positive(1 - shares)
-        squares = growth**2 * (squares + shares * g * along**2 / left)
-        return kept * squares + np.log(left) - r * np.log(kept)
-
-    def own_scores(rows: Leaving) -> Array:
-        X, codes, w, g = rows
-        squares = gaussians.distances(X)
-        own = codes * codes.size + np.arange(codes.size)
-        h, shares = squares.take(own), mix.diagonal().take(codes) * w
-        squares.put(own, deviances(h, h, h, shares, g, g))
-        return (model._constants[:, None] - squares / 2).T
-
     if removal is None and not model.pooling_.any():
-        return own_scores  # a row changes the covariance of its own class alone
+        return _separate(gaussians, model._constants, mix.diagonal())
     whiteners = gaussians.whiteners * (np.arange(gaussians.whiteners.shape[2]) > 0)
     lengths = replace(gaussians, mean=0 * gaussians.mean, whiteners=whiteners).distances
 
@@ -142,10 +177,39 @@ def quadratic(model: Any, moments: ClassMeans) -> Downdate:
         along = (squares + h - gaussians.distances(X - steps)) / 2
         growth = np.where(codes == np.arange(c)[:, None], g, 1.0)
         shares = mix.take(codes, axis=1) * w
-        squares = deviances(squares, h, along, shares, g, growth)
+        squares = _changed(squares, h, along, shares, g, growth, r)
         return (model._constants[:, None] - squares / 2).T
 
     return scores
+
+
+def _separate(gaussians: Gaussians, constants: Array, gains: Array) -> Downdate:
+    """Score by covariances that each hold `gains` times one class's scatter alone."""
+
+    def scores(rows: Leaving) -> Array:
+        X, codes, w, g = rows
+        squares = gaussians.distances(X)
+        own = codes * codes.size + np.arange(codes.size)
+        h, shares, r = squares.take(own), gains.take(codes) * w, gaussians.columns.size
+        squares.reshape(-1)[own] = _changed(h, h, h, shares, g, g, r)
+        return (constants[:, None] - squares / 2).T
+
+    return scores
+
+
+def _changed(
+    squares: Array,
+    h: Array,
+    along: Array,
+    shares: Array,
+    g: Array,
+    growth: Array,
+    r: int,
+) -> Array:
+    """Return the squared distances after the change, plus that of the log det."""
+    left, kept = _positive(1 - shares * g * h), _positive(1 - shares)
+    squares = growth**2 * (squares + shares * g * along**2 / left)
+    return kept * squares + np.log(left) - r * np.log(kept)
 
 
 def least_squares(model: Any, given: ClassMeans) -> Downdate:

@@ -22,6 +22,9 @@ from ..quadratic import QuadraticDiscriminant
 from . import _downdates
 from ._downdates import Downdate, Leaving
 
+# A model's downdate, if it has one, and how many numbers that needs for a row.
+Formula = tuple[Downdate | None, int]
+
 # On pure noise, this raises the accuracy by about a point.
 _HARMLESS_LEAK = 0.03
 
@@ -76,13 +79,7 @@ def leave_one_out(
     model, found = copy.copy(estimator), []
 
     def fit_and_leave_out(data: TrainingSet, progress: Progress) -> None:
-        amounts = getattr(model, "shrinkage", None), getattr(model, "pooling", 0)
-        if amounts == (0, 0) and isinstance(data.X, np.ndarray):
-            parts = data.X, data.codes, data.weights, data.classes.size
-            model._fit_moments(model._measure(*parts, textbook=True))
-        else:
-            model._fit(data, progress)
-        found.append(_left_out(model, data))
+        found.append(_left_out(model, data, *_fit(model, data, progress)))
 
     rows = check_rows(BaseEstimator(), X, reset=True, finite=False)
     model._train(fit_and_leave_out, rows, y, sample_weight)
@@ -90,11 +87,37 @@ def leave_one_out(
     return found[0]
 
 
-def _left_out(model: Any, data: TrainingSet) -> Array:
+def _fit(
+    model: Any, data: TrainingSet, progress: Progress
+) -> tuple[ClassMeans, Formula]:
+    """Fit the model as far as its formula needs. Return the moments, and that."""
+    amounts = getattr(model, "shrinkage", None), getattr(model, "pooling", 0)
+    moments: ClassMeans
+    if amounts == (0, 0) and isinstance(data.X, np.ndarray):
+        parts = data.X, data.codes, data.weights, data.classes.size
+        moments = measured = model._measure(*parts, textbook=True)
+        settings = model._settings()
+        # On few features, solving the model would take longer than all the rest.
+        if downdate := _downdates.textbook(measured, settings):
+            model._defer(measured.plain(), [], settings)
+            return moments, (downdate, data.X.shape[1] + 2 * data.classes.size)
+        model._fit_moments(moments)
+    else:
+        model._fit(data, progress)
+        kept = model._moments is not None
+        moments = (
+            model._merged(model._each_scatter) if kept else model._moments_of(data)
+        )
+    return moments, _formula(model, moments)
+
+
+def _left_out(
+    model: Any, data: TrainingSet, moments: ClassMeans, formula: Formula
+) -> Array:
     leaving, own = data.weights, data.sample_weights
     if own.max() > 1 and not (rounded(own) % 1).any():
         leaving = np.minimum(leaving, data.class_weights[data.codes])
-    results = _by_downdates(model, data, leaving)
+    results = _by_downdates(model, data, moments, formula, leaving)
     column = 0 if model._fitted is None or results.ndim == 1 else model._fitted[0]
     for row in np.isnan(results.reshape(own.size, -1)[:, column]).nonzero()[0].tolist():
         results[row] = _by_refit(model, data, row, leaving[row])
@@ -117,8 +140,7 @@ def _check_supported(estimator: Any, y: Any) -> None:
     )
 
 
-def _downdate(model: Any, moments: ClassMeans) -> tuple[Downdate | None, int]:
-    """Return the model's formula, if it has one, and the numbers it needs for a row."""
+def _formula(model: Any, moments: ClassMeans) -> Formula:
     d, c = model.n_features_in_, moments.counts.size
     # An automatic penalty is in proportion to each feature's variance, to which the row
     # has contributed. Beside the noise of its scores, that flatters it by this much.
@@ -146,31 +168,30 @@ def _downdate(model: Any, moments: ClassMeans) -> tuple[Downdate | None, int]:
     ), d + 2 * c
 
 
-def _by_downdates(model: Any, data: TrainingSet, leaving: Array) -> Array:
+def _by_downdates(
+    model: Any, data: TrainingSet, moments: ClassMeans, formula: Formula, leaving: Array
+) -> Array:
     """Return the results, with NaN for the rows that need a refit."""
-    kept = model._moments is not None
-    moments = model._merged(model._each_scatter) if kept else model._moments_of(data)
-    downdate, width = _downdate(model, moments)
+    downdate, width = formula
     counts, n = moments.counts.take(data.codes), leaving.size
     growth = counts / np.where(
         counts - leaving > 1e-9 * counts, counts - leaving, np.nan
     )
     has_posteriors, c = hasattr(model, "predict_proba"), model.classes_.size
-    results = np.full((n, c) if has_posteriors or c > 2 else n, np.nan)
     if downdate is None:
-        return results
+        return np.full((n, c) if has_posteriors or c > 2 else n, np.nan)
 
-    def fill(tile: slice) -> None:
+    def score(tile: slice) -> Array:
         rows = Leaving(
             dense(data.X[tile]), data.codes[tile], leaving[tile], growth[tile]
         )
         scores = downdate(rows)
         if has_posteriors:
-            results[tile] = softmax(model._widen(scores, -np.inf))
-        else:
-            results[tile] = model._widen_scores(model._scores(scores))
+            return softmax(model._widen(scores, -np.inf))
+        return model._widen_scores(model._scores(scores))
 
-    map_threads(fill, tiles(n, max(TILE // width, min(256, 32 * TILE // width))))
+    parts = tiles(n, max(TILE // width, min(256, 32 * TILE // width)))
+    results = np.concatenate(map_threads(score, parts))
     # A row of no weight may lie outside the span in which the others were solved.
     if (unused := np.flatnonzero(leaving == 0)).size:
         results[unused] = _ask(model, data.X[unused])

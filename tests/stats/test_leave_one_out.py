@@ -44,6 +44,40 @@ def by_refits(estimator, X, y, weights=None, rows=None):
     return np.array(found)
 
 
+def test_an_alpha_that_was_chosen_is_held_fixed():
+    X, y = blobs(n=30, d=10)
+    alpha = LeastSquares("auto").fit(X, y).alpha_
+    found = leave_one_out(LeastSquares("auto"), X, y)
+    assert_allclose(found, by_refits(LeastSquares(alpha), X, y), atol=1e-9)
+
+
+@pytest.mark.parametrize("estimator", [EXPLICIT[0], EXPLICIT[3]], ids=repr)
+@pytest.mark.parametrize(
+    ("unit", "gap", "solves"),
+    [
+        (1, 0, False),
+        (1e-130, 0, False),
+        (1e-145, 0, True),
+        (1, 1e5, False),
+        (1, 1e8, True),
+    ],
+)
+def test_the_textbook_model_is_solved_only_if_it_may_differ(
+    monkeypatch, estimator, unit, gap, solves
+):
+    X, y = blobs(n=45, n_classes=3, distance=1.0)
+    X[y == 2, 0] += gap
+    # Beside so far a class, the scores of the others lose their digits in any model.
+    rows = np.flatnonzero((y == 2) | (gap == 0))
+    expected = by_refits(estimator, X * unit, y, rows=rows)
+    calls, solve = [], type(estimator)._solve
+    monkeypatch.setattr(
+        type(estimator), "_solve", lambda *a, **k: calls.append(1) or solve(*a, **k)
+    )
+    assert_allclose(leave_one_out(estimator, X * unit, y)[rows], expected, atol=1e-9)
+    assert bool(calls) == solves
+
+
 @pytest.fixture
 def refits(monkeypatch):
     rows, refit = [], _leave_one_out._by_refit
