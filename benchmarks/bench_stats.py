@@ -3,6 +3,7 @@
 import subprocess
 import tempfile
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -19,14 +20,18 @@ from sklearn_lindisc import (
 from .datasets import gaussians, load
 from .harness import OURS, Case, race, ratios_table, table
 
-# R times only the call, and repeats it until its clock can tell.
+# For each line that it is sent, R times the call for a twentieth of a second.
 MASS = """
 rows <- matrix(readBin("{path}", "double", {size}), ncol = {width}, byrow = TRUE)
-X <- rows[, -1]; y <- factor(rows[, 1])
-call <- function() MASS::{method}(X, y, CV = TRUE)
-result <- call(); n <- max(1, floor(0.2 / (system.time(call())[[3]] + 0.001)))
-seconds <- replicate(3, system.time(for (i in 1:n) call())[[3]] / n)
-cat(median(seconds), mean(result$class == y, na.rm = TRUE))
+X <- rows[, -1]; y <- factor(rows[, 1]); requests <- file("stdin", "r")
+while (length(readLines(requests, 1))) {{
+  seconds <- c()
+  while (sum(seconds) < 0.05) {{
+    start <- as.numeric(Sys.time()); result <- MASS::{method}(X, y, CV = TRUE)
+    seconds <- c(seconds, as.numeric(Sys.time()) - start)
+  }}
+  cat(median(seconds), mean(result$class == y, na.rm = TRUE), fill = TRUE)
+}}
 """
 
 
@@ -37,15 +42,25 @@ def sets():
         yield f"generated, {c} classes", *gaussians(n, d, c)
 
 
-def in_r(method, X, y):
+def in_turns(model, method, X, y):
+    """Return our median seconds and MASS's, and its accuracy, over 15 turns each."""
     with tempfile.TemporaryDirectory() as folder:
-        rows, path = np.column_stack([y, X]), Path(folder) / "rows"
+        rows, path, turns = np.column_stack([y, X]), Path(folder) / "rows", []
         rows.tofile(path)
         code = MASS.format(
             path=path, size=rows.size, width=rows.shape[1], method=method
         )
-        printed = subprocess.run(["Rscript", "-e", code], check=True, stdout=-1).stdout
-    return map(float, printed.split())
+        command = ["Rscript", "-e", code]
+        with subprocess.Popen(command, stdin=-1, stdout=-1, text=True) as r:
+            for _ in range(15):
+                print(file=r.stdin, flush=True)
+                theirs, seconds = r.stdout.readline().split(), []
+                while sum(seconds) < 0.05:
+                    seconds.append(
+                        timeit(lambda: stats.leave_one_out(model, X, y), number=1)
+                    )
+                turns.append([np.median(seconds), *map(float, theirs)])
+    return np.median(turns, axis=0)
 
 
 def against_mass():
@@ -59,14 +74,9 @@ def against_mass():
             for method, model in models.items():
                 if (name, method) == ("spam", "qda"):  # a class is all but singular
                     continue
-                runs = []
-                for _ in range(3):
-                    times, found = race(
-                        {OURS: lambda m=model, X=X, y=y: stats.leave_one_out(m, X, y)}
-                    )
-                    runs.append([times[OURS], *in_r(method, X, y)])
-                times[OURS], times["MASS"], accuracy = np.median(runs, axis=0)
-                ours = (found[OURS].argmax(axis=1) == y).mean()
+                ours = (stats.leave_one_out(model, X, y).argmax(axis=1) == y).mean()
+                *seconds, accuracy = in_turns(model, method, X, y)
+                times = dict(zip((OURS, "MASS"), seconds, strict=True))
                 notes = {OURS: f"({ours:.4f})", "MASS": f"({accuracy:.4f})"}
                 yield f"{method}, {name}, {len(y):,} x {X.shape[1]}", times, notes, ()
 

@@ -15,7 +15,10 @@ def softmax(values: Array) -> Array:
     """Return probabilities from one score per class, or from a column of log-odds."""
     if values.shape[1] == 1:
         odds = np.exp(np.minimum(values[:, 0], 709.0))  # the largest that is finite
-        return np.column_stack([1 / (1 + odds), odds / (1 + odds)])
+        probabilities, total = np.empty((odds.size, 2)), 1 + odds
+        np.divide(1, total, out=probabilities[:, 0])
+        np.divide(odds, total, out=probabilities[:, 1])
+        return probabilities
     # NumPy reduces short rows slowly, so few classes are laid out class by class.
     odds = np.array(values.T, order="C" if values.shape[1] < 32 else "K")
     odds -= odds.max(axis=0)

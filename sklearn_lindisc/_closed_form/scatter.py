@@ -127,12 +127,12 @@ def _deviations(blocks: "_Blocks") -> tuple[Array, Array]:
 
 def _representatives(codes: Array, weights: Array, n_classes: int) -> Array:
     """Return a row of each class that has weight, or of another if there is none."""
-    chosen = np.full(n_classes, -1)
+    chosen = np.array([-1] * n_classes, np.intp)
     for stop in (64 * n_classes, None):  # the first few rows usually hold every class
-        candidates = np.flatnonzero(weights[:stop])
+        candidates = weights[:stop].nonzero()[0]
         chosen[codes[candidates]] = candidates
-        if chosen.min() >= 0:
-            break
+        if -1 not in chosen.tolist():
+            return chosen
     return np.where(chosen < 0, chosen.max(), chosen)
 
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import bandwidth, lapack
+from scipy.linalg import lapack
 
 from .._base.priors import log_of, resolve_priors
 from .._closed_form.against_the_rest import AgainstTheRest
@@ -50,10 +50,14 @@ def textbook(moments: Moments, settings: dict[str, Any]) -> Downdate | None:
     if (
         settings.get("threshold", "prior") != "prior"
         or (min(sizes) if moments.per_class else sum(sizes)) <= d
-        or any(len(root) < d or bandwidth(root)[0] for root in roots)
+        or any(len(root) < d for root in roots)
     ):
         return None
     inverses = np.array([lapack.dtrtri(root.T, lower=True)[0] for root in roots])
+    # A root that needed pivoting has entries on the other side, which LAPACK has left.
+    order = np.arange(d)
+    if np.count_nonzero(inverses[:, order[:, None] < order]):
+        return None
     centres = inverses @ moments.offsets[:, :, None]
     # The model refuses squares that underflow, and may take a spread that is tiny
     # beside the distance of the means for rounding.
@@ -77,7 +81,7 @@ def textbook(moments: Moments, settings: dict[str, Any]) -> Downdate | None:
     constants += np.log(np.abs(whiteners.diagonal(1, 1, 2))).sum(axis=1)
     unused = np.empty(0)
     gaussians = Gaussians(
-        moments.origin, np.arange(d), unused, None, whiteners, unused, unused
+        moments.origin, order, unused, None, whiteners, unused, unused
     )
     return _separate(gaussians, constants, 1 / divisors)
 
@@ -177,7 +181,9 @@ def quadratic(model: Any, moments: ClassMeans) -> Downdate:
         along = (squares + h - gaussians.distances(X - steps)) / 2
         growth = np.where(codes == np.arange(c)[:, None], g, 1.0)
         shares = mix.take(codes, axis=1) * w
-        squares = _changed(squares, h, along, shares, g, growth, r)
+        left, kept = _positive(1 - shares * g * h), _positive(1 - shares)
+        squares = kept * growth**2 * (squares + shares * g * along**2 / left)
+        squares += np.log(left) - r * np.log(kept)  # the change of the log det
         return (model._constants[:, None] - squares / 2).T
 
     return scores
@@ -190,26 +196,15 @@ def _separate(gaussians: Gaussians, constants: Array, gains: Array) -> Downdate:
         X, codes, w, g = rows
         squares = gaussians.distances(X)
         own = codes * codes.size + np.arange(codes.size)
-        h, shares, r = squares.take(own), gains.take(codes) * w, gaussians.columns.size
-        squares.reshape(-1)[own] = _changed(h, h, h, shares, g, g, r)
-        return (constants[:, None] - squares / 2).T
+        h, shares = squares.take(own), gains.take(codes) * w
+        left, kept = _positive(1 - shares * g * h), _positive(1 - shares)
+        change = np.log(left) - gaussians.columns.size * np.log(kept)
+        squares.reshape(-1)[own] = kept * g * g * h / left + change
+        squares *= -0.5
+        squares += constants[:, None]
+        return squares.T
 
     return scores
-
-
-def _changed(
-    squares: Array,
-    h: Array,
-    along: Array,
-    shares: Array,
-    g: Array,
-    growth: Array,
-    r: int,
-) -> Array:
-    """Return the squared distances after the change, plus that of the log det."""
-    left, kept = _positive(1 - shares * g * h), _positive(1 - shares)
-    squares = growth**2 * (squares + shares * g * along**2 / left)
-    return kept * squares + np.log(left) - r * np.log(kept)
 
 
 def least_squares(model: Any, given: ClassMeans) -> Downdate:

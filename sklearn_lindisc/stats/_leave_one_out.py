@@ -174,9 +174,8 @@ def _by_downdates(
     """Return the results, with NaN for the rows that need a refit."""
     downdate, width = formula
     counts, n = moments.counts.take(data.codes), leaving.size
-    growth = counts / np.where(
-        counts - leaving > 1e-9 * counts, counts - leaving, np.nan
-    )
+    left = counts - leaving
+    growth = counts / np.where(left > 1e-9 * counts, left, np.nan)
     has_posteriors, c = hasattr(model, "predict_proba"), model.classes_.size
     if downdate is None:
         return np.full((n, c) if has_posteriors or c > 2 else n, np.nan)
@@ -186,6 +185,8 @@ def _by_downdates(
             dense(data.X[tile]), data.codes[tile], leaving[tile], growth[tile]
         )
         scores = downdate(rows)
+        if has_posteriors and c == scores.shape[1] == 2:
+            return softmax(scores[:, 1:] - scores[:, :1])  # which halves the work
         if has_posteriors:
             return softmax(model._widen(scores, -np.inf))
         return model._widen_scores(model._scores(scores))
@@ -193,7 +194,8 @@ def _by_downdates(
     parts = tiles(n, max(TILE // width, min(256, 32 * TILE // width)))
     results = np.concatenate(map_threads(score, parts))
     # A row of no weight may lie outside the span in which the others were solved.
-    if (unused := np.flatnonzero(leaving == 0)).size:
+    if not leaving.all():
+        unused = np.flatnonzero(leaving == 0)
         results[unused] = _ask(model, data.X[unused])
     return results
 

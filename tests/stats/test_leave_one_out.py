@@ -78,6 +78,14 @@ def test_the_textbook_model_is_solved_only_if_it_may_differ(
     assert bool(calls) == solves
 
 
+@pytest.mark.parametrize("estimator", [EXPLICIT[0], EXPLICIT[3]], ids=repr)
+def test_nearly_dependent_columns_change_nothing(estimator):
+    X, y = blobs(n=45, d=3, n_classes=3, distance=1.0)
+    mixed = X @ [[1, 1, 0], [0, 1e-5, 0], [0, 0, 1]]
+    expected = leave_one_out(estimator, X, y)
+    assert_allclose(leave_one_out(estimator, mixed, y), expected, atol=1e-7)
+
+
 @pytest.fixture
 def refits(monkeypatch):
     rows, refit = [], _leave_one_out._by_refit
