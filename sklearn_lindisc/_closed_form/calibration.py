@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from .._base.priors import log_of
 from .._base.temperature import best_temperature
@@ -85,7 +86,7 @@ def calibrate(
     # The noisy mean of a small class seems too far out to claim its own new rows. Half
     # of that is made up; less for a handful of rows, whose scores are least certain.
     offsets = np.zeros(seen.size)
-    offsets[seen] = slope * optimism / (4 * (sizes + 3))
+    offsets[seen] = slope * _noise_at_most(optimism, centres, sizes) / (4 * (sizes + 3))
     scale = inverse_lengths(moments, amounts.target)
     p = np.count_nonzero(scale)
     if p <= MAX_DENSE_FEATURES or not (rows := moments.long_rows(scale)):
@@ -118,6 +119,17 @@ def calibrate(
         if own_loss < loss:
             return Calibration(own_heat / _STEEP, instead=rule)
     return Calibration(float(moments.total / slope * heat), offsets, 1 / heat)
+
+
+def _noise_at_most(optimism: float, centres: Array, sizes: Array) -> Array:
+    """Return each class's optimism, if its distances from the others leave room for it.
+
+    A class of a few rows that are nearly alike, such as a repeated title, has a mean
+    far less noisy than the pooled scatter suggests.
+    """
+    room = cdist(centres, centres, "sqeuclidean") / (1 / sizes + 1 / sizes[:, None])
+    np.fill_diagonal(room, optimism)
+    return room.min(axis=1)
 
 
 def _against_the_rest(

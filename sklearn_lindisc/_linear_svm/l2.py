@@ -51,7 +51,7 @@ def _by_coordinates(
         coef *= factor
     rows = problem.X, problem.design.lengths, signs, state, ridge
     descent = CoordinateDescent(
-        *rows, coef, intercept if problem.has_intercept else None
+        *rows, coef, intercept if problem.has_intercept else None, problem.costs
     )
     pace, wanted = descent.pace, 0.0
     while True:

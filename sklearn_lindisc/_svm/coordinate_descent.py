@@ -59,6 +59,7 @@ class CoordinateDescent:
 
     The rows have the squared `lengths`, and `ridge` is added to those in the dual. The
     weights `coef` must be X.T @ v, and an `intercept` of None means that there is none.
+    `costs` are in proportion to the rows' weights.
     """
 
     def __init__(
@@ -70,12 +71,15 @@ class CoordinateDescent:
         ridge: Array,
         coef: Array,
         intercept: float | None,
+        costs: Array,
     ) -> None:
         self.rows, self.lengths, self.signs = flatten_rows(X), lengths, signs
         self.state, self.ridge, self.coef = state, ridge, coef
         self.penalty = 0.0 if intercept is None else PENALTY * (lengths.mean() or 1.0)
         self.intercept, self.pace = intercept or 0.0, Pace()
         self.active = np.arange(signs.size)
+        # A heavy row, such as a phrase that is often repeated, has further to go.
+        self.visits = np.maximum(costs / costs.mean() + 0.5, 1).astype(np.intp)
 
     def advance(self, wanted: float, max_passes: int) -> None:
         """Step toward a violation of `wanted`, and then make the residuals exact."""
@@ -84,7 +88,7 @@ class CoordinateDescent:
         limits = pace.aim(wanted), pace.violation, pace.n_passes, max_passes
         self.intercept, n_passes, work = _descend(
             self.rows,
-            (*problem, self.lengths),
+            (*problem, self.lengths, self.visits),
             self.active,
             self.coef,
             self.intercept,
@@ -135,10 +139,10 @@ def _descend(
 ) -> tuple[float, int, float]:
     """Pass over the active rows. Return the intercept, the passes and their work."""
     values, starts, columns = rows
-    signs, state, ridge, lengths = problem
+    signs, state, ridge, lengths, n_visits = problem
     aim, error, first_pass, max_passes = limits
     # The rows come in random order, so what a visit reads should lie together.
-    table, n, total = np.empty((active.size, 8)), active.size, 0.0
+    table, n, total = np.empty((active.size, 8)), 0, 0.0
     for i in range(signs.size):
         total += state[1, i]
     for a, i in enumerate(active):
@@ -146,7 +150,11 @@ def _descend(
         table[a, 3], table[a, 4], table[a, 5] = state[1, i], state[2, i], state[3, i]
         table[a, 6] = ridge[i]
         table[a, 7] = OVERSHOOT / max(lengths[i] + ridge[i] + penalty, 1e-300)
-    order, worst = np.arange(n), np.empty(n + 1, np.intp)
+        n += n_visits[i]
+    order, worst, n = np.empty(n, np.intp), np.empty(n + 1, np.intp), 0
+    for a, i in enumerate(active):
+        for _ in range(n_visits[i]):
+            order[n], n = a, n + 1
     n_passes, n_worst, repeats, work = 0, 0, 0, 0.0
     while work < ROUND and first_pass + n_passes < max_passes:
         visits = worst[:n_worst] if repeats else order[:n]

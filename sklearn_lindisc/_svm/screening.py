@@ -140,7 +140,8 @@ class Screening:
         assert isinstance(dual, LinearDual)
         rows = dual.points, dual.lengths**2, dual.signs, dual.state
         start = np.zeros(dual.v.size), dual.points.T @ dual.v, self._intercept()
-        descent = CoordinateDescent(*rows, *start)
+        costs = np.minimum(dual.high - dual.low, 1e200)  # a hard margin's are infinite
+        descent = CoordinateDescent(*rows, *start, costs)
         n_passes, converged = screen_by_coordinates(descent, tol, *limits)
         dual.balance()
         dual.start_from(dual.v)

@@ -132,3 +132,13 @@ def test_leave_one_out_equals_a_ridge_fit_on_the_other_rows():
     assert_allclose(
         np.log(found[0]), log_softmax(scores / model.temperature_), atol=1e-6
     )
+
+
+def test_a_class_of_one_repeated_title_does_not_claim_the_rows_of_others():
+    rng = np.random.default_rng(0)
+    y = rng.integers(8, size=600)
+    X = (rng.random((600, 900)) < 0.005) * 1.0
+    X[np.arange(600), y] = rng.random(600) < 0.7
+    X[y == 0] = 0.3 * np.eye(900)[0]
+    model = FisherDiscriminant().fit(X[:300], y[:300])
+    assert model.score(X[300:], y[300:]) > 0.7

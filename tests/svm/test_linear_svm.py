@@ -277,3 +277,15 @@ def test_unsorted_and_repeated_entries_predict_the_same_and_are_left_alone():
         model.decision_function(messy), model.decision_function(messy.toarray())
     )
     assert_array_equal(messy.indices, [9, 2, 9])
+
+
+def test_phrases_that_are_often_repeated_take_no_more_passes():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((3000, 1000), density=0.005, rng=rng).toarray()
+    X[:, :5] = rng.random((3000, 5)) < 0.2
+    X /= np.linalg.norm(X, axis=1, keepdims=True).clip(1)
+    y = rng.integers(2, size=3000)
+    usual = Linear().fit(sparse.csr_array(X), y).n_iter_
+    X[:1000] = np.eye(1000)[rng.integers(5, size=1000)]
+    model = Linear().fit(sparse.csr_array(X), y)
+    assert model.n_iter_ < 2 * usual
