@@ -29,7 +29,7 @@ from .verification import Solutions, Status
 class Request:
     """What is wanted of every problem. `DualSolver` describes the methods."""
 
-    Cs: Sequence[float]  # each solution is the start of the next
+    Cs: Sequence[float]  # rising; each solution is the start of the next
     memory: float  # in bytes, for each thread
     method: str = "auto"
     tol: float = 1e-3
@@ -124,7 +124,9 @@ class _Solver(ABC):
         problem, request, found = self.problem, self.request, []
         classes, leaver = problem.merged.data.classes, None
         for C in request.Cs:
-            if request.nu is None:
+            if found and leaver is None and self._is_unbounded(found[-1]):
+                solutions = found[-1]._replace(C=np.full(len(self.sides), float(C)))
+            elif request.nu is None:
                 solutions = self.solve(np.full(len(self.sides), float(C)))
             else:
                 solutions = solve_for_nu(
@@ -145,6 +147,11 @@ class _Solver(ABC):
             found.append(solutions)
         request.display.finish(len(self.sides))
         return found
+
+    def _is_unbounded(self, last: Solutions) -> bool:
+        """Whether no multiplier is near its bound, so a larger C changes nothing."""
+        inside = np.abs(self.dual.v) < 0.99 * last.C[0] * self.weights
+        return bool(inside.all() and (last.status == Status.OPTIMAL.value).all())
 
 
 class _SingleSolver(_Solver):

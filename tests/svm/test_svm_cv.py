@@ -15,7 +15,7 @@ from support import blobs
 from sklearn_lindisc import SupportVectorMachine, SupportVectorMachineCV
 from sklearn_lindisc._base.label_validation import check_targets
 from sklearn_lindisc._base.training_set import TrainingSet
-from sklearn_lindisc._svm import leave_one_out, spans
+from sklearn_lindisc._svm import leave_one_out, solving, spans
 from sklearn_lindisc._svm.folds import folds_by_content
 from sklearn_lindisc._svm.search import suits_leave_one_out
 
@@ -364,3 +364,14 @@ def test_kept_spans_score_as_fresh_ones(monkeypatch):
     monkeypatch.setattr(leave_one_out, "_STALE", 0)
     assert_allclose(search.fit(X, y).cv_results_["mean_test_score"], kept, atol=2e-3)
     assert len(calls) > 2 * n_kept
+
+
+@pytest.mark.parametrize(("distance", "n_solved"), [(10.0, 1), (0.5, 3)])
+def test_a_path_ends_once_no_multiplier_is_bounded(monkeypatch, distance, n_solved):
+    X, y = blobs(n=90, n_classes=3, distance=distance)
+    calls, screen = [], solving.screen_batch
+    monkeypatch.setattr(
+        solving, "screen_batch", lambda *args: calls.append(1) or screen(*args)
+    )
+    SupportVectorMachineCV([10, 20, 40], [0.1], cv=2).fit(X, y)
+    assert len(calls) == 2 * n_solved
