@@ -57,6 +57,10 @@ class _KernelCache:
         self.full = False
 
     def block(self, rows: Array) -> Array:
+        # A tenth or more of a working set never moves, so whole rows wait until they
+        # do, unless the block alone would cost more than a tenth of them.
+        if self.slots.size < 10 * rows.size and rows.size <= len(self.table):
+            self._keep(rows)
         slots = self.slots[rows]
         missing = slots < 0
         block = np.empty((rows.size, rows.size), self.table.dtype)
@@ -65,7 +69,6 @@ class _KernelCache:
                 lambda part: gather(self.table, slots[part].clip(0), rows, block[part]),
                 self._shares(rows.size),
             )
-        # Many rows of a working set never move, so whole rows wait until they do.
         if missing.any():
             points = self.points[rows]
             space = np.empty((missing.sum(), rows.size), block.dtype)

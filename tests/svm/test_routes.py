@@ -260,3 +260,16 @@ def test_working_sets_keep_to_the_cache():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 11 * 2**20
+
+
+@pytest.mark.parametrize(("size", "n_kept"), [(9, 3), (11, 11)])
+def test_the_cache_keeps_only_the_moved_rows_of_a_small_working_set(size, n_kept):
+    kernel = DotKernel("rbf", 0.1)
+    points = kernel.points(blobs(n=100)[0])
+    K, cache = kernel.block(points, points), smo._KernelCache(kernel, points, 50, float)
+    rows, change, r = np.arange(size), 1.0 * (np.arange(size) < 3), np.zeros(100)
+    for _ in range(2):
+        assert_allclose(cache.block(rows), K[:size, :size])
+        cache.subtract(rows, change, r)
+    assert_allclose(r, -2 * K[:3].sum(axis=0))
+    assert cache.used == n_kept
