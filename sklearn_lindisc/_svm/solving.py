@@ -24,6 +24,12 @@ from .row_cache import KernelSource
 from .solver import DualSolver
 from .verification import Solutions, Status
 
+# For many values of C, a table is better than computing rows again for each, unless
+# they are this short.
+_LINKED_PATH_COLUMNS = 24
+# Up to this many rows, even a lone problem's path gains from a batch's compiled loops.
+_TABLED_PATH_ROWS = 256
+
 
 @dataclass(frozen=True)
 class Request:
@@ -88,9 +94,12 @@ def _batches(problem: SVMProblem, sides: Array, request: Request) -> list[Batch]
     points, data = problem.points, problem.merged.data
     if not problem.scale.suits_float32(request.Cs[0] * data.weights.max()):
         return []
-    # For many values of C, a table is better than computing rows again for each.
-    linked = request.method != "path" and problem.kernel.link(points) is not None
     counts, width = np.bincount(data.codes), points.size / data.codes.size
+    linked = problem.kernel.link(points) is not None
+    if request.method == "path":
+        if len(sides) == 1 and data.codes.size <= _TABLED_PATH_ROWS:
+            return [Batch(np.arange(1), tabled=True)]
+        linked &= width <= _LINKED_PATH_COLUMNS
     with thread_budget() as n_threads:
         return choose_batches(sides, counts, width, linked, request.memory, n_threads)
 

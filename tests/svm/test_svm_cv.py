@@ -375,3 +375,15 @@ def test_a_path_ends_once_no_multiplier_is_bounded(monkeypatch, distance, n_solv
     )
     SupportVectorMachineCV([10, 20, 40], [0.1], cv=2).fit(X, y)
     assert len(calls) == 2 * n_solved
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "expected"), [(250, 30, [True]), (260, 20, [False]), (260, 30, [])]
+)
+def test_which_paths_run_in_a_batch_and_from_a_table(monkeypatch, n, d, expected):
+    found, choose = [], solving._batches
+    monkeypatch.setattr(
+        solving, "_batches", lambda *args: found.append(choose(*args)) or found[-1]
+    )
+    SupportVectorMachineCV([1, 10], [0.1], refit=False).fit(*blobs(n=n, d=d))
+    assert [batch.tabled for batch in found[0]] == expected
