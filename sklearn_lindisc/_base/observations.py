@@ -16,10 +16,16 @@ _COMMON, _LEAST_COMMON = 1 / 50, 5
 
 def count_copies(merged: MergedRows, sample_weights: Array) -> Array:
     """Return how often each distinct row occurs, given the caller's weights."""
-    given = rounded(sample_weights[merged.source])
+    given = sample_weights[merged.source]
     # Whole weights are repeats. Others say how much a row matters, not how often it
     # was seen.
-    return np.bincount(merged.target, None if (given % 1).any() else given)
+    return np.bincount(merged.target, np.rint(given) if are_whole(given) else None)
+
+
+def are_whole(weights: Array) -> bool:
+    """Whether all weights are whole numbers, but for rounding in their last bits."""
+    slack = np.minimum(2.0**-32 * weights, 1e-3)
+    return bool((np.abs(weights - np.rint(weights)) <= slack).all())
 
 
 def count_observations(

@@ -215,7 +215,7 @@ class ClosedForm(StreamingMixin):
 
     def _solution(self) -> dict[str, Any]:
         """Return the attributes that `partial_fit` put off, solving for them once."""
-        self._require_fit()
+        self._require_functions()
         if self._deferred is None or self._deferred:
             return self._deferred or {}
         self._require_weight()

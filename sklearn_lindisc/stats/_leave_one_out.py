@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, clone
 from .._base.callbacks import Progress
 from .._base.feature_validation import check_rows
 from .._base.label_validation import has_several_columns
-from .._base.observations import rounded
+from .._base.observations import are_whole
 from .._base.probability import softmax
 from .._base.training_set import TrainingSet
 from .._closed_form.moments import ClassMeans
@@ -115,7 +115,7 @@ def _left_out(
     model: Any, data: TrainingSet, moments: ClassMeans, formula: Formula
 ) -> Array:
     leaving, own = data.weights, data.sample_weights
-    if own.max() > 1 and not (rounded(own) % 1).any():
+    if own.max() > 1 and are_whole(own):
         leaving = np.minimum(leaving, data.class_weights[data.codes])
     results = _by_downdates(model, data, moments, formula, leaving)
     column = 0 if model._fitted is None or results.ndim == 1 else model._fitted[0]

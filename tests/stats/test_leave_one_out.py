@@ -197,3 +197,19 @@ def test_wide_noise_is_not_taken_for_signal(estimator, refits):
     assert len(refits) == 16
     leave_one_out(estimator, *blobs(n=60, d=100))
     assert len(refits) == 16
+
+
+def test_huge_weights_count_as_copies_only_if_they_are_whole():
+    X, y = blobs(n=40, distance=1.0)
+    model, weights = Fisher(shrinkage=0), np.random.default_rng(0).uniform(1, 2, 40)
+    expected = leave_one_out(model, X, y, weights)
+    assert_allclose(leave_one_out(model, X, y, 1e11 * weights), expected, atol=1e-9)
+    whole = np.rint(1e11 * weights)
+    expected = model.fit(X, y, whole).predict_proba(X)
+    assert_allclose(leave_one_out(model, X, y, whole), expected, atol=1e-9)
+
+
+def test_a_model_of_one_class_says_why_it_lacks_an_attribute():
+    X, y = blobs()
+    with pytest.raises(AttributeError, match="Only one class had weight"):
+        _ = Fisher().fit(X, y, 1.0 * y).priors_
