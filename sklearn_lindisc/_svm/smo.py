@@ -93,7 +93,6 @@ class _KernelCache:
             self._subtract_kept(self.slots[rows[moved[part]]], change[moved[part]], r)
 
     def _subtract_kept(self, slots: Array, factors: Array, r: Array) -> None:
-
         def negated_sum(part: slice) -> Array:
             total = np.zeros(r.size)
             subtract_rows(self.table, slots[part], factors[part], total)
@@ -240,8 +239,8 @@ class SMO:
         The free rows have `settled` if the last round hardly changed their number. Its
         set was closely `coupled` if it took more steps than it had rows.
         """
-        # Once they have settled, what is left is a linear system in them,
-        # which rounds on parts of it solve slowly.
+        # Once they have settled, what is left is a linear system in them. Rounds that
+        # each hold only a part of it would solve it slowly.
         size = n_free * 5 // 4 + 128
         # A warm start leaves only a few rounds for a large block to save.
         if settled and size <= min(self.most, _ALL_FREE) and not self.reused:

@@ -130,7 +130,8 @@ class _Solver(ABC):
 
     def run(self) -> list[Solutions]:
         """Return the solutions that are requested."""
-        problem, request, found = self.problem, self.request, []
+        problem, request = self.problem, self.request
+        found: list[Solutions] = []
         classes, leaver = problem.merged.data.classes, None
         for C in request.Cs:
             if found and leaver is None and self._is_unbounded(found[-1]):
