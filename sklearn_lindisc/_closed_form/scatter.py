@@ -127,12 +127,12 @@ def _deviations(blocks: "_Blocks") -> tuple[Array, Array]:
 
 def _representatives(codes: Array, weights: Array, n_classes: int) -> Array:
     """Return a row of each class that has weight, or of another if there is none."""
-    chosen = np.array([-1] * n_classes, np.intp)
+    chosen = np.full(n_classes, -1)
     for stop in (64 * n_classes, None):  # the first few rows usually hold every class
-        candidates = weights[:stop].nonzero()[0]
+        candidates = np.flatnonzero(weights[:stop])
         chosen[codes[candidates]] = candidates
-        if -1 not in chosen.tolist():
-            return chosen
+        if chosen.min() >= 0:
+            break
     return np.where(chosen < 0, chosen.max(), chosen)
 
 

@@ -245,10 +245,13 @@ class SMO:
         # A warm start leaves only a few rounds for a large block to save.
         if settled and size <= min(self.most, _ALL_FREE) and not self.reused:
             return size, 0.01
-        size = 2 * n_free if coupled and not self.reused else n_free // 2
-        most = min(self.most, _WORKING_SET) // (1 if size > n_free else 2)
+        most = min(self.most, _WORKING_SET)
+        if coupled and not self.reused:
+            size = min(2 * n_free, most)
+        else:
+            size = min(n_free, most) // 2
         # Solving a working set much better than the rows outside it is wasted.
-        return min(size, most), 0.1
+        return size, 0.1
 
     def _values(self, points: Rows) -> _UncachedKernel | _KernelCache:
         n = points.shape[0]
