@@ -79,7 +79,6 @@ class ClosedForm(StreamingMixin):
         weights: Array,
         n_classes: int,
         apart: bool = False,
-        textbook: bool = False,
     ) -> Moments:
         """Return the moments of rows that have not been checked to be finite.
 
@@ -87,7 +86,7 @@ class ClosedForm(StreamingMixin):
         """
         per_class = apart or self._needs_each_scatter()
         try:
-            return Moments.of(X, codes, weights, n_classes, per_class, textbook)
+            return Moments.of(X, codes, weights, n_classes, per_class)
         except FloatingPointError:
             check_finite(X)
             raise ValueError(

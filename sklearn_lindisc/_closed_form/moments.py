@@ -149,11 +149,9 @@ class Moments(ClassMeans):
         weights: Array,
         n_classes: int,
         per_class: bool,
-        textbook: bool = False,
     ) -> "Moments":
         """Measure any number of rows, even none, of classes 0 to n_classes - 1.
 
-        `textbook` leaves out what only automatic amounts of regularisation need.
         Raises FloatingPointError if X holds values whose squares are not finite.
         """
         n, d = X.shape
@@ -171,11 +169,9 @@ class Moments(ClassMeans):
         origin = anchors[counts.argmax()].copy() if n_classes else np.zeros(d)
         offsets += anchors - origin
         offsets[counts == 0] = 0
-        hashes = extremes = None
-        if not textbook:
-            hashes = distinct_hashes(X, codes, weights, sizes, per_class)
-            if sizes.any() and (per_class or sum(map(len, hashes)) < PLENTY * d):
-                extremes = column_extremes(X, weights)
+        hashes, extremes = distinct_hashes(X, codes, weights, sizes, per_class), None
+        if sizes.any() and (per_class or sum(map(len, hashes)) < PLENTY * d):
+            extremes = column_extremes(X, weights)
         long_rows = None
         if not per_class and n <= d > MAX_DENSE_FEATURES:
             long_rows = [codes[weights > 0], weights[weights > 0]]
@@ -189,7 +185,7 @@ class Moments(ClassMeans):
             per_class,
             hashes=hashes,
             members=long_rows,
-            is_single=not textbook and seems_single(X),
+            is_single=seems_single(X),
         )
 
     def merge(self, other: "Moments") -> "Moments":

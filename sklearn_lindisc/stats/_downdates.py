@@ -13,9 +13,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from .._base.priors import log_of, resolve_priors
+from .._base.priors import log_of
 from .._closed_form.against_the_rest import AgainstTheRest
 from .._closed_form.feature_pooling import Removal
 from .._closed_form.fisher import subspace_to_invert, whitening
@@ -43,49 +42,6 @@ def _positive(shares: Array) -> Array:
     return np.where(shares > _LEFT, shares, np.nan)
 
 
-def textbook(moments: Moments, settings: dict[str, Any]) -> Downdate | None:
-    """Do without the model, if it would only invert the scatters' triangular roots."""
-    counts, d = moments.counts, moments.origin.size
-    sizes, roots = moments.sizes.tolist(), moments.roots
-    if (
-        settings.get("threshold", "prior") != "prior"
-        or (min(sizes) if moments.per_class else sum(sizes)) <= d
-        or any(len(root) < d for root in roots)
-    ):
-        return None
-    inverses = np.array([lapack.dtrtri(root.T, lower=True)[0] for root in roots])
-    # A root that needed pivoting has entries on the other side, which LAPACK has left.
-    order = np.arange(d)
-    if np.count_nonzero(inverses[:, order[:, None] < order]):
-        return None
-    centres = inverses @ moments.offsets[:, :, None]
-    # The model refuses squares that underflow, and may take a spread that is tiny
-    # beside the distance of the means for rounding.
-    if not (np.abs(inverses).max() < 1e140 and np.abs(centres).max() < 1e6):
-        return None
-    constants = log_of(resolve_priors(settings["priors"], counts))
-    divisors = moments.divisors(settings["unbiased"])
-    if not moments.per_class:
-        divisor = divisors.sum()
-        return _pooled(
-            moments.means,
-            inverses[0].T,
-            centres[:, :, 0],
-            constants,
-            divisor,
-            divisor,
-            1.0,
-        )
-    whiteners = np.concatenate([-centres, inverses], axis=2)
-    whiteners *= np.sqrt(divisors)[:, None, None]
-    constants += np.log(np.abs(whiteners.diagonal(1, 1, 2))).sum(axis=1)
-    unused = np.empty(0)
-    gaussians = Gaussians(
-        moments.origin, order, unused, None, whiteners, unused, unused
-    )
-    return _separate(gaussians, constants, 1 / divisors)
-
-
 def fisher(model: Any, given: ClassMeans) -> Downdate:
     """Hold the diagonal that is shrunk toward, and any calibration, fixed."""
     moments, amounts, divisor = model._regularised(given)
@@ -102,10 +58,10 @@ def fisher(model: Any, given: ClassMeans) -> Downdate:
         if at_mean.size == 1:
             at_mean = np.append(-at_mean, at_mean).clip(max=0)
         constants = at_mean + slope / 2 * squared_norms(centres)
-    return _pooled(means, W, centres, constants, slope, divisor, unshrunk)
+    return pooled(means, W, centres, constants, slope, divisor, unshrunk)
 
 
-def _pooled(
+def pooled(
     means: Array,
     W: Array,
     centres: Array,
@@ -169,7 +125,7 @@ def quadratic(model: Any, moments: ClassMeans) -> Downdate:
     r, removal = gaussians.columns.size, model._removal and Removal(**model._removal)
 
     if removal is None and not model.pooling_.any():
-        return _separate(gaussians, model._constants, mix.diagonal())
+        return separate(gaussians, model._constants, mix.diagonal())
     whiteners = gaussians.whiteners * (np.arange(gaussians.whiteners.shape[2]) > 0)
     lengths = replace(gaussians, mean=0 * gaussians.mean, whiteners=whiteners).distances
 
@@ -189,7 +145,7 @@ def quadratic(model: Any, moments: ClassMeans) -> Downdate:
     return scores
 
 
-def _separate(gaussians: Gaussians, constants: Array, gains: Array) -> Downdate:
+def separate(gaussians: Gaussians, constants: Array, gains: Array) -> Downdate:
     """Score by covariances that each hold `gains` times one class's scatter alone."""
 
     def scores(rows: Leaving) -> Array:
@@ -243,7 +199,7 @@ def blended(
     scale = moments.within_squares[columns] ** -0.5
     roots = [root[:, columns] * scale for root in moments.roots]
     scatters, means = [root.T @ root for root in roots], moments.means[:, columns]
-    pooled, divisors, j = sum(scatters), moments.divisors(model.unbiased), np.arange(p)
+    within, divisors, j = sum(scatters), moments.divisors(model.unbiased), np.arange(p)
     constants = log_of(model.priors_) * (getattr(model, "threshold", "") != "midpoint")
 
     def scores(rows: Leaving) -> Array:
@@ -252,7 +208,7 @@ def blended(
         d = E[own := (np.arange(codes.size), codes)]
         E[own] = d * g[:, None]
         taken = (w * g)[:, None, None] * d[:, :, None] * d[:, None]
-        common = (pooled - taken) / (divisors.sum() - w)[:, None, None]
+        common = (within - taken) / (divisors.sum() - w)[:, None, None]
         target = _positive(1 - taken[:, j, j]) / (divisors.sum() - w)[:, None]
         values = np.empty((codes.size, c))
         for k in [slice(None)] if pooling == 1 else range(c):

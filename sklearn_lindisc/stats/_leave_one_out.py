@@ -21,6 +21,7 @@ from ..least_squares import LeastSquaresDiscriminant
 from ..quadratic import QuadraticDiscriminant
 from . import _downdates
 from ._downdates import Downdate, Leaving
+from ._textbook import textbook
 
 # A model's downdate, if it has one, and how many numbers that needs for a row.
 Formula = tuple[Downdate | None, int]
@@ -79,7 +80,7 @@ def leave_one_out(
     model, found = copy.copy(estimator), []
 
     def fit_and_leave_out(data: TrainingSet, progress: Progress) -> None:
-        found.append(_left_out(model, data, *_fit(model, data, progress)))
+        found.append(_left_out(model, data, progress))
 
     rows = check_rows(BaseEstimator(), X, reset=True, finite=False)
     model._train(fit_and_leave_out, rows, y, sample_weight)
@@ -87,37 +88,18 @@ def leave_one_out(
     return found[0]
 
 
-def _fit(
-    model: Any, data: TrainingSet, progress: Progress
-) -> tuple[ClassMeans, Formula]:
-    """Fit the model as far as its formula needs. Return the moments, and that."""
-    amounts = getattr(model, "shrinkage", None), getattr(model, "pooling", 0)
-    moments: ClassMeans
-    if amounts == (0, 0) and isinstance(data.X, np.ndarray):
-        parts = data.X, data.codes, data.weights, data.classes.size
-        moments = measured = model._measure(*parts, textbook=True)
-        settings = model._settings()
-        # On few features, solving the model would take longer than all the rest.
-        if downdate := _downdates.textbook(measured, settings):
-            model._defer(measured.plain(), [], settings)
-            return moments, (downdate, data.X.shape[1] + 2 * data.classes.size)
-        model._fit_moments(moments)
-    else:
-        model._fit(data, progress)
-        kept = model._moments is not None
-        moments = (
-            model._merged(model._each_scatter) if kept else model._moments_of(data)
-        )
-    return moments, _formula(model, moments)
-
-
-def _left_out(
-    model: Any, data: TrainingSet, moments: ClassMeans, formula: Formula
-) -> Array:
+def _left_out(model: Any, data: TrainingSet, progress: Progress) -> Array:
     leaving, own = data.weights, data.sample_weights
     if own.max() > 1 and are_whole(own):
         leaving = np.minimum(leaving, data.class_weights[data.codes])
-    results = _by_downdates(model, data, moments, formula, leaving)
+    if found := textbook(model, data):
+        results = _by_downdates(model, data, found[0], (found[1], 1), leaving)
+        if not np.isnan(results.sum()):
+            return results
+    model._fit(data, progress)
+    kept = model._moments is not None
+    moments = model._merged(model._each_scatter) if kept else model._moments_of(data)
+    results = _by_downdates(model, data, moments, _formula(model, moments), leaving)
     column = 0 if model._fitted is None or results.ndim == 1 else model._fitted[0]
     for row in np.isnan(results.reshape(own.size, -1)[:, column]).nonzero()[0].tolist():
         results[row] = _by_refit(model, data, row, leaving[row])

@@ -51,6 +51,15 @@ def test_an_alpha_that_was_chosen_is_held_fixed():
     assert_allclose(found, by_refits(LeastSquares(alpha), X, y), atol=1e-9)
 
 
+@pytest.fixture
+def solutions(monkeypatch, estimator):
+    calls, solve = [], type(estimator)._solve
+    monkeypatch.setattr(
+        type(estimator), "_solve", lambda *a, **k: calls.append(1) or solve(*a, **k)
+    )
+    return calls
+
+
 @pytest.mark.parametrize("estimator", [EXPLICIT[0], EXPLICIT[3]], ids=repr)
 @pytest.mark.parametrize(
     ("unit", "gap", "solves"),
@@ -63,19 +72,25 @@ def test_an_alpha_that_was_chosen_is_held_fixed():
     ],
 )
 def test_the_textbook_model_is_solved_only_if_it_may_differ(
-    monkeypatch, estimator, unit, gap, solves
+    solutions, estimator, unit, gap, solves
 ):
     X, y = blobs(n=45, n_classes=3, distance=1.0)
     X[y == 2, 0] += gap
     # Beside so far a class, the scores of the others lose their digits in any model.
     rows = np.flatnonzero((y == 2) | (gap == 0))
     expected = by_refits(estimator, X * unit, y, rows=rows)
-    calls, solve = [], type(estimator)._solve
-    monkeypatch.setattr(
-        type(estimator), "_solve", lambda *a, **k: calls.append(1) or solve(*a, **k)
-    )
+    solutions.clear()
     assert_allclose(leave_one_out(estimator, X * unit, y)[rows], expected, atol=1e-9)
-    assert bool(calls) == solves
+    assert bool(solutions) == solves
+
+
+@pytest.mark.parametrize("estimator", [EXPLICIT[0], EXPLICIT[3]], ids=repr)
+@pytest.mark.parametrize(("n", "solves"), [(2**15, False), (2**15 + 1, True)])
+def test_a_large_table_is_solved(solutions, estimator, n, solves):
+    X, y = blobs(n=n, d=2, n_classes=2, distance=1.0)
+    found = leave_one_out(estimator, X, y)
+    assert bool(solutions) == solves
+    assert_allclose(found[:2], by_refits(estimator, X, y, rows=[0, 1]), atol=1e-9)
 
 
 @pytest.mark.parametrize("estimator", [EXPLICIT[0], EXPLICIT[3]], ids=repr)
