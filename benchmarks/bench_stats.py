@@ -17,7 +17,7 @@ from sklearn_lindisc import (
     stats,
 )
 
-from .datasets import gaussians, load
+from .datasets import KEEL, gaussians, load
 from .harness import OURS, Case, race, ratios_table, table
 
 # For each line that it is sent, R times the call for a twentieth of a second.
@@ -33,6 +33,12 @@ while (length(readLines(requests, 1))) {{
   cat(median(seconds), mean(result$class == y, na.rm = TRUE), fill = TRUE)
 }}
 """
+
+
+# MASS refuses these, since a covariance is singular or nearly so.
+SINGULAR = {("mushroom", "lda")} | {
+    (name, "qda") for name in ("spam", "chess", "mushroom", "penbased", "texture")
+}
 
 
 def sets():
@@ -63,7 +69,7 @@ def in_turns(model, method, X, y):
     return np.median(turns, axis=0)
 
 
-def against_mass():
+def against_mass(sets=sets, suffix=""):
     models = {
         "lda": FisherDiscriminant(shrinkage=0, unbiased=True),
         "qda": QuadraticDiscriminant(pooling=0, shrinkage=0, unbiased=True),
@@ -72,7 +78,7 @@ def against_mass():
     def rows():
         for name, X, y in sets():
             for method, model in models.items():
-                if (name, method) == ("spam", "qda"):  # a class is all but singular
+                if (name, method) in SINGULAR:
                     continue
                 ours = (stats.leave_one_out(model, X, y).argmax(axis=1) == y).mean()
                 *seconds, accuracy = in_turns(model, method, X, y)
@@ -80,7 +86,16 @@ def against_mass():
                 notes = {OURS: f"({ours:.4f})", "MASS": f"({accuracy:.4f})"}
                 yield f"{method}, {name}, {len(y):,} x {X.shape[1]}", times, notes, ()
 
-    ratios_table("Leave-one-out against MASS's CV=TRUE (accuracy)", rows())
+    ratios_table("Leave-one-out against MASS's CV=TRUE (accuracy)" + suffix, rows())
+
+
+def keel():
+    def large():
+        for name in KEEL:
+            if len((data := load(name)).y) >= 2000:
+                yield name, data.X, data.y
+
+    against_mass(large, ", on KEEL's sets")
 
 
 def against_one_fit():
@@ -131,4 +146,4 @@ def stepwise():
     table("Selecting 10 of 50 features (test accuracy of LDA on them)", cases())
 
 
-SUITES = [against_mass, against_one_fit, stepwise]
+SUITES = [against_mass, keel, against_one_fit, stepwise]

@@ -10,7 +10,7 @@ from sklearn.svm import LinearSVC
 
 from sklearn_lindisc import SupportVectorMachine
 
-from .datasets import gaussians, load, split, whole
+from .datasets import KEEL, gaussians, load, split, whole
 from .harness import (
     OURS,
     Case,
@@ -90,6 +90,17 @@ def kernel_two_class():
 def kernel_many_class():
     settings = kernel_settings(MANY_CLASS, MANY_CLASS_TABLES)
     table("SVM fit, many classes", starmap(fit_case, settings))
+
+
+def keel():
+    """KEEL's sets, in the size classes of the other tables."""
+    labels = {name: whole(name)[1] for name in KEEL}
+    large = {name: y.max() > 1 for name, y in labels.items() if len(y) >= 2000}
+    for many, title in enumerate(["two classes", "many classes"]):
+        settings = kernel_settings((), [name for name in large if large[name] == many])
+        table(f"SVM fit, {title}, on KEEL's sets", starmap(fit_case, settings))
+    small = (fit_case(name, 10, "rbf") for name in KEEL if name not in large)
+    table("SVM fit, under 2,000 rows, on KEEL's sets", small)
 
 
 def threads():
@@ -250,6 +261,7 @@ def full_fashion():
 SUITES = [
     kernel_two_class,
     kernel_many_class,
+    keel,
     threads,
     linear_two_class,
     linear_many_class,

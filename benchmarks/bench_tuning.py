@@ -11,7 +11,7 @@ from sklearn.preprocessing import scale
 
 from sklearn_lindisc import SupportVectorMachine, SupportVectorMachineCV
 
-from .datasets import BUNDLED, CLEAN, TABLES, load, whole
+from .datasets import BUNDLED, CLEAN, KEEL, TABLES, load, whole
 from .harness import OURS, duration, fitting, race, table
 from .peers import svm_peers
 
@@ -27,7 +27,7 @@ def _grid(X):
     return {"C": np.geomspace(0.01, 1000, 6), "gamma": gammas}
 
 
-def search():
+def search(names=SEARCHED, suffix=""):
     """The default grid of 6 x 5 cells. Quality is the test accuracy."""
 
     def case(name, which):
@@ -41,19 +41,20 @@ def search():
     which = "SVC", "intelex"
     race(case("iris", which).calls, 1)  # which starts joblib's workers
     title = "SupportVectorMachineCV against GridSearchCV(n_jobs=2)"
-    table(title, (case(name, which) for name in SEARCHED))
+    table(title + suffix, (case(name, which) for name in names))
 
 
-def choice():
+def choice(names=SEARCHED, suffix="", n_splits=50):
     """The test accuracy of the chosen cell. `cv=5` has the scores of GridSearchCV."""
-    print("\n### Test accuracy of the chosen cell, over 50 splits\n")
+    print(f"\n### Test accuracy of the chosen cell, over {n_splits} splits{suffix}\n")
     print("| data | ours | GridSearchCV's choice |\n|---|---|---|")
     gains = []
-    for name in SEARCHED:
+    for name in names:
         X, y = whole(name)
         X, found = scale(X), []
         size = min(len(y) * 2 // 3, 1000)
-        for train, test in ShuffleSplit(50, train_size=size, random_state=2).split(X):
+        splits = ShuffleSplit(n_splits, train_size=size, random_state=2)
+        for train, test in splits.split(X):
             with warnings.catch_warnings(action="ignore"):
                 ours = SupportVectorMachineCV().fit(X[train], y[train])
                 theirs = SupportVectorMachineCV(*_grid(X[train]).values(), cv=5)
@@ -66,13 +67,13 @@ def choice():
     print(f"\nMean difference {np.mean(gains):+.4f}, standard error {error:.4f}.")
 
 
-def probability():
+def probability(names=(*BUNDLED, *CLEAN, *TABLES), suffix=""):
     """The fit with probabilities, and the test log loss."""
-    print("\n### The SVM with probabilities: fit (log loss)\n")
+    print(f"\n### The SVM with probabilities: fit (log loss){suffix}\n")
     print("| data | ours | times a plain fit | calibrated SVC | LIBSVM -b 1 |", end="")
     print(" ratio | log loss over SVC's |\n|---|---|---|---|---|---|---|")
     rows = []
-    for name in (*BUNDLED, *CLEAN, *TABLES):
+    for name in names:
         data = load(name)
         peers = svm_peers(data)
         peers["LIBSVM"].options += " -b 1"
@@ -114,4 +115,15 @@ def probability():
     )
 
 
-SUITES = [search, choice, probability]
+def keel_search():
+    """The sets that are no larger than the largest in `SEARCHED`."""
+    names = [name for name in KEEL if len(whole(name)[1]) <= 6435]
+    search(names, ", on KEEL's sets")
+    choice(names, ", on KEEL's sets", 10)
+
+
+def keel_probability():
+    probability(KEEL, ", on KEEL's sets")
+
+
+SUITES = [search, choice, probability, keel_search, keel_probability]
