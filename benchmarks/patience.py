@@ -24,7 +24,9 @@ def _serve(job, pipe):
 def _attempt(call, quality, limit, slow):
     """Return the seconds and, if above `slow`, the quality; or None past the limit."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.peers", "sklearnex.svm"])
+    context.set_forkserver_preload(
+        ["benchmarks.peers", "benchmarks.warm", "sklearnex.svm"]
+    )
     ours, theirs = context.Pipe()
     job = cloudpickle.dumps((call, quality))
     process = context.Process(target=_serve, args=(job, theirs))

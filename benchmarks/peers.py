@@ -61,6 +61,8 @@ def svm_peers(data, C=1.0, kernel="rbf", gamma=None):
     """Return SVC, intelex and LIBSVM, by default at this package's gamma="scale"."""
     from sklearnex.svm import SVC as IntelexSVC
 
+    from . import warm  # noqa: F401
+
     if gamma is None:
         X = data.X
         squares = X.multiply(X) if sparse.issparse(X) else X**2

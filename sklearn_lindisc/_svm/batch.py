@@ -19,10 +19,10 @@ from .dual import Dual
 from .hessian import Hessian
 from .row_cache import KernelSource
 from .scale import KernelScale
+from .smo import DOUBT
 from .smo_loops import cache_entries, screen_problems
 from .solver import (
     ACCEPTED,
-    DOUBT,
     SMALL_TOLERANCE,
     exact_violation,
     solve_rows_in_doubt,
@@ -73,6 +73,12 @@ class BatchDual(Dual):
             )
         return steps
 
+    def at_ceiling(self) -> Array:
+        """Mark the problems in which a multiplier is held below its own bound."""
+        width = self.high - self.low
+        held = (width < self.upper) & (np.abs(self.v) >= width)
+        return np.logical_or.reduceat(held, self.ends[:-1])
+
     def restrict(self, rows: Array, sizes: Array) -> Hessian:
         packed = np.empty(triangle(sizes).sum())
         _fill_blocks(self.source, self.members[rows], sizes[sizes > 0], packed)
@@ -112,7 +118,9 @@ class BatchDual(Dual):
 def screen_batch(dual: BatchDual, C: Array, tol: float) -> Solutions:
     """Return each problem as screening leaves it; STALLED if that misses `tol`."""
     steps = dual.screen(tol * dual.score_sizes)
-    status = np.where(steps < 0, Status.STALLED.value, Status.OPTIMAL.value)
+    status = np.where(
+        (steps < 0) | dual.at_ceiling(), Status.STALLED.value, Status.OPTIMAL.value
+    )
     return summarise(dual, verify(dual), status, np.abs(steps), C)
 
 
@@ -121,7 +129,7 @@ def solve_batch(dual: BatchDual, C: Array, memory: float) -> Solutions:
     rough = SMALL_TOLERANCE * dual.score_sizes
     steps, exact = dual.screen(rough), exact_violation(dual)
     n_iter, finished, hopeful = np.abs(steps), np.zeros(steps.size, bool), steps >= 0
-    verdict = None
+    hopeful, verdict = hopeful & ~dual.at_ceiling(), None
 
     def choose(state: Array, rows: Array, sizes: Array) -> tuple[Array, Array]:
         kept = sizes <= _MOST_IN_DOUBT

@@ -28,10 +28,16 @@ class KernelScale:
         distance = distances[(distances.size + own.size) // 2 - 1] or distances[-1]
         return cls(magnitude, max(float(distance) / 2, EPS * magnitude), peak)
 
+    @property
+    def ceiling(self) -> float:
+        """The largest multiplier that suits float32."""
+        return 1e4 / self.magnitude
+
     def suits_float32(self, bound: float) -> bool:
         """Whether seven digits leave the three or four that screening needs."""
         return (
-            1e-100 < self.magnitude * bound <= 1e4
+            self.magnitude * bound > 1e-100
+            and bound <= self.ceiling
             # An outlier's multiplier stays small, however large the bound.
             and self.peak * min(bound, 1 / self.variance) <= 1e7
             and self.magnitude <= 1e3 * self.variance

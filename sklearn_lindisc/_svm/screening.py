@@ -34,14 +34,15 @@ _SPOILT = 30
 class Screening:
     """The screens of one problem, with what they keep from one run to the next.
 
-    `shortcut` is a kernel, with its points, that is faster than the true one. `reused`
-    says that many values of C will follow, for which kernel values are kept.
+    `shortcut` is a kernel, with its points, that is faster than the true one. `method`
+    is `DualSolver`'s. `tolerance` is the one to which the last run went.
     """
 
     def __init__(
-        self, dual: SingleDual, shortcut: tuple[Kernel, Rows] | None, reused: bool
+        self, dual: SingleDual, shortcut: tuple[Kernel, Rows] | None, method: str
     ) -> None:
-        self.dual, self.shortcut, self.reused = dual, shortcut, reused
+        self.dual, self.shortcut = dual, shortcut
+        self.reused, self.for_qp = method == "path", method == "auto"
         self.stalled: list[Screen] = []
         self.smo: SMO | None = None
 
@@ -82,7 +83,7 @@ class Screening:
 
     def run(self, tol: float, max_steps: int, stop: Stop) -> tuple[Status, int]:
         """Bring the violation down to `tol`. Return the outcome and the steps."""
-        n_steps = 0
+        n_steps, self.tolerance = 0, tol
         while True:
             method = {
                 Screen.SMO: self._by_smo,
@@ -118,6 +119,7 @@ class Screening:
                         dual.state, tol, max_steps - n_steps, stop
                     )
                     n_steps += more
+        self.tolerance = smo.tolerance
         # Unless it will be reused, its cache makes way for cvxopt's block.
         self.smo = smo if self.reused and converged else None
         if isinstance(dual, LinearDual):
@@ -133,7 +135,8 @@ class Screening:
             return last
         true = dual.kernel, dual.points
         source = true if precise else self.shortcut or true
-        return SMO(*source, dual.scale.variance, dual.memory, precise, self.reused)
+        purpose = self.reused, self.for_qp
+        return SMO(*source, dual.scale.variance, dual.memory, precise, *purpose)
 
     def _by_coordinates(self, tol: float, *limits: Any) -> tuple[Status, int]:
         dual = self.dual

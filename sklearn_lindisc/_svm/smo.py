@@ -23,6 +23,11 @@ _WORKING_SET = 2048
 _ALL_FREE = 3072
 # Steps between returns to Python, where Ctrl-C is seen: about 30 ms.
 _STEPS = 100_000
+# A row is in doubt if it is within this many of screening's tolerance from the margin.
+DOUBT = 30
+# Where rows crowd the margin, the tolerance is divided by this, up to twice. float32
+# does not resolve much more.
+_TIGHTER = 5
 
 
 class _UncachedKernel:
@@ -110,7 +115,8 @@ class SMO:
     """SMO on one two-class problem.
 
     `variance` is the typical variance of the points, `precise` keeps the kernel in
-    float64, and `reused` says that `run` will be called many times.
+    float64, and `reused` says that `run` will be called many times. `for_qp` says that
+    cvxopt will finish, for whose sake `run` may go on to a lower `tolerance`.
     """
 
     def __init__(
@@ -121,10 +127,11 @@ class SMO:
         memory: float,
         precise: bool,
         reused: bool,
+        for_qp: bool = False,
     ) -> None:
         self.kernel, self.points = kernel, points if precise else kernel.single(points)
         self.variance, self.memory = variance, memory
-        self.precise, self.reused = precise, reused
+        self.precise, self.reused, self.for_qp = precise, reused, for_qp
         self.dropped_rows = False
         # A working set's block takes up to half of the memory.
         self.most = int((memory / (24 if precise else 8)) ** 0.5)
@@ -161,6 +168,7 @@ class SMO:
         Return the number of steps, and whether they brought the violation down to
         `tol`. If `dropped_rows`, those far from the margin have stale residuals.
         """
+        self.tolerance = tol
         if self.whole is None:
             return self._run_in_working_sets(state, tol, max_steps, stop)
         n_steps = 0
@@ -189,12 +197,20 @@ class SMO:
         size = 256 if active.size < 3000 else 512
         rows = active[:0]
         n_steps = n_rounds = taken = last_free = 0
+        n_tightenings, last_step, converged = 2 * self.for_qp, max_steps, False
         while True:
             raise_if_cancelled()
             top, bottom, n_free = kkt_extremes(part, 0, active.size)
+            if top - bottom <= tol:
+                self.tolerance, converged = tol, True
+                # As a rule, going on takes a third as many steps again, or more.
+                spare = n_tightenings and _steps_worth_taking(part, tol, n_free)
+                if 3 * spare > n_steps:
+                    tol, n_tightenings = tol / _TIGHTER, n_tightenings - 1
+                    last_step = n_steps + spare
             # A round takes as long as a hundred steps, even if rounding allows it few.
             patience = _step_limit(self.everyone.size, n_free) - 100 * n_rounds
-            left = min(max_steps, patience) - n_steps
+            left = min(max_steps, last_step, patience) - n_steps
             if top - bottom <= tol or left <= 0 or (n_steps and stop(top - bottom)):
                 break
             n_rounds += 1
@@ -229,7 +245,7 @@ class SMO:
         self.dropped_rows = part is not state
         if self.dropped_rows:
             state[:, active] = part
-        return n_steps, top - bottom <= tol
+        return n_steps, converged
 
     def _plan_round(
         self, n_free: int, settled: bool, coupled: bool
@@ -277,6 +293,17 @@ def _square_block(kernel: Kernel, points: Rows) -> Array:
     if n < 512 or kernel.link(points) is None:
         return kernel.block(points, points)
     return kernel.matrix(points, points, np.empty((n, n), points.dtype))
+
+
+def _steps_worth_taking(state: Array, tol: float, n_free: int) -> int:
+    """Return the steps that take half the time that cvxopt loses on bounded rows.
+
+    Its time goes as the cube of the rows in doubt, among which a lower tolerance leaves
+    fewer than are now near the margin.
+    """
+    n = state.shape[1]
+    n_in_doubt = list_near(state, 0, n, DOUBT * tol, np.empty(n + 1, np.intp))
+    return (n_in_doubt**3 - n_free**3) // (50 * n_in_doubt + 1)
 
 
 def _step_limit(n_rows: int, n_free: int) -> int:

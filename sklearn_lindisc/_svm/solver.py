@@ -20,6 +20,7 @@ from .linear_dual import LinearDual
 from .qp import solve_qp
 from .route import SMALL, STIFF, max_qp_rows
 from .screening import Screening
+from .smo import DOUBT
 from .verification import (
     EXACT,
     EXACT_GAP,
@@ -40,8 +41,6 @@ _MAX_ROUNDS = 200
 # On a small problem, an iteration of cvxopt's costs as much as a thousand SMO steps,
 # so screening goes further.
 SMALL_TOLERANCE = 1e-5
-# A row is in doubt if it is within this many of screening's tolerance from the margin.
-DOUBT = 30
 # cvxopt aims at `EXACT`. Where thousands of rows all but lie on the margin, it may end
 # this many times higher, and another round would cost much and gain little.
 ACCEPTED = 100
@@ -123,7 +122,7 @@ class DualSolver:
         self.dual, self.weights, self.method, self.tol = dual, weights, method, tol
         self.exactly = method in ("auto", "qp")
         self.max_iter = max_iter if max_iter > 0 else 2**62
-        self.screening = Screening(dual, screening_kernel, reused=method == "path")
+        self.screening = Screening(dual, screening_kernel, method)
 
     def solve(self, C: float, stop: Stop = lambda _: False) -> Solutions:
         """Maximise with alpha <= C * weights. Between rounds, `stop` may end it."""
@@ -190,6 +189,7 @@ class DualSolver:
         allowed = self.max_iter - self.n_iter
         status, n_steps = self.screening.run(self.rough, allowed, self.stop)
         self.n_iter += n_steps
+        self.reach = min(self.reach, self.screening.tolerance)
         if status is not Status.OVERLAP and self._must_stop():
             return Status.STOPPED
         return status

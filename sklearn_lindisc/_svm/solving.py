@@ -26,7 +26,7 @@ from .verification import Solutions, Status
 
 # For many values of C, a table is better than computing rows again for each, unless
 # they are this short.
-_LINKED_PATH_COLUMNS = 24
+_LINKED_PATH_COLUMNS = 48
 # Up to this many rows, even a lone problem's path gains from a batch's compiled loops.
 _TABLED_PATH_ROWS = 256
 
@@ -92,7 +92,7 @@ def solve_problems(
 
 def _batches(problem: SVMProblem, sides: Array, request: Request) -> list[Batch]:
     points, data = problem.points, problem.merged.data
-    if not problem.scale.suits_float32(request.Cs[0] * data.weights.max()):
+    if not _suits_batch(problem, len(sides), request.Cs[0] * data.weights.max()):
         return []
     counts, width = np.bincount(data.codes), points.size / data.codes.size
     linked = problem.kernel.link(points) is not None
@@ -102,6 +102,18 @@ def _batches(problem: SVMProblem, sides: Array, request: Request) -> list[Batch]
         linked &= width <= _LINKED_PATH_COLUMNS
     with thread_budget() as n_threads:
         return choose_batches(sides, counts, width, linked, request.memory, n_threads)
+
+
+def _suits_batch(problem: SVMProblem, n_problems: int, bound: float) -> bool:
+    """Whether to screen in float32, with multipliers up to `bound`.
+
+    They often stay far below a large bound, and a problem in which they reach float32's
+    ceiling is finished alone. A lone problem gains too little for that risk, and the
+    linear kernel has Newton's method, which no bound slows.
+    """
+    if n_problems > 1 and not isinstance(problem.kernel, LinearKernel):
+        bound = min(bound, problem.scale.ceiling)
+    return problem.scale.suits_float32(bound)
 
 
 def _solve_alone(
@@ -225,10 +237,10 @@ class _BatchSolver(_Solver):
     def solve(self, C: Array) -> Solutions:
         dual, request = self.dual, self.request
         upper = C.repeat(dual.sizes) * self.weights
-        if not dual.scale.suits_float32(upper.max()):
+        if not _suits_batch(self.problem, C.size, upper.max()):
             redone = map_threads(partial(self._finish, C=C), range(C.size))
             return Solutions.join(redone)
-        dual.bound(upper, np.inf)
+        dual.bound(upper, dual.scale.ceiling)
         if request.method == "path":
             solutions = screen_batch(dual, C, request.tol)
         else:

@@ -54,6 +54,23 @@ def test_many_rows_of_a_smooth_kernel_get_a_thin_factor(monkeypatch, n, d, expec
     assert found[:2][-1] == expected
 
 
+@pytest.mark.parametrize(("n_levels", "tightened"), [(4, True), (1, False)])
+def test_screening_goes_further_if_that_thins_the_margin(
+    monkeypatch, runs, n_levels, tightened
+):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 4))
+    if n_levels > 1:
+        X = np.eye(n_levels)[rng.integers(n_levels, size=(3000, 7))].reshape(3000, -1)
+    y = X[:, 0] > 0.5
+    assert_optimal(SVM().fit(X, y), X, y)
+    monkeypatch.setattr(smo, "_steps_worth_taking", lambda *_: 0)
+    n_rows = runs[0][0]
+    runs.clear()
+    SVM().fit(X, y)
+    assert n_rows < 0.9 * runs[0][0] if tightened else n_rows == runs[0][0]
+
+
 def test_the_round_that_polishes_leaves_out_the_settled_rows(runs):
     X, y = rare_class(2000, 2)
     assert_optimal(SVM().fit(X, y), X, y)

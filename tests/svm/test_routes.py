@@ -145,7 +145,7 @@ def ran(monkeypatch):
         (4000, 4, {}, "smo, working sets, cholesky"),
         (2100, 70, {}, "smo, working sets, stored rows, cholesky"),
         (3000, 70, {"gamma": 0.1}, "smo, working sets, stored rows, gradients"),
-        (2600, 10, {"gamma": 3}, "smo, working sets, gradients"),
+        (2600, 10, {"gamma": 3, "C": 2}, "smo, working sets, gradients"),
         (900, 10, {"cache_size": 0.1}, "smo, working sets, gradients"),
         (700, 2, {"C": 1e4}, "batch, smo, low-rank newton, cholesky"),
         (2000, 3, {"C": 2e5}, "low-rank newton, woodbury, cholesky"),
@@ -158,6 +158,24 @@ def test_each_route_runs_and_is_exact(ran, n, d, params, expected):
     X, y = blobs(n=n, d=d, distance=2 / d**0.5)
     assert_optimal(SVM(**params).fit(X, y), X, y)
     assert ran == set(expected.split(", "))
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "d", "params", "expected"),
+    [
+        (4, 20, {"C": 1e5}, {"batch"}),
+        (4, 20, {"C": np.inf}, {"batch"}),
+        (4, 2, {"C": 1e5}, {"batch", "smo"}),
+        (2, 20, {"C": 1e5}, {"smo"}),
+        (4, 20, {"C": 1e5, "kernel": "linear"}, set()),
+    ],
+)
+def test_pairs_keep_to_a_batch_until_they_reach_a_large_bound(
+    ran, n_classes, d, params, expected
+):
+    X, y = blobs(n=200, d=d, n_classes=n_classes, distance=2.0)
+    assert SVM(**params).fit(X, y).duality_gap_.max() < 1e-8
+    assert ran & {"batch", "smo"} == expected
 
 
 def test_text_takes_coordinate_steps_and_conjugate_gradients(ran):

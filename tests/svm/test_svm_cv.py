@@ -378,7 +378,7 @@ def test_a_path_ends_once_no_multiplier_is_bounded(monkeypatch, distance, n_solv
 
 
 @pytest.mark.parametrize(
-    ("n", "d", "expected"), [(250, 30, [True]), (260, 20, [False]), (260, 30, [])]
+    ("n", "d", "expected"), [(250, 30, [True]), (260, 46, [False]), (260, 47, [])]
 )
 def test_which_paths_run_in_a_batch_and_from_a_table(monkeypatch, n, d, expected):
     found, choose = [], solving._batches
