@@ -23,7 +23,7 @@ from .solving import Request, solve_problems
 from .verification import Solutions
 
 # An estimate of the change in a score is uncertain by about this share of itself.
-_ERROR = 0.25
+_ERROR = 0.15
 
 
 class Cells:

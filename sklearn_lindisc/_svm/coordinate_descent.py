@@ -13,6 +13,7 @@ from .._utils.arrays import Array, Rows, flatten_rows
 from .._utils.jit import compiled, prefetch
 from .._utils.row_loops import add_row, prefetch_row, row_product, shuffle
 from .._utils.threads import raise_if_cancelled
+from .newton_step import MOST_FACTORED
 from .verification import Stop
 
 # As a share of the rows' squared length. A larger penalty would shorten each step, and
@@ -27,6 +28,9 @@ NEAR = 0.15
 ROUND = 3
 # The work allowed for the violation to fall tenfold, before Newton's method is better.
 _PATIENCE = 150
+# For the hinge on wide rows, that method needs hundreds of dear steps. It is still the
+# better one where columns differ in scale, which stalls descent above this violation.
+_HINGE_PATIENCE, _UNDER_WAY = 2000, 0.03
 # A round divides the violation by this much at most.
 _GAIN = 30
 
@@ -34,9 +38,9 @@ _GAIN = 30
 class Pace:
     """Sets the aim of each round of a coordinate descent, and notices a stall."""
 
-    def __init__(self) -> None:
-        self.violation, self.n_passes = 10.0, 0
-        self._work, self._milestone, self._deadline = 0.0, np.inf, 0.0
+    def __init__(self, patient: bool = False) -> None:
+        self.violation, self.n_passes, self._patient = 10.0, 0, patient
+        self._work, self._milestone, self._since = 0.0, np.inf, 0.0
 
     def aim(self, wanted: float) -> float:
         """Return the violation that the next round should reach."""
@@ -47,11 +51,12 @@ class Pace:
         self.violation, self.n_passes = violation, self.n_passes + n_passes
         self._work += work + 1
         if violation < self._milestone / 10:
-            self._milestone, self._deadline = violation, self._work + _PATIENCE
+            self._milestone, self._since = violation, self._work
 
     @property
     def stalled(self) -> bool:
-        return self._work > self._deadline
+        patient = self._patient and self.violation < _UNDER_WAY
+        return self._work - self._since > (_HINGE_PATIENCE if patient else _PATIENCE)
 
 
 class CoordinateDescent:
@@ -76,7 +81,8 @@ class CoordinateDescent:
         self.rows, self.lengths, self.signs = flatten_rows(X), lengths, signs
         self.state, self.ridge, self.coef = state, ridge, coef
         self.penalty = 0.0 if intercept is None else PENALTY * (lengths.mean() or 1.0)
-        self.intercept, self.pace = intercept or 0.0, Pace()
+        self.intercept = intercept or 0.0
+        self.pace = Pace(patient=not ridge.any() and X.shape[1] > MOST_FACTORED)
         self.active = np.arange(signs.size)
         # A heavy row, such as a phrase that is often repeated, has further to go.
         self.visits = np.maximum(costs / costs.mean() + 0.5, 1).astype(np.intp)

@@ -29,6 +29,7 @@ from .verification import Status, Stop
 _LONG_RUN = 50
 # Up to this many times the tolerance, cvxopt mends a violation sooner than SMO does.
 _SPOILT = 30
+_ON_DUAL = Screen.SMO, Screen.COORDINATE_DESCENT
 
 
 class Screening:
@@ -207,9 +208,9 @@ class Screening:
         return result
 
     def _is_close(self, violation: float) -> bool:
-        """Whether SMO got so far that cvxopt ends sooner than another screen."""
+        """Whether steps on the dual got so far that cvxopt ends sooner than Newton."""
         close = violation < 0.01 * self.dual.score_sizes[0]
-        return close and self.screens[0] is Screen.SMO and not self.reused
+        return close and self.screens[0] in _ON_DUAL and not self.reused
 
     def _bound(self) -> float:
         return float((self.dual.high - self.dual.low).max())

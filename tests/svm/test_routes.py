@@ -23,6 +23,7 @@ from sklearn_lindisc._svm import (
     smo,
 )
 from sklearn_lindisc._svm.batching import choose_batches
+from sklearn_lindisc._svm.coordinate_descent import Pace
 from sklearn_lindisc._svm.route import Form, Screen, choose_algebra, choose_screens
 from sklearn_lindisc._utils.cholesky import factor_in_place
 
@@ -176,6 +177,23 @@ def test_pairs_keep_to_a_batch_until_they_reach_a_large_bound(
     X, y = blobs(n=200, d=d, n_classes=n_classes, distance=2.0)
     assert SVM(**params).fit(X, y).duality_gap_.max() < 1e-8
     assert ran & {"batch", "smo"} == expected
+
+
+@pytest.mark.parametrize(
+    ("patient", "violation", "work", "stalled"),
+    [
+        (False, 0.02, 100, False),
+        (False, 0.02, 200, True),
+        (True, 0.04, 200, True),
+        (True, 0.02, 1900, False),
+        (True, 0.02, 2100, True),
+    ],
+)
+def test_when_coordinate_descent_gives_way(patient, violation, work, stalled):
+    pace = Pace(patient)
+    pace.record(violation, 1, 1)
+    pace.record(violation, 1, work)
+    assert pace.stalled == stalled
 
 
 def test_text_takes_coordinate_steps_and_conjugate_gradients(ran):
