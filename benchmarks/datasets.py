@@ -71,7 +71,8 @@ FURTHER_TUNED, FURTHER_OTHER = (
 )
 FURTHER = FURTHER_TUNED | FURTHER_OTHER
 # The standard sets of the KEEL repository (Alcala-Fdez et al., 2011) that are not
-# among the above. They are only measured, and nothing is tuned on them.
+# among the above. They are kept apart from tuning; `docs/benchmarks.md` names the
+# three exceptions.
 KEEL = (
     *("australian", "banana", "bands", "breast", "bupa", "chess", "contraceptive"),
     *("crx", "german", "hayes-roth", "heart", "housevotes", "led7digit", "magic"),

@@ -69,10 +69,12 @@ class FixedIncrementPerceptron(CorrectingRule, StreamingMixin, AmbiguityMixin):
         "separated", "separable" (the default passes ran out, and the weights were moved
         toward a plane known to separate), "far_rows" (only rows that were set aside as
         far are wrong), "overlap", "max_iter", "callback" or "partial_fit". Like the
-        next two, it is a list with an entry per problem if there are more than two
+        next three, it is a list with an entry per problem if there are more than two
         classes.
     criterion_curve_ : ndarray of shape (n_passes,)
         For each pass, the sum of ``margin - a @ z`` over the corrected rows.
+    correction_curve_ : ndarray of shape (n_passes,)
+        The number of those rows. One on the boundary adds nothing to the criterion.
     path_ : ndarray of shape (n_corrections, n_features + 1)
         With `store_path`, the weights after each correction in the units of X,
         intercept last.
@@ -188,10 +190,12 @@ class BatchPerceptron(CorrectingRule, AmbiguityMixin):
     stop_reason_ : str
         "separated", "separable" (the default passes ran out, and the weights were moved
         toward a plane known to separate), "far_rows" (only rows that were set aside as
-        far are wrong), "overlap", "max_iter" or "callback". Like the next two, it is a
+        far are wrong), "overlap", "max_iter" or "callback". Like the next three, it is a
         list with an entry per problem if there are more than two classes.
     criterion_curve_ : ndarray of shape (n_passes,)
         For each pass, the sum of ``margin - a @ z`` over the corrected rows.
+    correction_curve_ : ndarray of shape (n_passes,)
+        The number of those rows. One on the boundary adds nothing to the criterion.
     path_ : ndarray of shape (n_corrections, n_features + 1)
         With `store_path`, the weights after each correction in the units of X,
         intercept last.
@@ -311,6 +315,8 @@ class LinearMachine(CorrectingRule, StreamingMixin):
         The number of corrections.
     criterion_curve_ : ndarray of shape (n_passes,)
         For each pass, the sum of ``margin - lead`` over the corrected rows.
+    correction_curve_ : ndarray of shape (n_passes,)
+        The number of those rows. One on the boundary adds nothing to the criterion.
     path_ : ndarray of shape (n_updates, n_classes, n_features + 1)
         With `store_path`, the weights after each correction in the units of X,
         intercept last. For two classes, of shape (n_updates, n_features + 1).

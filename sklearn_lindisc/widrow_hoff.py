@@ -99,6 +99,7 @@ class WidrowHoff(CorrectingRule, StreamingMixin, AmbiguityMixin):
     array([[0.42]])
     """
 
+    _CORRECTS_ALL = True
     _UNFINISHED = (
         "reached max_iter before its squared error settled to within tol. Raise "
         "max_iter, or use LeastSquaresDiscriminant, which finds the limit directly."

@@ -61,7 +61,7 @@ class CorrectingRule(LinearMixin):
     random_state: Any
     _state: dict[str, Any]  # what `partial_fit` goes on from; pickles hold its keys
 
-    _BATCH = False
+    _BATCH = _CORRECTS_ALL = False
     _UNFINISHED = (
         "reached max_iter before it met the margin on every row or proved that the "
         "classes overlap. check_separability tells whether they do; if not, raise "
@@ -340,6 +340,7 @@ class CorrectingRule(LinearMixin):
         counts = {"n_updates": learner.n_updates, "n_visits": learner.n_visits}
         return counts | {
             "curve": learner.curve() * rows.unit,
+            "corrections": learner.corrections(),
             "path": path,
             "reason": reason,
         }
@@ -365,6 +366,8 @@ class CorrectingRule(LinearMixin):
         self.n_iter_ = max(result["curve"].size for result in results)
         self.n_updates_ += sum(result["n_updates"] for result in results)
         self.criterion_curve_ = one_or_all([result["curve"] for result in results])
+        if not self._CORRECTS_ALL:
+            self.correction_curve_ = one_or_all([r["corrections"] for r in results])
         self.stop_reason_ = one_or_all([result["reason"] for result in results])
         self.separated_ = separates(self, data)
         record_path(self, [result["path"] for result in results])

@@ -93,6 +93,10 @@ class Learner:
         """Return the criterion of each pass, summed over its rows as they came."""
         return self._totals[: self.n_passes, 0]
 
+    def corrections(self) -> Array:
+        """Return how many visits of each pass led to a correction."""
+        return self._totals[: self.n_passes, 2].astype(np.intp)
+
     def visits_by(self, n_passes: int) -> float:
         """Estimate how many rows will have been looked at after so many passes."""
         n, done = self.problem.order.size, self.n_passes

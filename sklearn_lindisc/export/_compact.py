@@ -15,6 +15,7 @@ from .._closed_form.base import ClosedForm
 _TRAINING = (
     *("_moments", "_backlog", "_between_root", "_removal", "alphas_", "loo_errors_"),
     *("_state", "path_", "criterion_curve_", "margin_vector_", "cv_results_"),
+    "correction_curve_",
     *("loo_decision_function_", "margin_", "dual_objective_", "objective_", "n_iter_"),
 )
 # A linear kernel's weights replace these.

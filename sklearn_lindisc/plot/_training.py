@@ -39,6 +39,8 @@ class TrainingDisplay:
         The criterion by pass, for each two-class problem.
     names : list of str, default=()
         The names of the problems, if there are several.
+    corrections : ndarray, default=None
+        The rows that were corrected in each pass, if there is one perceptron.
     path : dict, default=None
         The boundary's lines after some updates, keyed by their number from 1. None
         draws the criterion alone.
@@ -59,6 +61,8 @@ class TrainingDisplay:
     ----------
     ax_ : matplotlib Axes
         The axes of the criterion.
+    corrections_ax_ : matplotlib Axes or None
+        The twin of `ax_` on which the corrections are shaded.
     path_ax_ : matplotlib Axes or None
         The axes of the path.
     figure_ : matplotlib Figure
@@ -83,6 +87,7 @@ class TrainingDisplay:
 
     curves: Sequence[Array]
     names: Sequence[str] = ()
+    corrections: Array | None = None
     path: dict[int, list[Array]] | None = None
     boundary: Sequence[Array] = ()
     path_name: str = ""
@@ -119,6 +124,7 @@ class TrainingDisplay:
             Which two-class problem's path to draw, in the order of the curves.
         max_lines : int, default=10
             The most boundaries to draw from the path. Early updates get more of them.
+            A linear machine has one for each class, so fewer of its updates are shown.
         legend : bool, default=True
             Whether to add legends.
         ax : matplotlib Axes, or a pair of them if X is given, default=None
@@ -142,6 +148,8 @@ class TrainingDisplay:
             for n, p in (splits_of(core.model) if len(runs) > 1 else [])
         ]
         display = cls(curves=[run.curve for run in runs], names=names, classes=classes)
+        if len(runs) == 1:
+            display.corrections = getattr(core.model, "correction_curve_", None)
         if X is not None:
             display.points = check_plane(X)
             if y is not None:
@@ -177,6 +185,7 @@ class TrainingDisplay:
         self.ax_, self.path_ax_ = axes[0], axes[1] if n == 2 else None
         self.figure_ = self.ax_.figure
         self._draw_curves()
+        self._draw_corrections()
         if legend and self.names:
             entries = list(zip(self.lines_, self.names, strict=True))
             style.draw_legend(self.ax_, entries, beside=ours and len(entries) > 6)
@@ -206,6 +215,16 @@ class TrainingDisplay:
             self.ax_.set_yscale("log")
         self.ax_.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         style.label_axes(self.ax_, "pass", "criterion")
+
+    def _draw_corrections(self) -> None:
+        # The criterion alone can read zero while rows on the boundary are corrected.
+        self.corrections_ax_ = None
+        if self.corrections is not None:
+            self.corrections_ax_ = ax = self.ax_.twinx()
+            edges = np.arange(len(self.corrections) + 1) + 0.5
+            ax.stairs(self.corrections, edges, fill=True, color="0.5", alpha=0.2)
+            ax.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+            ax.set_ylabel("rows corrected (shaded)")
 
     def _draw_path(self, ax: Any, path: dict[int, list[Array]]) -> list[style.Entry]:
         # The ends of the map are left out: too pale to see, too like the fitted line.
@@ -282,7 +301,8 @@ def _trace(
             return grid.zero_lines(values)
         return grid.outlines(lambda k: values[:, k], len(weights))
 
-    n = len(run.path)
+    n, n_lines = len(run.path), run.path.shape[1] if run.path.ndim == 3 else 1
+    max_lines = max(max_lines // n_lines, 2)
     numbers = np.arange(1, n + 1)
     if n > max_lines:
         # Spaced on a log scale, as the early moves are the large ones, yet distinct.

@@ -305,6 +305,7 @@ def test_the_textbook_path():
     display = training(rule, X, y)
     assert_array_equal(display.lines_[0].get_xdata(), [1, 2, 3, 4])
     assert_array_equal(display.lines_[0].get_ydata(), rule.criterion_curve_)
+    assert_array_equal(display.corrections_ax_.patches[0].get_data()[0], [2, 2, 1, 0])
     assert display.path_[0].get_segments() == []  # (0, 0, 1) has no boundary
     for lines, x in zip(display.path_[1:], [0, 1, 0, 0.5], strict=True):
         assert_allclose(vertices(lines)[:, 0], x, atol=1e-9)
@@ -331,6 +332,7 @@ def test_a_linear_machine_has_one_curve_and_all_its_borders():
     scores = np.sort(rule.decision_function(vertices(display.boundary_)))
     assert np.median(scores[:, -1] - scores[:, -2]) < 1e-9
     assert (len(display.lines_), len(display.boundary_.get_segments())) == (1, 3)
+    assert (len(display.path), max(display.path)) == (3, rule.n_updates_)
 
 
 def test_the_criterion_alone_needs_no_path_and_no_plane():
