@@ -190,8 +190,8 @@ class BatchPerceptron(CorrectingRule, AmbiguityMixin):
     stop_reason_ : str
         "separated", "separable" (the default passes ran out, and the weights were moved
         toward a plane known to separate), "far_rows" (only rows that were set aside as
-        far are wrong), "overlap", "max_iter" or "callback". Like the next three, it is a
-        list with an entry per problem if there are more than two classes.
+        far are wrong), "overlap", "max_iter" or "callback". Like the next three, it is
+        a list with an entry per problem if there are more than two classes.
     criterion_curve_ : ndarray of shape (n_passes,)
         For each pass, the sum of ``margin - a @ z`` over the corrected rows.
     correction_curve_ : ndarray of shape (n_passes,)

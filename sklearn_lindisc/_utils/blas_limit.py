@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 # Libraries are changed one at a time, and nobody may read them half way.
 _lock = threading.Lock()
-_held: list[Any] = []
+_held: dict[object, list[tuple[Any, int]]] = {}  # the limits that each holder found
 _cpu_count = functools.cache(joblib.cpu_count)
 
 
@@ -44,23 +44,27 @@ def allowed_threads() -> int:
 def one_blas_thread() -> Iterator[None]:
     """Hold BLAS to one thread. With OpenMP builds, that binds only the caller."""
     with _lock:
-        paths = [lib.filepath for lib in _blas().lib_controllers if lib.num_threads > 1]
-        limiter = _blas().select(filepath=paths).limit(limits=1).__enter__()
-        _held.append(limiter)
+        limits = [(library, library.num_threads) for library in _blas().lib_controllers]
+        _held[key := object()] = [each for each in limits if each[1] > 1]
+        for library, _ in _held[key]:
+            library.set_num_threads(1)
     try:
         yield
     finally:
         with _lock:
-            if limiter in _held:
-                _held.remove(limiter)
-                limiter.__exit__(None, None, None)
+            _restore(key)
+
+
+def _restore(key: object) -> None:
+    for library, limit in _held.pop(key, ()):
+        library.set_num_threads(limit)
 
 
 def _release_in_child() -> None:
     # The threads that would have restored the limit do not exist in a forked child.
     _lock.release()
-    while _held:
-        _held.pop().restore_original_limits()
+    for key in list(_held):
+        _restore(key)
 
 
 if hasattr(os, "register_at_fork"):

@@ -23,6 +23,7 @@ from .column_statistics import (
     mostly_zero,
     weighted_quantile,
 )
+from .jit import compiled
 from .row_ranking import rank_rows
 
 # A typical distance is the upper quartile, which is about a standard deviation. So at
@@ -62,7 +63,7 @@ def excess_of(distances: Array, weights: Array, codes: Array) -> Array | None:
     quartile = max(weighted_quantile(distances, weights, _TYPICAL), 1.0)
     weighty = weights > 0
     tail = np.append(quartile, np.sort(distances[weighty & (distances > quartile)]))
-    if (last := _before_gap(tail, 0)) is None:
+    if (last := _before_gap(tail, 0)) < 0:
         return None
     far = np.flatnonzero(weighty & (distances > tail[last]))
     typical = np.full(weights.size, _unit(quartile, tail[last]))
@@ -168,12 +169,16 @@ def distances_from(moments: ColumnMoments, X: Rows) -> Array:
     return _divide(np.maximum(distances, others.max(axis=1, initial=0.0)), 1.0)
 
 
-def _before_gap(rising: Array, first: int) -> int | None:
-    """Return the place, from `first` on, of the value below the first wide gap."""
-    gaps = np.flatnonzero(rising[first + 1 :] > _GAP * rising[first:-1])
-    return first + int(gaps[0]) if gaps.size else None
+@compiled()
+def _before_gap(rising: Array, first: int) -> int:
+    """Return the place, from `first` on, just below the first wide gap; else -1."""
+    for k in range(first, rising.size - 1):
+        if rising[k + 1] > _GAP * rising[k]:
+            return k
+    return -1
 
 
+@compiled()
 def _unit(typical: float, end_of_tail: float) -> float:
     """Return a unit of distance in which the tail below the gap is never far."""
     return max(typical, end_of_tail / _NEAR)
@@ -191,20 +196,14 @@ def _columns_with_gaps(
     variance = moments.variance
     # The farthest of many columns is typically this many times as far as one of them.
     reach = float(np.log(max(int(np.count_nonzero(variance)), 3))) ** 0.5
-    for j, rows, values, median in _long_tailed_columns(X, weights, moments, reach):
-        # Going by distinct values measures a word or a category that is nearly always
-        # zero by its entries.
-        is_full = values.size == weights.size
-        distinct = np.unique(values if is_full else np.append(values, 0))
-        if distinct.size < 3:  # an indicator, whatever its two values
-            continue
-        deviations = np.sort(np.abs(distinct - median))[1:]
-        # Codes and slips are a few distinct values: the top three, or the top 3%. More
-        # are a second cluster, which new rows will have too and the model must learn.
-        first = max(min(int(0.97 * deviations.size) - 1, deviations.size - 4), 0)
-        if (last := _before_gap(deviations, first)) is None:
-            continue
-        unit = reach * _unit(deviations[int(_TYPICAL * last + 0.5)], deviations[last])
+    total = weights.sum()
+    for j, rows, values in _long_tailed_columns(X, weights, moments, reach):
+        # Zeros that are not stored stand as one value.
+        ordered = np.sort(
+            values if values.size == weights.size else np.append(values, 0)
+        )
+        median = _median(ordered, values, weights[rows], total)
+        unit = reach * _unit_below_gap(ordered, median)
         if unit**2 < variance[j]:
             column = np.zeros(weights.size)
             column[rows] = values
@@ -212,20 +211,62 @@ def _columns_with_gaps(
             yield np.flatnonzero(distances > 1), distances[distances > 1]
 
 
+@compiled(reorder=True)
+def _median(ordered: Array, values: Array, weights: Array, total: float) -> float:
+    """Return a column's lower median. The weight that `values` lack is on zero."""
+    low, high, at_zero = 0, ordered.size - 1, total - weights.sum()
+    while ordered[low] < ordered[high]:
+        middle = (low + high) // 2
+        bound = ordered[middle]
+        below = at_zero if bound >= 0 else 0.0
+        for i in range(values.size):
+            below += weights[i] if values[i] <= bound else 0.0
+        if below >= (0.5 - 1e-10) * total:
+            high = middle
+        else:
+            low = middle + 1
+    return ordered[low]
+
+
+@compiled()
+def _unit_below_gap(ordered: Array, median: float) -> float:
+    """Return the unit of a sorted column, or infinity if no values lie apart.
+
+    Going by distinct values measures a word or a category that is nearly always zero by
+    its entries.
+    """
+    deviations, n = np.empty(ordered.size), 0
+    left, right = 0, ordered.size - 1
+    # Merging the two ends lists the deviations from the largest down.
+    while ordered[left] < ordered[right]:
+        below, above = median - ordered[left], ordered[right] - median
+        if below > above:
+            deviations[n], left = below, left + 1
+            n += ordered[left] > ordered[left - 1]
+        else:
+            deviations[n], right = above, right - 1
+            n += ordered[right] < ordered[right + 1]
+    rising = deviations[:n][::-1]
+    # Codes and slips are a few distinct values: the top three, or the top 3%. More
+    # are a second cluster, which new rows will have too and the model must learn.
+    last = _before_gap(rising, max(min(int(0.97 * n) - 1, n - 4), 0))
+    if last < 0:
+        return np.inf
+    return _unit(rising[int(_TYPICAL * last + 0.5)], rising[last])
+
+
 def _long_tailed_columns(
     X: Rows, weights: Array, moments: ColumnMoments, reach: float
-) -> Iterator[tuple[int, Array | slice, Array, float]]:
-    """Yield each column that may hold far values: its stored rows, values, median."""
+) -> Iterator[tuple[int, Array | slice, Array]]:
+    """Yield each column that may hold far values: its stored rows and values."""
     variance = moments.variance
     suspect = (moments.deviations / moments.total) ** 2 < _LONG_TAILED * variance
     if isinstance(X, np.ndarray):
         columns = np.flatnonzero(suspect)
         # Columns are copied several at a time, since each copy reads through all of X.
         for part in np.split(columns, range(16, columns.size, 16)):
-            block = in_float64(X[:, part].T)
-            medians = column_medians(block.T, weights)
-            for j, values, median in zip(part, block, medians, strict=True):
-                yield j, slice(None), values, median
+            for j, values in zip(part, in_float64(X[:, part].T), strict=True):
+                yield j, slice(None), values
         return
     # In a mostly zero column no deviation is less than the smallest entry. That clears
     # nearly every word of a text without a sort.
@@ -235,8 +276,7 @@ def _long_tailed_columns(
     has_small[columns[(reach * X.data[at]) ** 2 < variance[columns]]] = True
     suspect &= has_small | ~mostly_zero(X, weights)
     columns = np.flatnonzero(suspect)
-    X = X[:, columns]
-    by_column, medians = X.tocsc(), column_medians(X, weights)
+    by_column = X[:, columns].tocsc()
     for k, ends in enumerate(pairwise(by_column.indptr)):
         stored = slice(*ends)
-        yield columns[k], by_column.indices[stored], by_column.data[stored], medians[k]
+        yield columns[k], by_column.indices[stored], by_column.data[stored]
