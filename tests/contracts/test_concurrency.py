@@ -1,5 +1,6 @@
 """Threads, processes, interrupts and unusual installs."""
 
+import gc
 import multiprocessing
 import signal
 import threading
@@ -103,7 +104,10 @@ class Interrupter(FitCallback):
 def ctrl_c():
     # A test run started in the background ignores the signal.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Python drops an interrupt that arrives in a callback of the garbage collector.
+    gc.disable()
     yield Interrupter()
+    gc.enable()
     signal.signal(signal.SIGINT, handler)
 
 
