@@ -89,13 +89,14 @@ def against_mass(sets=sets, suffix=""):
     ratios_table("Leave-one-out against MASS's CV=TRUE (accuracy)" + suffix, rows())
 
 
-def keel():
-    def large():
-        for name in KEEL:
-            if len((data := load(name)).y) >= 2000:
-                yield name, data.X, data.y
+def keel_sets():
+    for name in KEEL:
+        yield name, *load(name)[:2]
 
-    against_mass(large, ", on KEEL's sets")
+
+def keel():
+    large = [(name, X, y) for name, X, y in keel_sets() if len(y) >= 2000]
+    against_mass(large.copy, ", on KEEL's sets")
 
 
 def against_one_fit():
@@ -107,7 +108,7 @@ def against_one_fit():
     tables = [
         (name, *load(name)[:2]) for name in ("iris", "digits", "mlc_churn", "dna")
     ]
-    for name, X, y in *tables, *sets():
+    for name, X, y in *tables, *sets(), *keel_sets():
         cells = []
         for model in (kind() for kind in kinds):
             method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
@@ -127,7 +128,7 @@ def against_one_fit():
 
 def stepwise():
     def cases():
-        for name in "spam", "sonar":
+        for name in "spam", "sonar", "german", "chess", "mushroom", "movement_libras":
             X, y, X_test, y_test = load(name)
             X, X_test = X[:, :50], X_test[:, :50]
 
