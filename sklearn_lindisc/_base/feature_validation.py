@@ -41,15 +41,24 @@ def check_rows(
         refuse_dask(X, "This method", streams=hasattr(estimator, "partial_fit"))
         if np.ma.is_masked(X):
             raise ValueError("X has masked values; impute them or drop their rows.")
-        X = validate_data(
-            estimator,
-            X,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32],
-            # An ndarray here is faulty, and scikit-learn's checks want NaN named first.
-            ensure_all_finite=isinstance(X, np.ndarray),
-        )
+        try:
+            X = validate_data(
+                estimator,
+                X,
+                reset=reset,
+                accept_sparse="csr",
+                dtype=[np.float64, np.float32],
+                # An ndarray here is faulty, and scikit-learn's checks want NaN first.
+                ensure_all_finite=isinstance(X, np.ndarray),
+            )
+        except ValueError as error:
+            if "could not convert" not in str(error) or not hasattr(X, "columns"):
+                raise
+            names = [name for name in X.columns if not _is_numeric(X[name])]
+            raise ValueError(
+                f"The columns {names} of X are not numbers: {error}. Drop them, or "
+                "encode them with OneHotEncoder or pandas.get_dummies."
+            ) from None
         if sparse.issparse(X):
             X = _as_csr(X, canonical)
     if finite:
@@ -68,6 +77,14 @@ def check_finite(X: Rows) -> None:
         raise ValueError(
             f"X has NaN or values beyond {_LARGEST:g} in size; scale the features."
         )
+
+
+def _is_numeric(column: Any) -> bool:
+    try:
+        np.asarray(column).astype(np.float64)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _as_csr(X: Any, canonical: bool) -> Rows:

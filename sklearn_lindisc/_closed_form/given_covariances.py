@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.covariance import MinCovDet
 
 from .._base.training_set import TrainingSet, merge_rows
 from .._utils.arrays import EPS, Array, dense
+from .._utils.robust_scaling import typical_deviations
 from .._utils.size_limit import check_size
 from .._utils.threads import give_blas_the_cores
 from .base import ClosedForm
@@ -59,17 +61,18 @@ class GaussianClasses(ClosedForm):
                 centre = moments.means[k]
             # As in scikit-learn, any object with `fit` will do, whatever that returns.
             fitted = clone(self.covariance_estimator, safe=False)
+            rows = rows - centre
+            units = _units_for(fitted, rows)
             try:
-                fitted.fit(rows - centre)
+                fitted.fit(rows / units)
             except (ValueError, ArithmeticError) as error:
                 label = data.classes.tolist()[k]
                 raise ValueError(
                     f"covariance_estimator failed on class {label!r}: {error}"
                 ) from error
-            means.append(
-                centre + getattr(fitted, "location_", moments.means[k] - centre)
-            )
-            roots.append(_root(fitted, centre) * np.sqrt(divisor))
+            usual = (moments.means[k] - centre) / units
+            means.append(centre + units * getattr(fitted, "location_", usual))
+            roots.append(_root(fitted, centre / units) * units * np.sqrt(divisor))
         roots = roots if moments.per_class else [np.concatenate(roots)]
         return replace(
             moments,
@@ -78,6 +81,18 @@ class GaussianClasses(ClosedForm):
             roots=roots,
             members=None,
         )
+
+
+def _units_for(estimator: Any, deviations: Array) -> Array | float:
+    """Return the units in which an estimator gets its columns.
+
+    The minimum covariance determinant does not depend on them, but scikit-learn's
+    tolerances for it do. To estimators that shrink, the user's units have a meaning.
+    """
+    if not isinstance(estimator, MinCovDet):
+        return 1.0
+    typical = typical_deviations(deviations)
+    return np.where(typical > 0, typical, 1.0)
 
 
 def _root(fitted: Any, centre: Array) -> Array:

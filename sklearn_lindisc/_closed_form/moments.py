@@ -18,6 +18,11 @@ from .scatter import measure_scatters, noise_level
 MAX_DENSE_FEATURES = 2048
 
 
+def unbiased_divisors(counts: Array, n_rows: int) -> Array:
+    """Take one row from each class's weight: 1, or the mean weight if that is less."""
+    return np.maximum(counts - np.minimum(1.0, counts.sum(axis=0) / n_rows), 0.0)
+
+
 @dataclass(frozen=True)
 class ClassMeans:
     """The weight and mean of each class. A class may be empty."""
@@ -59,8 +64,7 @@ class ClassMeans:
         """Return what turns each class's scatter into its covariance."""
         if not unbiased:
             return self.counts
-        one_row = min(1.0, self.total / self.sizes.sum())
-        return np.maximum(self.counts - one_row, 0.0)
+        return unbiased_divisors(self.counts, self.sizes.sum())
 
     @property
     def means(self) -> Array:

@@ -47,7 +47,7 @@ def robust_scale(X: Rows, reach: float = _FARTHEST) -> RobustRows:
     n, d = X.shape
     origin = column_medians(X[:_SAMPLE])
     X = shift(X, origin)
-    unit = _typical_deviations(X[:_SAMPLE])
+    unit = typical_deviations(X[:_SAMPLE])
     cut = _count_beyond(X[:_SAMPLE], unit * reach) > _FEW * min(n, _SAMPLE)
     if (unfit := (unit == 0) | cut).any():
         unit[unfit] = dense(abs(X[:, unfit]).max(axis=0)).ravel()
@@ -94,7 +94,7 @@ def _count_beyond(X: Rows, limits: Array) -> Array:
     return np.bincount(X.indices, np.abs(X.data) > limits[X.indices], limits.size)
 
 
-def _typical_deviations(X: Rows) -> Array:
+def typical_deviations(X: Rows) -> Array:
     """Return the median size of each column's nonzero entries, or zero."""
     n, d = X.shape
     if isinstance(X, np.ndarray):

@@ -58,9 +58,8 @@ def class_ellipses(Z: Array, codes: Array, kind: str, level: float) -> dict[int,
 
 
 def draw_means(ax: Any, means: Array) -> Any:
-    return ax.scatter(
-        *means.T, s=110, marker="X", color="k", edgecolors="w", linewidths=1, zorder=5
-    )
+    look = {"s": 130, "marker": "X", "edgecolors": "k", "linewidths": 1.2, "zorder": 5}
+    return ax.scatter(*means.T, c=[style.colour(k) for k in range(len(means))], **look)
 
 
 def draw_ellipse(ax: Any, outline: Array, code: int) -> Any:
@@ -72,7 +71,7 @@ def draw_ellipse(ax: Any, outline: Array, code: int) -> Any:
     }
     if len(outline) == 2:
         look |= {"edgecolor": "k", "zorder": 4}
-    return ax.add_patch(Polygon(outline, fill=False, **look))
+    return ax.add_artist(Polygon(outline, fill=False, **look))
 
 
 def draw_arrows(ax: Any, arrows: Sequence[tuple[str, Array]]) -> list[Any]:

@@ -177,12 +177,21 @@ class ProjectionDisplay:
             display.thresholds[name] = rival_cuts(fisher.model, name, rows, codes, Z)
         return display.plot(ax, legend=legend)
 
+    @property
+    def _extent(self) -> Array:
+        """The points to keep in view. The ellipse of a tiny class may be far larger."""
+        Z = self.projected
+        room = np.ptp(Z, axis=0) / 2
+        near = Z.min(axis=0) - room, Z.max(axis=0) + room
+        return np.vstack([Z, *self.ellipses.values()]).clip(*near)
+
     def _add_decisions(self, rule: Any, shade: bool) -> None:
         Z = self.projected
         if Z.shape[1] == 2:
-            extent = np.vstack([Z, *self.ellipses.values()])
             self.regions = DiscriminantDisplay(
-                **geometry_fields(rule, extent, 400, shade), points=Z, codes=self.codes
+                **geometry_fields(rule, self._extent, 400, shade),
+                points=Z,
+                codes=self.codes,
             )
             self.regions.xlabel, self.regions.ylabel = self.axis_names
             return
@@ -243,6 +252,7 @@ class ProjectionDisplay:
         if self.means is not None:
             every = np.arange(len(self.means))
             self.means_ = _biplot.draw_means(self.ax_, placed(self.means, every))
+        self.ax_.update_datalim(placed(self._extent, 0))
         self.ax_.autoscale_view()
         self.arrows_ = _biplot.draw_arrows(self.ax_, self.arrows) if self.arrows else []
         return self
@@ -268,17 +278,8 @@ class ProjectionDisplay:
         ticks = np.asarray(MaxNLocator(5, integer=True).tick_values(0, top))
         self.ax_.set_yticks(ticks[ticks >= 0])
         self.ax_.set_ylim(-strip * (n + 1), 1.05 * top)
-        self.ax_.set_xlim(
-            limits(
-                np.concatenate(
-                    [
-                        z,
-                        *self.thresholds.values(),
-                        *map(np.ravel, self.ellipses.values()),
-                    ]
-                )
-            )
-        )
+        shown = np.concatenate([self._extent[:, 0], *self.thresholds.values()])
+        self.ax_.set_xlim(limits(shown))
         return np.column_stack([z, -strip * (self.codes + 1)])
 
     def _draw_decisions(self) -> list[style.Entry]:

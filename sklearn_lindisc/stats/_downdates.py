@@ -33,6 +33,8 @@ class Leaving(NamedTuple):
     codes: Array
     weights: Array  # that leave with each row
     growth: Array  # g; NaN for all that is left of a class
+    # What the divisor of each class, down, loses besides; None if nothing.
+    besides: Array | None
 
 
 Downdate = Callable[[Leaving], Array]
@@ -76,7 +78,7 @@ def pooled(
     # Classes go down the arrays, since NumPy is slow along a short last axis.
 
     def scores(rows: Leaving) -> Array:
-        _, codes, w, g = rows
+        _, codes, w, g, besides = rows
         Z = W.T @ (rows.X - means.take(codes, axis=0)).T
         h, along = np.einsum("ij,ij->j", Z, Z), centres @ Z
         own = codes * codes.size + np.arange(codes.size)
@@ -86,7 +88,8 @@ def pooled(
         along.reshape(-1)[own], squares.reshape(-1)[own] = g * h, g * g * h
         factor = unshrunk * w * g
         squares += factor / _positive(1 - factor * h) * along**2
-        return (constants[:, None] - slope / 2 * (1 - w / divisor) * squares).T
+        lost = w if besides is None else w + besides.sum(axis=0)
+        return (constants[:, None] - slope / 2 * (1 - lost / divisor) * squares).T
 
     return scores
 
@@ -130,14 +133,15 @@ def quadratic(model: Any, moments: ClassMeans) -> Downdate:
     lengths = replace(gaussians, mean=0 * gaussians.mean, whiteners=whiteners).distances
 
     def scores(rows: Leaving) -> Array:
-        X, codes, w, g = rows
+        X, codes, w, g, besides = rows
         squares, steps = gaussians.distances(X), X - model.means_[codes]
         steps = removal.apply(steps, codes) if removal else steps
         h = lengths(steps)
         along = (squares + h - gaussians.distances(X - steps)) / 2
         growth = np.where(codes == np.arange(c)[:, None], g, 1.0)
         shares = mix.take(codes, axis=1) * w
-        left, kept = _positive(1 - shares * g * h), _positive(1 - shares)
+        lost = shares if besides is None else shares + mix @ besides
+        left, kept = _positive(1 - shares * g * h), _positive(1 - lost)
         squares = kept * growth**2 * (squares + shares * g * along**2 / left)
         squares += np.log(left) - r * np.log(kept)  # the change of the log det
         return (model._constants[:, None] - squares / 2).T
@@ -149,12 +153,17 @@ def separate(gaussians: Gaussians, constants: Array, gains: Array) -> Downdate:
     """Score by covariances that each hold `gains` times one class's scatter alone."""
 
     def scores(rows: Leaving) -> Array:
-        X, codes, w, g = rows
-        squares = gaussians.distances(X)
+        X, codes, w, g, besides = rows
+        squares, r = gaussians.distances(X), gaussians.columns.size
         own = codes * codes.size + np.arange(codes.size)
         h, shares = squares.take(own), gains.take(codes) * w
-        left, kept = _positive(1 - shares * g * h), _positive(1 - shares)
-        change = np.log(left) - gaussians.columns.size * np.log(kept)
+        left, kept = _positive(1 - shares * g * h), 1 - shares
+        if besides is not None:
+            lost = gains[:, None] * besides
+            kept, others = kept - lost.take(own), _positive(1 - lost)
+            squares = others * squares - r * np.log(others)
+        kept = _positive(kept)
+        change = np.log(left) - r * np.log(kept)
         squares.reshape(-1)[own] = kept * g * g * h / left + change
         squares *= -0.5
         squares += constants[:, None]
@@ -203,23 +212,21 @@ def blended(
     constants = log_of(model.priors_) * (getattr(model, "threshold", "") != "midpoint")
 
     def scores(rows: Leaving) -> Array:
-        _, codes, w, g = rows
+        _, codes, w, g, besides = rows
+        left = divisors[:, None] - w * (codes == np.arange(c)[:, None])
+        left -= 0.0 if besides is None else besides
         E = (rows.X[:, None, columns] - means) * scale
         d = E[own := (np.arange(codes.size), codes)]
         E[own] = d * g[:, None]
         taken = (w * g)[:, None, None] * d[:, :, None] * d[:, None]
-        common = (within - taken) / (divisors.sum() - w)[:, None, None]
-        target = _positive(1 - taken[:, j, j]) / (divisors.sum() - w)[:, None]
+        common = (within - taken) / left.sum(axis=0)[:, None, None]
+        target = _positive(1 - taken[:, j, j]) / left.sum(axis=0)[:, None]
         values = np.empty((codes.size, c))
         for k in [slice(None)] if pooling == 1 else range(c):
             B = pooling * common
             if isinstance(k, int):
-                left = _positive(divisors[k] - w * (codes == k))[:, None, None]
-                B += (
-                    (1 - pooling)
-                    / left
-                    * (scatters[k] - taken * (codes == k)[:, None, None])
-                )
+                scatter = scatters[k] - taken * (codes == k)[:, None, None]
+                B += (1 - pooling) / _positive(left[k])[:, None, None] * scatter
                 k = slice(k, k + 1)
             size = _positive((B[:, j, j] / target).mean(axis=1, keepdims=True))
             B *= 1 - shrinkage

@@ -13,7 +13,7 @@ from .._base.label_validation import has_several_columns
 from .._base.observations import are_whole
 from .._base.probability import softmax
 from .._base.training_set import TrainingSet
-from .._closed_form.moments import ClassMeans
+from .._closed_form.moments import ClassMeans, unbiased_divisors
 from .._utils.arrays import Array, dense
 from .._utils.threads import TILE, map_threads, tiles
 from ..fisher import FisherDiscriminant
@@ -162,11 +162,15 @@ def _by_downdates(
     if downdate is None:
         return np.full((n, c) if has_posteriors or c > 2 else n, np.nan)
 
+    # An unbiased divisor is a class's weight less 1, but not among lighter rows.
+    rescaled = getattr(model, "unbiased", False) and (
+        left.min() < 1 or moments.total - leaving.max() < moments.sizes.sum() - 1
+    )
+
     def score(tile: slice) -> Array:
-        rows = Leaving(
-            dense(data.X[tile]), data.codes[tile], leaving[tile], growth[tile]
-        )
-        scores = downdate(rows)
+        codes, w = data.codes[tile], leaving[tile]
+        besides = _further_losses(moments, codes, w) if rescaled else None
+        scores = downdate(Leaving(dense(data.X[tile]), codes, w, growth[tile], besides))
         if has_posteriors and c == scores.shape[1] == 2:
             return softmax(scores[:, 1:] - scores[:, :1])  # which halves the work
         if has_posteriors:
@@ -180,6 +184,13 @@ def _by_downdates(
         unused = np.flatnonzero(leaving == 0)
         results[unused] = _ask(model, data.X[unused])
     return results
+
+
+def _further_losses(moments: ClassMeans, codes: Array, leaving: Array) -> Array:
+    """Return what each unbiased divisor loses with each row, besides its weight."""
+    taken = leaving * (codes == np.arange(moments.counts.size)[:, None])
+    after = unbiased_divisors(moments.counts[:, None] - taken, moments.sizes.sum() - 1)
+    return moments.divisors(True)[:, None] - taken - after
 
 
 def _by_refit(model: Any, data: TrainingSet, row: int, leaving: float) -> Array:
@@ -196,14 +207,14 @@ def _by_refit(model: Any, data: TrainingSet, row: int, leaving: float) -> Array:
             )
         elif not (model.pooling_.any() or model._removal):
             fixed["pooling"] = 0
+    refit, y = clone(model).set_params(**fixed), data.classes[data.codes]
     try:
-        refit = (
-            clone(model)
-            .set_params(**fixed)
-            .fit(data.X, data.classes[data.codes], weights)
-        )
+        refit.fit(data.X, y, weights)
     except ValueError as error:
-        raise ValueError(f"Without row {row} there is no model. {error}") from error
+        if getattr(refit, "pooling", None) != 0:
+            raise ValueError(f"Without row {row} there is no model. {error}") from error
+        # The rest of its class lies in a plane, off which the row has no density.
+        refit.fit(data.X, y, weights * (y != y[row]))
     found = _ask(refit, data.X[[row]])
     if hasattr(model, "predict_proba"):
         return model._widen(found, 0.0)[0]

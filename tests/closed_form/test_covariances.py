@@ -108,3 +108,10 @@ def test_a_covariance_estimator_needs_only_a_fit_method():
     X, y = blobs()
     given = Fisher(covariance_estimator=Plain()).fit(X, y)
     assert_allclose(given.coef_, Fisher(shrinkage=0).fit(X, y).coef_)
+
+
+@both
+@pytest.mark.parametrize("units", [1e-6, [1e6, 1, 1e-6]])
+def test_the_robust_analysis_is_the_same_in_any_units(kind, units):
+    model, (X, y) = kind(covariance_estimator=MinCovDet(random_state=0)), blobs(d=3)
+    assert_allclose(scores(model, X * units, y), scores(model, X, y), atol=1e-7)

@@ -365,3 +365,11 @@ def test_a_sparse_frame_stays_sparse():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4000 * 1000 * 8 / 4
+
+
+@every_estimator()
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_columns_of_text_are_named(estimator, frame):
+    X = frame({"age": [1, 2, 3, 4], "sex": [*"fmfm"], "town": [*"abcd"]})
+    with pytest.raises(ValueError, match=r"\['sex', 'town'\].*OneHotEncoder"):
+        clone(estimator).fit(X, [0, 0, 1, 1])

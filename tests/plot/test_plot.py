@@ -500,3 +500,16 @@ def test_one_feature_shows_the_function_and_its_roots():
     assert display.ax_.get_xlabel() == "size"
     shaded = DiscriminantDisplay.from_estimator(model, X, shade=True)
     assert_allclose(shaded.curves.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("n_axes", [1, 2])
+def test_a_tiny_class_keeps_its_colour_and_does_not_stretch_the_view(n_axes):
+    X, y = blobs(n=60, n_classes=3)
+    y[:3] = 3
+    model = Fisher(n_components=n_axes).fit(X, y)
+    display = ProjectionDisplay.from_estimator(
+        model, X, y, means=True, ellipses="rows", level=0.999
+    )
+    span = np.ptp(display.projected[:, 0])
+    assert np.ptp(display.ax_.get_xlim()) < 3 * span < np.ptp(display.ellipses[3][:, 0])
+    assert len(np.unique(display.means_.get_facecolors(), axis=0)) == 4

@@ -228,3 +228,33 @@ def test_a_model_of_one_class_says_why_it_lacks_an_attribute():
     X, y = blobs()
     with pytest.raises(AttributeError, match="Only one class had weight"):
         _ = Fisher().fit(X, y, 1.0 * y).priors_
+
+
+@pytest.mark.parametrize("estimator", EXPLICIT[:7], ids=repr)
+@pytest.mark.parametrize("mean", [1 / 33, 1.0, 1.02, 1.03])
+def test_survey_weights_give_the_refits_of_an_unbiased_model(estimator, mean, refits):
+    X, y = blobs(n=33, n_classes=3, distance=1.0)
+    model, weights = clone(estimator), mean * np.linspace(0.2, 1.8, 33)
+    found = leave_one_out(model.set_params(unbiased=True), X, y, weights)
+    assert_allclose(found, by_refits(model, X, y, weights), atol=1e-9)
+    assert not refits
+
+
+@pytest.mark.parametrize("light", [0.3, 1.5])
+def test_a_class_that_is_left_with_little_weight(light):
+    (X, y), weights = blobs(n=33, distance=1.0), np.full(33, 2.5)
+    y[:2], weights[0] = 2, light
+    model = Fisher(shrinkage=0, unbiased=True)
+    found = leave_one_out(model, X, y, weights)
+    assert_allclose(found, by_refits(model, X, y, weights), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_row_off_the_plane_of_its_class_cannot_belong_to_it(n_classes):
+    X, y = blobs(n=45, n_classes=n_classes, distance=1.0)
+    row, *rest = np.flatnonzero(y == 1)
+    X[rest, 0] = 0.5
+    model = Quadratic(pooling=0, shrinkage=0)
+    others = clone(model).fit(X, y).predict_log_proba(X[[row]])[0]
+    others = np.exp(others) * (np.arange(n_classes) != 1)
+    assert_allclose(leave_one_out(model, X, y)[row], others / others.sum(), atol=1e-9)
