@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.loops import EXP2, apply_link, dot
+from .._kernels.links import EXP2, apply_link
+from .._kernels.loops import dot
 from .._utils.arrays import EPS, Array
 from .._utils.jit import compiled
 from .._utils.threads import map_threads, tiles

@@ -14,15 +14,9 @@ from scipy import sparse
 
 from .._utils.arrays import Array, Rows, dense, flatten_rows, in_float64, squared_norms
 from .._utils.threads import TILE, map_threads, thread_budget, tiles
-from .loops import (
-    EXP2,
-    IDENTITY,
-    add_products,
-    add_sparse_products,
-    apply_link,
-    fill_block,
-    gather,
-)
+from .links import EXP2, IDENTITY, apply_link
+from .loops import add_sparse_products, gather
+from .panels import add_products, fill_block, suits_panels
 
 # Exponents come from |x|^2 + |y|^2 - 2 x.y, which loses the digits of the norms.
 # With terms larger than this, the error of an exponent would exceed 1e-10.
@@ -77,6 +71,14 @@ class Kernel(ABC):
             return self.partners(A), B
         return A, self.partners(B)
 
+    def _panel_link(self, packed: Rows, listed: Rows) -> int | None:
+        """Return the link, if `panels` should compute the values among some points."""
+        alike = isinstance(packed, np.ndarray) and isinstance(listed, np.ndarray)
+        if not (alike and packed.dtype == listed.dtype):
+            return None
+        link = self.link(min(packed, listed, key=len))
+        return link if link is not None and suits_panels(packed, listed) else None
+
     def matrix(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
         """Return `block(A, B)`, computed in tiles on the allowed threads."""
         if out is None:
@@ -85,9 +87,9 @@ class Kernel(ABC):
             out = np.empty((A.shape[0], B.shape[0]))
         # Threads that first touch the same page of memory would each wait for one.
         out.reshape(-1)[:: 2**17] = 0
-        if (link := self.link(B)) is not None and out.dtype == B.dtype:
+        if out.dtype == B.dtype and (link := self._panel_link(B, A)) is not None:
             A, B = self._factors(A, B)
-            # BLAS arranges the other factor again for each strip, so it is the shorter.
+            # Each strip arranges the other factor again, so that is the shorter.
             if len(A) < len(B):
                 map_threads(
                     lambda at: fill_block(A, B[at], link, out, at.start), _strips(B, A)
@@ -107,7 +109,7 @@ class Kernel(ABC):
 
     def product(self, A: Rows, B: Rows, coef: Array) -> Array:
         """Return `block(A, B) @ coef` without holding the block."""
-        if coef.ndim == 1 and (link := self.link(B)) is not None:
+        if (link := self._panel_link(A, B)) is not None:
             return _linked_product(*self._factors(A, B), coef, link)
         if A.shape[0] * B.shape[0] <= tile_area(A):
             return self.block(A, B) @ coef
@@ -123,10 +125,11 @@ class Kernel(ABC):
 
 def _linked_product(A: Array, B: Array, coef: Array, link: int) -> Array:
     """Return link(A @ B.T) @ coef. Threads need the GIL only between long strips."""
-    out, coef = np.zeros(len(A)), coef.astype(A.dtype)
+    out = np.zeros((len(A), *coef.shape[1:]))
+    coef = np.ascontiguousarray(coef.reshape(len(B), -1), A.dtype)
 
     def strip(rows: slice) -> None:
-        add_products(A[rows], B, coef, link, out[rows])
+        add_products(A[rows], B, coef, link, out.reshape(len(A), -1)[rows])
 
     map_threads(strip, _strips(A, B))
     return _finite(out) if link > IDENTITY else out
@@ -137,7 +140,7 @@ def _strips(A: Array, B: Array) -> list[slice]:
     # This is about a nanosecond for each 300.
     work = len(A) * len(B) * (A.shape[1] + 12) * A.itemsize
     with thread_budget() as n_threads:
-        # A strip must repay waking a thread, and arranging B for BLAS.
+        # A strip must repay waking a thread, and arranging B.
         count = min(work >> 24, 4 * n_threads, max(len(A) // max(A.shape[1], 128), 2))
     # Ctrl-C waits for a strip, so it takes 30 ms at most.
     return tiles(len(A), -(-len(A) // max(count // 2 * 2, work >> 33, 1)))
@@ -224,7 +227,11 @@ class DotKernel(Kernel):
         return sparse.hstack([scaled, sparse.csr_array(tail)], format="csr")
 
     def block(self, A: Rows, B: Rows) -> Array:
-        return self._evaluate(self._arguments(A, B))
+        if (link := self._panel_link(B, A)) is None or len(A) < 16:
+            return self._evaluate(self._arguments(A, B))
+        out = np.empty((len(A), len(B)), A.dtype)
+        fill_block(*self._factors(A, B), link, out, 0)
+        return out if link == EXP2 else _finite(out)
 
     def _arguments(self, A: Rows, B: Rows) -> Array:
         first, second = self._factors(A, B)

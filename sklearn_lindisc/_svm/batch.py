@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._kernels.loops import IDENTITY, TABLE, add_products, apply_link, gather
+from .._kernels.links import IDENTITY, TABLE, apply_link
+from .._kernels.loops import gather
+from .._kernels.panels import add_products
 from .._utils.arrays import Array, Rows
 from .._utils.jit import compiled
 from .._utils.threads import raise_if_cancelled
@@ -205,7 +207,8 @@ def _residuals(
                     for f in range(weights.size):
                         weights[0, f] += v[j] * partners[j, f]
                 partners, v[0] = weights, 1.0
-            add_products(_take(source, own, False), partners, v, link, scores)
+            coef, sums = v.reshape(-1, 1), scores.reshape(-1, 1)
+            add_products(_take(source, own, False), partners, coef, link, sums)
         for i in range(size):
             state[0, rows[done + i]] = signs[rows[done + i]] - scores[i]
         done += size

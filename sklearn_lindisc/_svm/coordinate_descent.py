@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from .._utils.arrays import Array, Rows, flatten_rows
-from .._utils.jit import compiled, prefetch
+from .._utils.jit import compiled
 from .._utils.row_loops import add_row, prefetch_row, row_product, shuffle
+from .._utils.simd import prefetch
 from .._utils.threads import raise_if_cancelled
 from .newton_step import MOST_FACTORED
 from .verification import Stop

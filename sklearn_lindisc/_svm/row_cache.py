@@ -5,9 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.functions import Kernel
-from .._kernels.loops import TABLE, apply_link
+from .._kernels.links import TABLE
+from .._kernels.panels import (
+    Terms,
+    add_line,
+    aligned_zeros,
+    list_terms,
+    panel_width,
+    store_line,
+)
 from .._utils.arrays import Array
 from .._utils.jit import compiled
+from .._utils.simd import zeros
 
 
 class KernelSource(NamedTuple):
@@ -17,7 +26,8 @@ class KernelSource(NamedTuple):
     order: Array
     link: int
     diagonal: Array  # in float32, as are
-    partners: Array  # the second factors, a feature to a row
+    terms: Terms  # the first factors, and
+    partners: Array  # the second, as the lines of one wide panel
 
     @classmethod
     def of(cls, kernel: Kernel, points: Array) -> "KernelSource":
@@ -25,17 +35,19 @@ class KernelSource(NamedTuple):
         assert link is not None
         order = kernel.partners(np.arange(points.shape[1])[None])[0]
         diagonal = kernel.diagonal(points).astype(np.float32)
-        return cls(
-            points, order, link, diagonal, points.T[order].astype(np.float32, "C")
-        )
+        terms = list_terms(points.astype(np.float32), False)
+        lines = points.T[order]
+        partners = np.empty((order.size + 1, len(points)), np.float32)
+        partners[0], partners[1:] = terms.usual @ lines, lines
+        return cls(points, order, link, diagonal, terms, partners)
 
     @classmethod
     def of_table(cls, table: Array) -> "KernelSource":
-        diagonal, nothing = (
-            table.diagonal().astype(np.float32),
-            np.empty((0, 0), np.float32),
+        diagonal, nothing = table.diagonal().astype(np.float32), np.empty(0, np.float32)
+        terms = Terms(nothing, np.empty(0, np.int32), np.empty(0, np.uintp), 1, nothing)
+        return cls(
+            table, np.empty(0, np.intp), TABLE, diagonal, terms, nothing[:, None]
         )
-        return cls(table, np.empty(0, np.intp), TABLE, diagonal, nothing)
 
 
 class RowCache(NamedTuple):
@@ -45,13 +57,13 @@ class RowCache(NamedTuple):
     slots: Array  # each row's place in the table, or -1; last, the number filled
     diagonal: Array
     members: Array  # the points
-    columns: Array  # the same, a feature to a row
+    columns: Array  # their partners; the lines are as long as those of the table
 
     @classmethod
     def of_block(cls, block: Array) -> "RowCache":
         """Return the cache that has all its rows."""
         slots = np.arange(len(block) + 1)
-        return cls(block, slots, block.diagonal().copy(), slots, block)
+        return cls(block, slots, block.diagonal().copy(), slots, block.ravel())
 
 
 NO_SOURCE = KernelSource.of_table(np.empty((0, 0)))
@@ -63,14 +75,14 @@ def empty_cache(source: Any, members: Array, space: Array) -> RowCache:
     partners, n = source.partners, members.size
     # Whole vectors of 16 spare each loop a slow remainder.
     width = (n + 15) // 16 * 16
-    columns = np.zeros(((len(partners) + 3) // 4 * 4, width), np.float32)
+    columns = aligned_zeros(len(partners) * width + panel_width(space), space)
     diagonal, slots = np.zeros(width, np.float32), np.empty(n + 1, np.intp)
     first = 0
     for last in range(n):
         # A class's rows are consecutive, and a run of them is copied much faster.
         if last + 1 == n or members[last + 1] != members[last] + 1:
             for f in range(len(partners)):
-                run, out = partners[f, members[first] :], columns[f, first:]
+                run, out = partners[f, members[first] :], columns[f * width + first :]
                 for k in range(last + 1 - first):
                     out[k] = run[k]
             first = last + 1
@@ -84,26 +96,19 @@ def empty_cache(source: Any, members: Array, space: Array) -> RowCache:
 @compiled(reorder=True)
 def fill_row(source: Any, cache: Any, k: int) -> None:
     """Compute the row of the cache's k-th point."""
-    points, order, link, _, _ = source
     table, slots, _, members, columns = cache
     slots[k] = slots[-1]
     slots[-1] += 1
-    out, own, last = table[slots[k]], points[members[k]], order.size - 1
-    for j in range(out.size):
-        out[j] = 0.0
-    if link == TABLE:
-        for j in range(members.size):
-            out[j] = own[np.uintp(members[j])]
-        return
-    # Four features at a time, so that the sums are loaded and stored less often.
-    for f in range(0, len(columns), 4):
-        a, b = np.float32(own[f]), np.float32(own[min(f + 1, last)])
-        c, d = np.float32(own[min(f + 2, last)]), np.float32(own[min(f + 3, last)])
+    out, own, terms = table[slots[k]], members[k], source.terms
+    if source.link == TABLE:
         for j in range(out.size):
-            out[j] += (
-                a * columns[f, j]
-                + b * columns[f + 1, j]
-                + c * columns[f + 2, j]
-                + d * columns[f + 3, j]
+            out[j] = source.points[own, np.uintp(members[j])] if j < members.size else 0
+        return
+    # The last piece may run on into the next row, which is not in use yet.
+    for j in range(0, out.size, panel_width(out)):
+        sums = zeros(out), zeros(out)
+        for p in range(terms.ends[own], terms.ends[own + 1]):
+            sums = add_line(
+                sums, terms.factors[p], columns, terms.lines[p] * out.size + j
             )
-    apply_link(out, link)
+        store_line(sums, source.link, out, j)

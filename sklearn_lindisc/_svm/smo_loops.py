@@ -207,6 +207,7 @@ def screen_problems(
 
 def cache_entries(n_rows: int) -> int:
     """Return the space that `screen_problems` needs for its largest problem."""
+    # Sixteen spare rows also hold what `fill_row` writes past the last one.
     return int((1 + _SHRUNK**2) * (n_rows + 16) ** 2)
 
 

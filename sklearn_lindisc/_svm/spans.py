@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.functions import Kernel
-from .._kernels.loops import apply_link
+from .._kernels.links import apply_link
 from .._utils.arrays import EPS, Array, Rows, squared_norms
 from .._utils.cholesky import divide_rows, factor_in_place, factor_with_ridge
 from .._utils.jit import compiled

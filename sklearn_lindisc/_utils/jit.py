@@ -13,6 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from . import simd
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _lock = threading.Lock()
@@ -87,8 +89,10 @@ def _link_callees(function: Any) -> set[str]:
     files = set()
     for name in function.__code__.co_names:
         callee = function.__globals__.get(name)
-        if callee is prefetch:
-            _link_prefetch()
+        if getattr(callee, "__module__", None) == simd.__name__:
+            from . import simd_lowering
+
+            files.add(simd_lowering.__file__)
         elif callable(callee) and callee in _loops:
             files |= _link(callee)
     return files
@@ -101,31 +105,6 @@ def _link(loop: Any) -> set[str]:
     function = loop.__wrapped__
     overload(loop, jit_options=_loops[loop], strict=False)(lambda *args: function)
     return {function.__code__.co_filename} | _link_callees(function)
-
-
-def prefetch(array: Any, index: Any) -> None:
-    """In a compiled loop, start loading an entry of an array, which need not exist."""
-
-
-@functools.cache
-def _link_prefetch() -> None:
-    from llvmlite import ir
-    from numba.core import cgutils, types
-    from numba.extending import lower_builtin, type_callable
-
-    type_callable(prefetch)(lambda _: lambda array, index: types.none)
-
-    @lower_builtin(prefetch, types.Array, types.Integer)
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(
-            context, builder, arguments[0]
-        ).data
-        address = builder.bitcast(builder.gep(data, arguments[1:]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        call = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        # The flags mean: to be read, into the nearest cache, and data.
-        builder.call(call, [address, *map(cgutils.int32_t, (0, 3, 1))])
-        return context.get_dummy_value()
 
 
 def routine_address(library: str, name: str) -> int:

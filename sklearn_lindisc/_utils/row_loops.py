@@ -3,7 +3,8 @@
 import numpy as np
 
 from .arrays import Array
-from .jit import compiled, prefetch
+from .jit import compiled
+from .simd import prefetch
 
 # A plain number would make an unsigned index signed.
 _1, _2, _3, _4 = np.arange(1, 5, dtype=np.uint64)
