@@ -23,9 +23,9 @@ from ._kernels.basis import check_basis_size
 from ._kernels.expansion import Expansion
 from ._kernels.parameters import check_kernel_params
 from ._utils.arrays import Array, Rows
+from ._utils.column_statistics import ColumnMoments
 from ._utils.far_rows import damping, excess_in_one_unit
 from ._utils.row_ranking import rank_rows
-from ._utils.scaling import centre
 
 # By default, this many rows are fitted exactly, in under 0.2 s. With more, the basis
 # is a multiple of their root, so that the time grows no faster than an SVM's.
@@ -249,8 +249,8 @@ default="rbf"
 
 
 def _damp_far_rows(data: TrainingSet) -> TrainingSet:
-    centred, _, moments = centre(data.X, data.weights)
-    excess = excess_in_one_unit(data.X, centred, data.weights, data.codes, moments)
+    moments = ColumnMoments.of(data.X, data.weights)
+    excess = excess_in_one_unit(data.X, data.weights, data.codes, moments)
     return (
         data
         if excess is None

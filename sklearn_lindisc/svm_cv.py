@@ -33,8 +33,8 @@ from ._kernels.parameters import WITH_GAMMA, check_square, resolve_gamma
 from ._svm.folds import Fold, folds_by_content, folds_by_splitter
 from ._svm.grid_search import DistanceTable, results_table
 from ._svm.search import Path, Search, gather_paths, make_scorers, suits_leave_one_out
-from ._utils.arrays import Array, Rows
-from ._utils.scaling import centre_on_bulk
+from ._utils.arrays import Array, Rows, shift
+from ._utils.scaling import bulk_moments
 from ._utils.threads import thread_budget
 from ._utils.user_warnings import warn
 from .svm import SupportVectorMachine
@@ -367,12 +367,13 @@ class SupportVectorMachineCV(OptionalProbabilityMixin, AmbiguityMixin):
     ) -> tuple[list[Any], DistanceTable | None]:
         if self.kernel not in WITH_GAMMA:
             return ["scale"], None
-        centred, _, moments = centre_on_bulk(data.X, data.sample_weights, data.codes)
+        moments = bulk_moments(data.X, data.sample_weights, data.codes)
         scale = resolve_gamma("scale", moments.variance)
         gammas = _grid(self.gammas, scale / 16, scale * 16)
         if self.kernel != "rbf":
             return gammas, None
         memory = self.cache_size * 2**20 / 2
+        centred = shift(data.X, moments.origin_for(data.X))
         return gammas, DistanceTable.of(centred, data.codes, scale, memory)
 
     @property

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from .._base.discriminant import Discriminant
 from .._base.training_set import MergedRows, TrainingSet, merge_rows
 from .._utils.arrays import Array, Rows, dense, in_float64
-from .._utils.scaling import centre_on_bulk
+from .._utils.scaling import bulk_moments
 from .._utils.threads import expect_work
 from .._utils.user_warnings import warn
 from .expansion import Expansion
@@ -61,20 +61,21 @@ def kernel_data(
         points = merged.data.X
     else:
         merged = merge_rows(data, seed=seed)
-        X, is_centred = merged.data.X, kernel in SHIFT_INVARIANT
+        X = merged.data.X
         X = dense_if_faster(X) if kernel in WITH_GAMMA else X
         # As in SVC, class weights do not affect gamma.
         weights = merged.data.sample_weights
-        centred, origin, moments = centre_on_bulk(X, weights, merged.data.codes)
+        moments = bulk_moments(X, weights, merged.data.codes)
         if moments.variance.max() < 1e-280 and moments.deviations.any():
             raise ValueError("X varies too little to be squared; scale the features.")
         value = resolve_gamma(gamma, moments.variance)
         function = make_kernel(kernel, value, degree, coef0)
         dominant = dominant_column(moments) if kernel in WITH_GAMMA else None
-        origin = origin if is_centred else None
-        if kernel == "rbf":
-            centred, origin = sparse_if_faster(X) or (centred, origin)
-        points = function.points(centred if is_centred else in_float64(X))
+        if kernel == "rbf" and (found := sparse_if_faster(X)):
+            points, origin = function.points(found[0]), found[1]
+        else:
+            origin = moments.origin_for(X) if kernel in SHIFT_INVARIANT else None
+            points = function.points(X, origin)
     definite = check_mercer(function, points)
     if kernel == "precomputed":
         function = PrecomputedKernel(symmetrised(table))

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._utils.arrays import Array, Rows, dense, shift
+from .._utils.arrays import Array, Rows, dense
 from .functions import DotKernel, Kernel, tile_area
 from .storage import dense_if_faster
 
@@ -43,10 +43,7 @@ class Expansion:
 
     def _points(self, X: Rows) -> Rows:
         assert self.kernel is not None
-        X = dense_if_faster(X) if self.fills else X
-        if self.origin is not None:
-            X = shift(X, self.origin)
-        return self.kernel.points(X)
+        return self.kernel.points(dense_if_faster(X) if self.fills else X, self.origin)
 
     def __call__(self, X: Rows) -> Array:
         """Return the (n, n_functions) values."""

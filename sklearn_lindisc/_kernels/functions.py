@@ -4,6 +4,7 @@ A kernel first turns rows into *points*, a row-indexable form that suits it. Sol
 then ask for blocks of kernel values, and for their products with vectors.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,11 +13,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._utils.arrays import Array, Rows, dense, flatten_rows, in_float64, squared_norms
+from .._utils.arrays import (
+    Array,
+    Rows,
+    dense,
+    flatten_rows,
+    in_float64,
+    shift,
+    squared_norms,
+)
 from .._utils.threads import TILE, map_threads, thread_budget, tiles
 from .links import EXP2, IDENTITY, apply_link
-from .loops import add_sparse_products, gather
-from .panels import add_products, fill_block, suits_panels
+from .loops import add_sparse_products, fill_points, gather
+from .panels import add_products, fill_block, has_fewer_terms, suits_panels
 
 # Exponents come from |x|^2 + |y|^2 - 2 x.y, which loses the digits of the norms.
 # With terms larger than this, the error of an exponent would exceed 1e-10.
@@ -29,9 +38,9 @@ class Kernel(ABC):
     # Whether Mercer's condition holds by construction.
     definite = False
 
-    def points(self, X: Rows) -> Rows:
-        """Prepare rows for `block`."""
-        return in_float64(X)
+    def points(self, X: Rows, origin: Array | None = None) -> Rows:
+        """Prepare rows for `block`, less an origin if one is given."""
+        return in_float64(X) if origin is None else shift(X, origin)
 
     @abstractmethod
     def block(self, A: Rows, B: Rows) -> Array:
@@ -46,9 +55,9 @@ class Kernel(ABC):
         """Return two rows p, q such that K[i, j] is off by about EPS * p[i] * q[j]."""
         return np.sqrt(np.abs(self.diagonal(A)))[None].repeat(2, axis=0)
 
-    def is_cheap(self, A: Rows) -> bool:
-        """Whether values among these points cost less to recompute than to store."""
-        return isinstance(A, np.ndarray) and A.shape[1] < 64
+    def is_cheap(self, A: Rows, n_terms: int) -> bool:
+        """Whether a value among these points costs less than a sum of so many terms."""
+        return isinstance(A, np.ndarray) and has_fewer_terms(A, n_terms)
 
     def single(self, A: Rows) -> Rows:
         """Return the points in float32, if that is precise enough for screening."""
@@ -208,23 +217,20 @@ class DotKernel(Kernel):
     def definite(self) -> bool:  # type: ignore[override]
         return self.name != "sigmoid" and (self.name != "poly" or self.coef0 >= 0)
 
-    def points(self, X: Rows) -> Rows:
-        scale = 2 * self.gamma / np.log(2) if self.name == "rbf" else self.gamma
-        n, d = X.shape
-        if isinstance(X, np.ndarray):
-            points = np.empty((n, d + 2))
-            scaled = np.multiply(X, scale**0.5, out=points[:, :d], dtype=np.float64)
-            tail = points[:, d:]
-        else:
-            scaled, tail = X * scale**0.5, np.empty((n, 2))
-        if self.name == "rbf":
-            tail[:, 0] = -0.5 * squared_norms(scaled)
-        else:
-            tail[:, 0] = self.coef0 / 2
-        tail[:, 1] = 1.0
-        if isinstance(X, np.ndarray):
-            return points
-        return sparse.hstack([scaled, sparse.csr_array(tail)], format="csr")
+    def points(self, X: Rows, origin: Array | None = None) -> Rows:
+        rbf, (n, d) = self.name == "rbf", X.shape
+        root = (2 * self.gamma / math.log(2) if rbf else self.gamma) ** 0.5
+        h = (-0.5, 0.0) if rbf else (0.0, self.coef0 / 2)
+        if not isinstance(X, np.ndarray):
+            scaled, tail = super().points(X, origin) * root, np.ones((n, 2))
+            tail[:, 0] = h[0] * squared_norms(scaled) + h[1]
+            return sparse.hstack([scaled, sparse.csr_array(tail)], format="csr")
+        points, origin = np.empty((n, d + 2)), np.zeros(d) if origin is None else origin
+        map_threads(
+            lambda at: fill_points(in_float64(X[at]), origin, root, *h, points[at]),
+            tiles(n, 4 * TILE // (d + 2)),
+        )
+        return points
 
     def block(self, A: Rows, B: Rows) -> Array:
         if (link := self._panel_link(B, A)) is None or len(A) < 16:
@@ -327,7 +333,7 @@ class CallableKernel(Kernel):
 
     function: Callable[[Rows, Rows], Any]
 
-    def is_cheap(self, A: Rows) -> bool:
+    def is_cheap(self, A: Rows, n_terms: int) -> bool:
         return False
 
     def block(self, A: Rows, B: Rows) -> Array:
@@ -384,7 +390,7 @@ class DistanceKernel(Kernel):
         map_threads(fill, tiles(n, 128))
         return table
 
-    def is_cheap(self, A: Rows) -> bool:
+    def is_cheap(self, A: Rows, n_terms: int) -> bool:
         return False
 
     def block(self, A: Rows, B: Rows) -> Array:

@@ -16,6 +16,19 @@ def dot(a: Array, b: Array) -> float:
 
 
 @compiled(reorder=True)
+def fill_points(
+    X: Array, origin: Array, factor: float, slope: float, level: float, out: Array
+) -> None:
+    """Write x = (row - origin) * factor, then slope * x @ x + level, and then 1."""
+    for i in range(len(X)):
+        square = 0.0
+        for j in range(origin.size):
+            out[i, j] = x = (X[i, j] - origin[j]) * factor
+            square += x * x
+        out[i, -2], out[i, -1] = slope * square + level if slope else level, 1.0
+
+
+@compiled(reorder=True)
 def add_sparse_products(A: FlatRows, B: FlatRows, width: int, out: Array) -> None:
     """Add A @ B.T to `out`, for sparse rows of some width."""
     values, starts, columns = B

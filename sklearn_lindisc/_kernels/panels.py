@@ -46,8 +46,12 @@ def suits_panels(packed: Array, listed: Array) -> bool:
         return False
     # A term costs about 1.6 of BLAS's columns, whose separate passes for the link and
     # the sums cost 40 more.
-    room = (listed.shape[1] + 40) / 1.6
-    return listed.shape[1] < room or usual_values(listed, listed[0].copy()) < room
+    return has_fewer_terms(listed, (listed.shape[1] + 40) / 1.6)
+
+
+def has_fewer_terms(points: Array, limit: float) -> bool:
+    """Whether the average point has fewer unusual entries than a limit."""
+    return points.shape[1] < limit or usual_values(points, points[0].copy()) < limit
 
 
 @compiled(reorder=True)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.arrays import Array, Rows, dense
+from .._utils.column_statistics import sample_medians
 
 # A kernel value of sparse rows takes about as long as this many dense columns, and this
 # many more for each stored entry.
@@ -31,11 +32,10 @@ def sparse_if_faster(X: Rows) -> tuple[Rows, Array] | None:
     """
     if not isinstance(X, np.ndarray) or _suits_dense(X.shape[1], 0):
         return None
-    sample = np.sort(X[:: -(-len(X) // 63)], axis=0)
-    usual = sample[len(sample) // 2]
+    usual, sample = sample_medians(X), X[:: -(-len(X) // 63)]
     if _suits_dense(X.shape[1], np.count_nonzero(sample != usual) / len(sample)):
         return None
     rows, columns = np.divmod(np.flatnonzero(usual != X), X.shape[1])
-    starts, usual = rows.searchsorted(np.arange(len(X) + 1)), usual.astype(np.float64)
+    starts = rows.searchsorted(np.arange(len(X) + 1))
     entries = X[rows, columns] - usual[columns], columns, starts
     return sparse.csr_array(entries, X.shape), usual

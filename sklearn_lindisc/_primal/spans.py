@@ -59,7 +59,7 @@ class KernelValues:
     whitener: Array | None = None
 
     def __call__(self, X: Rows) -> Array:
-        points = self.kernel.points(X if self.origin is None else shift(X, self.origin))
+        points = self.kernel.points(X, self.origin)
         if self.points.dtype == np.float32:
             # A row beyond float32's range has values of zero all the same.
             with np.errstate(over="ignore", invalid="ignore"):

@@ -6,8 +6,14 @@ import numpy as np
 
 from .._base.training_set import TrainingSet
 from .._utils.arrays import Array, Rows, shift, squared_norms
-from .._utils.far_rows import damping, excess_in_one_unit, without_tiny_classes
-from .._utils.scaling import centre, centre_on_bulk
+from .._utils.column_statistics import ColumnMoments
+from .._utils.far_rows import (
+    damping,
+    excess_in_one_unit,
+    squared_distances,
+    without_tiny_classes,
+)
+from .._utils.scaling import bulk_moments
 from .._utils.threads import TILE, sum_over_tiles
 from .sources import Source
 
@@ -18,13 +24,11 @@ _GAP = 3.0
 def column_variances(source: Source, sample: TrainingSet) -> Array:
     """Return each column's variance under the sample weights, less the far rows."""
     X, weights = sample.X, sample.sample_weights
-    centred, _, moments = centre(X, weights)
-    excess = excess_in_one_unit(
-        X, centred, weights, without_tiny_classes(sample.codes), moments
-    )
-    centred, origin, _ = centre_on_bulk(X, weights, sample.codes)
+    codes, moments = without_tiny_classes(sample.codes), ColumnMoments.of(X, weights)
+    excess = excess_in_one_unit(X, weights, codes, moments)
+    origin = bulk_moments(X, weights, sample.codes).origin_for(X)
     usual = slice(None) if excess is None else damping(excess) > 0.5
-    limit = _GAP**2 * squared_norms(centred)[usual].max()
+    limit = _GAP**2 * squared_distances(X, origin)[usual].max()
     measure = partial(_sums, origin, limit, sample.class_weights)
     total, sums, squares = source.reduce(measure, partial(np.sum, axis=0))
     return (squares / total - (sums / total) ** 2).clip(0)

@@ -21,6 +21,9 @@ _WHOLE = 640
 _WORKING_SET = 2048
 # One that holds all the free rows saves so many rounds that it may be this large.
 _ALL_FREE = 3072
+# A kernel value of fewer terms than the first is cheaper to compute again than to fetch
+# from a table. Below the second, a mid-sized problem can afford all of its values.
+_UNCACHED_TERMS, _WHOLE_TERMS = 32, 64
 # Steps between returns to Python, where Ctrl-C is seen: about 30 ms.
 _STEPS = 100_000
 # A row is in doubt if it is within this many of screening's tolerance from the margin.
@@ -153,7 +156,10 @@ class SMO:
         n, kernel = self.points.shape[0], self.kernel
         if n > _WORKING_SET or 4 * n * n > self.memory or self.precise:
             return False
-        cheap = kernel.is_cheap(self.points) and self.points.dtype == np.float32
+        cheap = (
+            kernel.is_cheap(self.points, _WHOLE_TERMS)
+            and self.points.dtype == np.float32
+        )
         return (cheap or self.reused) and not isinstance(kernel, LinearKernel)
 
     def run(
@@ -273,7 +279,7 @@ class SMO:
         n = points.shape[0]
         dtype = np.float64 if self.precise else np.float32
         capacity = int(self.memory / (n * np.dtype(dtype).itemsize))
-        wanted = self.reused or not self.kernel.is_cheap(points)
+        wanted = self.reused or not self.kernel.is_cheap(points, _UNCACHED_TERMS)
         if wanted and capacity >= min(n, _WORKING_SET):
             return _KernelCache(self.kernel, points, capacity, dtype)
         return _UncachedKernel(self.kernel, points)

@@ -11,6 +11,9 @@ from .arrays import Array, FlatRows, Rows, dense, flatten_rows, in_float64, with
 from .jit import compiled
 from .threads import TILE, map_threads, tiles
 
+# This keeps the rounding of weights from choosing between two values for a quantile.
+_SLACK = 1e-10
+
 
 @dataclass(frozen=True)
 class ColumnMoments:
@@ -70,8 +73,7 @@ def column_squares(X: Rows, weights: Array) -> Array:
 
 def weighted_quantile(values: Array, weights: Array | None, share: float) -> Any:
     """Return, along the first axis, the least value that reaches a share of weight."""
-    # The slack keeps the rounding of weights from choosing between two values.
-    share, n = share - 1e-10, len(values)
+    share, n = share - _SLACK, len(values)
     if weights is None or not np.ptp(weights):
         place = int(share * n)
         return np.partition(np.asfortranarray(values), place, axis=0)[place]
@@ -103,9 +105,31 @@ def column_medians(X: Rows, weights: Array | None = None) -> Array:
     medians, columns = np.zeros(X.shape[1]), np.ones(X.shape[1], bool)
     if not isinstance(X, np.ndarray):
         columns = ~mostly_zero(X, weights)
+    else:
+        # A column of few values, as a one-hot one is, shows its median in a sample.
+        medians, shares = sample_medians(X), np.zeros((2, X.shape[1]))
+        each = np.ones(len(X)) if weights is None else weights
+        _weigh_up_to(in_float64(X), each / each.sum(), medians, shares)
+        columns = (shares[0] >= 0.5 - _SLACK) | (shares[1] < 0.5 - _SLACK)
     if columns.any():
         medians[columns] = weighted_quantile(dense(X[:, columns]), weights, 0.5)
     return medians
+
+
+def sample_medians(X: Array) -> Array:
+    """Return each column's median among some sixty evenly spaced rows."""
+    sample = np.sort(X[:: -(-len(X) // 63)], axis=0)
+    return sample[len(sample) // 2].astype(np.float64)
+
+
+@compiled()
+def _weigh_up_to(X: Array, weights: Array, limits: Array, sums: Array) -> None:
+    """Add up the weight below each column's limit, and that at or below it."""
+    below, reached = sums[0], sums[1]
+    for i in range(len(X)):
+        for j in range(limits.size):
+            below[j] += weights[i] if X[i, j] < limits[j] else 0.0
+            reached[j] += weights[i] if X[i, j] <= limits[j] else 0.0
 
 
 def column_extremes(X: Rows, weights: Array) -> Array:

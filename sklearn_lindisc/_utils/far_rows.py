@@ -25,6 +25,7 @@ from .column_statistics import (
 )
 from .jit import compiled
 from .row_ranking import rank_rows
+from .threads import TILE, map_rows
 
 # A typical distance is the upper quartile, which is about a standard deviation. So at
 # most a quarter of the rows can be far; more than that are the nature of the data.
@@ -91,22 +92,26 @@ def without_tiny_classes(codes: Array) -> Array:
     return np.where(np.bincount(places)[places] >= _TINY_CLASS, codes, -1)
 
 
-def excess_in_one_unit(
-    X: Rows, centred: Rows, weights: Array, codes: Array, moments: ColumnMoments
-) -> Array | None:
-    """Judge rows by Euclidean distance, for a method that takes the units as given.
+def squared_distances(X: Rows, point: Array) -> Array:
+    """Return each row's squared distance from a point, without a copy of them all."""
+    height = TILE * X.shape[0] // max(X.size, 1) + 1
+    return map_rows(lambda rows: squared_norms(shift(rows, point)), X, height)
 
-    `centred` is X less `moments.origin_for(X)`.
-    """
-    squares = squared_norms(centred)
+
+def excess_in_one_unit(
+    X: Rows, weights: Array, codes: Array, moments: ColumnMoments
+) -> Array | None:
+    """Judge rows by Euclidean distance, for a method that takes the units as given."""
+    origin = moments.origin_for(X)
+    squares = squared_distances(X, origin)
     if not isinstance(X, np.ndarray):
-        rest = moments.mean - moments.origin_for(X)
-        squares += rest @ rest - 2 * (centred @ rest)
+        rest = moments.mean - origin  # which is zero wherever the origin is not
+        squares += rest @ rest - 2 * (X @ rest)
     # Far rows make the mean square at least twice the median one, though they drag
     # the mean along. Most data stop here, well short of that, and need no medians.
     if weights @ (1.5 * squares < moments.variance.sum()) < moments.total / 2:
         return None
-    distances = np.sqrt(squared_norms(shift(X, column_medians(X, weights))))
+    distances = np.sqrt(squared_distances(X, column_medians(X, weights)))
     # Where most rows sit on the medians, the others say what is typical.
     counted = (weights > 0) & (distances > 0)
     if not counted.any():

@@ -56,9 +56,11 @@ def chance_share(hashes: Array) -> float:
     n = hashes.size
     if n < 2:
         return 0.0
-    twins = float(n)
-    for half in (hashes >> _HALF, hashes << _HALF):
-        counts = np.unique(half, return_counts=True)[1]
-        twins *= float(counts @ (counts - 1.0)) / (n * (n - 1))
-    twins = max(twins, 1 - np.unique(hashes).size / n)
-    return float(np.clip((twins - _SPARSE) / (_CROWDED - _SPARSE), 0, 1))
+    ordered = np.sort([hashes >> _HALF, hashes << _HALF, hashes])
+    # For each place in each order, how many equal values come before it.
+    places = np.arange(1, n)
+    firsts = places * (ordered[:, 1:] != ordered[:, :-1])
+    earlier = places - np.maximum.accumulate(firsts, axis=1)
+    even, odd = (earlier[:2].sum(axis=1) / (n * (n - 1) / 2)).tolist()
+    twins = max(n * even * odd, int(np.count_nonzero(earlier[2])) / n)
+    return min(max((twins - _SPARSE) / (_CROWDED - _SPARSE), 0.0), 1.0)

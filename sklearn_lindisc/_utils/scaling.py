@@ -50,18 +50,11 @@ def centre(X: Rows, weights: Array) -> tuple[Rows, Array, ColumnMoments]:
     return shift(rows, origin, overwrite=is_ours), origin, moments
 
 
-def centre_on_bulk(
-    X: Rows, weights: Array, codes: Array
-) -> tuple[Rows, Array, ColumnMoments]:
-    """Return what `centre` does, with far rows damped in the origin and the moments."""
-    centred, origin, moments = centre(X, weights)
-    excess = excess_in_one_unit(
-        X, centred, weights, without_tiny_classes(codes), moments
-    )
-    if excess is None:
-        return centred, origin, moments
-    del centred
-    return centre(X, weights * damping(excess))
+def bulk_moments(X: Rows, weights: Array, codes: Array) -> ColumnMoments:
+    """Return the moments of the columns, with far rows damped."""
+    moments = ColumnMoments.of(X := in_float64(X), weights)
+    excess = excess_in_one_unit(X, weights, without_tiny_classes(codes), moments)
+    return moments if excess is None else ColumnMoments.of(X, weights * damping(excess))
 
 
 def rescale(
