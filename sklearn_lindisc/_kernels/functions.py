@@ -15,6 +15,7 @@ from scipy import sparse
 
 from .._utils.arrays import (
     Array,
+    FlatRows,
     Rows,
     dense,
     flatten_rows,
@@ -24,8 +25,9 @@ from .._utils.arrays import (
 )
 from .._utils.threads import TILE, map_threads, thread_budget, tiles
 from .links import EXP2, IDENTITY, apply_link
-from .loops import add_sparse_products, fill_points, gather
-from .panels import add_products, fill_block, has_fewer_terms, suits_panels
+from .loops import fill_points, gather
+from .panels import add_products, fill_block, suits_panels
+from .terms import has_fewer_terms
 
 # Exponents come from |x|^2 + |y|^2 - 2 x.y, which loses the digits of the norms.
 # With terms larger than this, the error of an exponent would exceed 1e-10.
@@ -57,7 +59,10 @@ class Kernel(ABC):
 
     def is_cheap(self, A: Rows, n_terms: int) -> bool:
         """Whether a value among these points costs less than a sum of so many terms."""
-        return isinstance(A, np.ndarray) and has_fewer_terms(A, n_terms)
+        # Copying the points into panels costs about a term for every twenty columns.
+        return isinstance(A, np.ndarray) and has_fewer_terms(
+            A, n_terms - A.shape[1] / 20
+        )
 
     def single(self, A: Rows) -> Rows:
         """Return the points in float32, if that is precise enough for screening."""
@@ -82,11 +87,12 @@ class Kernel(ABC):
 
     def _panel_link(self, packed: Rows, listed: Rows) -> int | None:
         """Return the link, if `panels` should compute the values among some points."""
-        alike = isinstance(packed, np.ndarray) and isinstance(listed, np.ndarray)
-        if not (alike and packed.dtype == listed.dtype):
+        is_dense = isinstance(packed, np.ndarray)
+        if is_dense != isinstance(listed, np.ndarray) or packed.dtype != listed.dtype:
             return None
-        link = self.link(min(packed, listed, key=len))
-        return link if link is not None and suits_panels(packed, listed) else None
+        link = self.link(listed if listed.size < packed.size else packed)
+        suits = link is not None and (not is_dense or suits_panels(packed, listed))
+        return link if suits else None
 
     def matrix(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
         """Return `block(A, B)`, computed in tiles on the allowed threads."""
@@ -96,17 +102,8 @@ class Kernel(ABC):
             out = np.empty((A.shape[0], B.shape[0]))
         # Threads that first touch the same page of memory would each wait for one.
         out.reshape(-1)[:: 2**17] = 0
-        if out.dtype == B.dtype and (link := self._panel_link(B, A)) is not None:
-            A, B = self._factors(A, B)
-            # Each strip arranges the other factor again, so that is the shorter.
-            if len(A) < len(B):
-                map_threads(
-                    lambda at: fill_block(A, B[at], link, out, at.start), _strips(B, A)
-                )
-            else:
-                map_threads(
-                    lambda at: fill_block(A[at], B, link, out[at], 0), _strips(A, B)
-                )
+        if (link := self._panel_link(B, A)) is not None:
+            _linked_matrix(*self._factors(A, B), link, out)
             return _finite(out) if link > IDENTITY and out.itemsize == 8 else out
         rows, columns = _tiling(A, B)
 
@@ -132,27 +129,59 @@ class Kernel(ABC):
         return np.concatenate(map_threads(strip, rows))
 
 
-def _linked_product(A: Array, B: Array, coef: Array, link: int) -> Array:
-    """Return link(A @ B.T) @ coef. Threads need the GIL only between long strips."""
-    out = np.zeros((len(A), *coef.shape[1:]))
-    coef = np.ascontiguousarray(coef.reshape(len(B), -1), A.dtype)
+def _linked_matrix(A: Rows, B: Rows, link: int, out: Array) -> None:
+    """Fill `out` with link(A @ B.T). Threads need the GIL only between long strips."""
+    a, b, d = _flat(A), _flat(B), A.shape[1]
+    # Each strip arranges the other factor again, so that is the shorter.
+    if A.shape[0] < B.shape[0]:
+        map_threads(
+            lambda at: fill_block(a, _rows(b, at), d, link, out, at.start),
+            _strips(B, A),
+        )
+    else:
+        map_threads(
+            lambda at: fill_block(_rows(a, at), b, d, link, out[at], 0), _strips(A, B)
+        )
 
-    def strip(rows: slice) -> None:
-        add_products(A[rows], B, coef, link, out.reshape(len(A), -1)[rows])
+
+def _linked_product(A: Rows, B: Rows, coef: Array, link: int) -> Array:
+    """Return link(A @ B.T) @ coef."""
+    (n, d), a, b = A.shape, _flat(A), _flat(B)
+    out = np.zeros((n, *coef.shape[1:]))
+    coef = np.ascontiguousarray(coef.reshape(B.shape[0], -1), A.dtype)
+
+    def strip(at: slice) -> None:
+        add_products(_rows(a, at), b, d, link, coef, out.reshape(n, -1)[at])
 
     map_threads(strip, _strips(A, B))
     return _finite(out) if link > IDENTITY else out
 
 
-def _strips(A: Array, B: Array) -> list[slice]:
+def _flat(A: Rows) -> FlatRows:
+    # numba would compile again for read-only arrays.
+    values, starts, columns = flatten_rows(A)
+    return (
+        np.require(values, None, ["C", "W"]),
+        starts,
+        np.require(columns, None, ["W"]),
+    )
+
+
+def _rows(points: FlatRows, rows: slice) -> FlatRows:
+    return points[0], points[1][rows.start : rows.stop + 1], points[2]
+
+
+def _strips(A: Rows, B: Rows) -> list[slice]:
     """Cut the rows of A for threads, each of which multiplies its share by all of B."""
+    n = A.shape[0]
+    entries = A.size // n
     # This is about a nanosecond for each 300.
-    work = len(A) * len(B) * (A.shape[1] + 12) * A.itemsize
+    work = n * B.shape[0] * (entries + 12) * A.dtype.itemsize
     with thread_budget() as n_threads:
         # A strip must repay waking a thread, and arranging B.
-        count = min(work >> 24, 4 * n_threads, max(len(A) // max(A.shape[1], 128), 2))
+        count = min(work >> 24, 4 * n_threads, max(n // max(entries, 128), 2))
     # Ctrl-C waits for a strip, so it takes 30 ms at most.
-    return tiles(len(A), -(-len(A) // max(count // 2 * 2, work >> 33, 1)))
+    return tiles(n, -(-n // max(count // 2 * 2, work >> 33, 1)))
 
 
 def _finite(values: Array) -> Array:
@@ -193,7 +222,7 @@ class LinearKernel(Kernel):
         return A.astype(np.float32) if isinstance(A, np.ndarray) else A
 
     def link(self, A: Rows) -> int | None:
-        return IDENTITY if isinstance(A, np.ndarray) else None
+        return IDENTITY
 
     def product(self, A: Rows, B: Rows, coef: Array) -> Array:
         return A @ (B.T @ coef)
@@ -233,10 +262,11 @@ class DotKernel(Kernel):
         return points
 
     def block(self, A: Rows, B: Rows) -> Array:
-        if (link := self._panel_link(B, A)) is None or len(A) < 16:
+        if A.shape[0] < 16 or (link := self._panel_link(B, A)) is None:
             return self._evaluate(self._arguments(A, B))
-        out = np.empty((len(A), len(B)), A.dtype)
-        fill_block(*self._factors(A, B), link, out, 0)
+        out = np.empty((A.shape[0], B.shape[0]), A.dtype)
+        A, B = self._factors(A, B)
+        fill_block(_flat(A), _flat(B), A.shape[1], link, out, 0)
         return out if link == EXP2 else _finite(out)
 
     def _arguments(self, A: Rows, B: Rows) -> Array:
@@ -266,20 +296,20 @@ class DotKernel(Kernel):
         return factors
 
     def single(self, A: Rows) -> Rows:
-        if not isinstance(A, np.ndarray):
-            return A
         # float32 exponents are off by about 1e-7 of the points' squared norms. A few
         # outliers may be worse off than the rest.
-        norms = -A[:, -2]
-        far = self.name == "rbf" and (norms.max() > 1e5 or norms.sum() > 300 * len(A))
+        norms = -dense(A[:, -2:-1])
+        far = self.name == "rbf" and (
+            norms.max() > 1e5 or norms.sum() > 300 * len(norms)
+        )
         return A if far else A.astype(np.float32)
 
     def link(self, A: Rows) -> int | None:
-        if self.name == "sigmoid" or not isinstance(A, np.ndarray):
-            return None
-        if self.name == "poly":
-            return self.degree
-        far = A.dtype == np.float64 and -A[:, -2].min(initial=0) > CANCELLATION
+        if self.name != "rbf":
+            return self.degree if self.name == "poly" else None
+        # A far point's least entry is the one for its norm.
+        halves = A[:, -2] if isinstance(A, np.ndarray) else A.data
+        far = A.dtype == np.float64 and -halves.min(initial=0) > CANCELLATION
         return None if far else EXP2
 
     def partners(self, A: Rows) -> Rows:
@@ -308,11 +338,11 @@ def _inner_products(A: Rows, B: Rows) -> Array:
         return A @ B.T
     if isinstance(A, np.ndarray) or isinstance(B, np.ndarray):
         return np.ascontiguousarray(A @ B.T)
-    # Where a tile is this full, BLAS wins even though it multiplies the zeros.
-    if min(M.nnz / max(M.shape[0] * M.shape[1], 1) for M in (A, B)) > 0.1:
-        return dense(A) @ dense(B).T
-    products = np.zeros((A.shape[0], B.shape[0]))
-    add_sparse_products(flatten_rows(A), flatten_rows(B), A.shape[1], products)
+    # A panel that a few rows fill only in part costs less than arranging many.
+    if A.shape[0] < min(B.shape[0], 64):
+        return np.ascontiguousarray(_inner_products(B, A).T)
+    products = np.empty((A.shape[0], B.shape[0]), A.dtype)
+    fill_block(_flat(A), _flat(B), A.shape[1], IDENTITY, products, 0)
     return products
 
 

@@ -41,12 +41,12 @@ _DOUBLE = (
 def linked(x: Any, link: int) -> Any:
     """Return the link of some lanes. `EXP2` takes x to be at most zero."""
     if link == EXP2:
-        exponent = minimum(x, 0.0)
-        whole = rint(exponent)
-        f = exponent - whole
         # Negligible results become zero before they can turn into subnormal numbers, on
         # which processors crawl.
-        scale = where_above(x, -40.0 if is_single(x) else -300.0, exp2(whole))
+        least = -40.0 if is_single(x) else -300.0
+        exponent = where_above(x, least, minimum(x, 0.0))
+        whole = rint(exponent)
+        f, scale = exponent - whole, where_above(x, least, exp2(whole))
         return scale * (polyval(_SINGLE, f) if is_single(x) else polyval(_DOUBLE, f))
     if link == 0:
         return x * 0.0 + 1.0

@@ -1,43 +1,37 @@
-"""Kernel values of dense points, at a cost that follows their unusual entries.
+"""Kernel values among points, at a cost that follows their unusual entries.
 
 Real tables have many columns that mostly hold one value: zero in a count, or whatever
 standardising has made of zero in a one-hot column. For a row u of such usual values,
 a @ b = a @ u + a @ (b - u), and most terms of the last sum vanish.
 
-One set of points is listed as `Terms`. The other is copied, as many points at a time as
-there are lanes, into a *panel* that has a line for each feature and first one for
-a @ u. A listed point's inner products are then a short sum of lines, and stay in the
-processor's registers until the link has been applied.
+One set of points is *listed*, as `terms`. The other is *packed*, a few dozen points at
+a time, into a *panel* that has a line for each feature and first one for a @ u. A
+listed point's inner products are then a short sum of lines, and stay in the processor's
+registers until the link has been applied.
+
+For sparse points u is zero. Their panel has lines only for the features that it uses,
+and `places` says where; all the others are sent to the first line.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._utils.arrays import Array
+from .._utils.arrays import Array, FlatRows
 from .._utils.jit import compiled
 from .._utils.simd import load, n_lanes, store, zeros
 from .links import IDENTITY, linked
+from .terms import Terms, has_fewer_terms, list_terms
 
 # Fewer points than this would neither fill a panel nor repay listing the others.
 _FEWEST_PACKED = 100
-# The points from which usual values are judged.
-_SAMPLE = 48
 # Lines that are used together must stay in a core's first cache.
 _BLOCK_BYTES = 20_000
 # The listed points in a tile of kernel values, and in a list, which should stay in the
 # first cache and in the second.
 _TILE, _LISTED = 32, 1024
-
-
-class Terms(NamedTuple):
-    """Points as sums of a panel's lines, in blocks of neighbouring lines."""
-
-    factors: Array
-    lines: Array
-    ends: Array  # of each block of each point, after a zero
-    n_blocks: int
-    usual: Array
+# numba tests every signed index for being negative.
+_ONE = np.uintp(1)
 
 
 def suits_panels(packed: Array, listed: Array) -> bool:
@@ -47,70 +41,6 @@ def suits_panels(packed: Array, listed: Array) -> bool:
     # A term costs about 1.6 of BLAS's columns, whose separate passes for the link and
     # the sums cost 40 more.
     return has_fewer_terms(listed, (listed.shape[1] + 40) / 1.6)
-
-
-def has_fewer_terms(points: Array, limit: float) -> bool:
-    """Whether the average point has fewer unusual entries than a limit."""
-    return points.shape[1] < limit or usual_values(points, points[0].copy()) < limit
-
-
-@compiled(reorder=True)
-def usual_values(points: Array, usual: Array) -> float:
-    """Find each column's least or greatest value, if it is common, and else zero.
-
-    Return about how many of a point's entries differ from those.
-    """
-    n, d = points.shape
-    size = min(n, _SAMPLE)
-    low, high = points[0].copy(), points[0].copy()
-    n_low, n_high = np.zeros(d, np.int32), np.zeros(d, np.int32)
-    for k in range(size):
-        point = points[k * n // size]
-        for f in range(d):
-            n_low[f] = 1 if point[f] < low[f] else n_low[f] + (point[f] == low[f])
-            n_high[f] = 1 if point[f] > high[f] else n_high[f] + (point[f] == high[f])
-            low[f], high[f] = min(low[f], point[f]), max(high[f], point[f])
-    n_usual = 0
-    for f in range(d):
-        count = max(n_low[f], n_high[f])
-        # Among few points, a value that is met twice may still be a far one.
-        count = count if 8 * count > size + 16 else 0
-        usual[f] = 0 if not count else low[f] if count == n_low[f] else high[f]
-        n_usual += count
-    return d - n_usual / size
-
-
-@compiled(reorder=True)
-def list_terms(points: Array, blocked: bool) -> Terms:
-    """List some points; if `blocked`, for lines that are used many times over."""
-    n, d = points.shape
-    usual = np.empty(d, points.dtype)
-    n_terms = usual_values(points, usual)
-    # A block must have enough terms to repay storing the sums and loading them again.
-    wanted = d * panel_width(points) * points.itemsize // _BLOCK_BYTES + 1
-    n_blocks = max(min(wanted, int(n_terms) // 16), 1) if blocked else 1
-    factors, lines = (
-        np.empty(n * (d + 1), points.dtype),
-        np.empty(n * (d + 1), np.int32),
-    )
-    ends, nothing = np.zeros(n * n_blocks + 1, np.uintp), np.zeros(d, points.dtype)
-    count = np.uintp(0)
-    for k in range(n):
-        point, excess = points[k], usual.dtype.type(0)
-        for f in range(d):
-            squares = usual[f] * usual[f] - np.float32(64) * point[f] * point[f]
-            excess += squares if point[f] != usual[f] else np.float32(0)
-        # Subtracting values far larger than a point's own would cost it digits.
-        origin = usual if excess <= 0 else nothing
-        factors[count], lines[count] = 1, 0
-        count += np.uintp(excess <= 0)
-        for block in range(n_blocks):
-            for f in range(block * d // n_blocks, (block + 1) * d // n_blocks):
-                factor = point[np.uintp(f)] - origin[np.uintp(f)]
-                factors[count], lines[count] = factor, f + 1
-                count += np.uintp(factor != 0)
-            ends[k * n_blocks + block + 1] = count
-    return Terms(factors, lines, ends, n_blocks, usual)
 
 
 @compiled(inline=True)
@@ -135,34 +65,94 @@ def store_line(sums: Any, link: int, lines: Array, at: int) -> None:
 
 @compiled()
 def aligned_zeros(size: int, like: Array) -> Array:
-    """Return a vector that starts where a cache line does, so that no load is split."""
-    space = np.zeros(size + 64 // like.itemsize, like.dtype)
-    return space[-np.intp(space.ctypes.data) % 64 // like.itemsize :]
+    """Return at least so many zeros, from the start of a cache line."""
+    return _aligned(np.zeros(size + 16, like.dtype))
 
 
 @compiled()
-def _fill_panel(points: Array, usual: Array, panel: Array) -> None:
-    width, total = panel_width(panel), (zeros(panel), zeros(panel))
-    # Several points at a time, so that each line is visited less often.
-    last = len(points) - 1
-    for i in range(0, len(points), 4):
-        a, b = np.uintp(min(i + 1, last)), np.uintp(min(i + 2, last))
-        c = np.uintp(min(i + 3, last))
-        for f in range(usual.size):
-            at = np.uintp((f + 1) * width + i)
-            panel[at], panel[at + np.uintp(1)] = points[i, f], points[a, f]
-            panel[at + np.uintp(2)], panel[at + np.uintp(3)] = (
-                points[b, f],
-                points[c, f],
-            )
+def _aligned(space: Array) -> Array:
+    """Skip up to 15 entries, so that no load is split between two cache lines."""
+    return space[-np.intp(space.ctypes.data) % 64 // space.itemsize :]
+
+
+@compiled()
+def _terms_of(points: FlatRows, d: int) -> Terms:
+    values, starts, columns = points
+    own = values[starts[0] : starts[-1]]
+    if _is_dense(points):
+        size = d * panel_width(values) * values.itemsize
+        return list_terms(own.reshape(-1, d), size // _BLOCK_BYTES + 1)
+    lines = columns[starts[0] : starts[-1]].view(np.int32)
+    return Terms(own, lines, starts - starts[0], 1, own[:0])
+
+
+@compiled()
+def _is_dense(points: FlatRows) -> bool:
+    return points[0].size > points[2].size
+
+
+@compiled()
+def _part(points: FlatRows, first: int, n: int) -> FlatRows:
+    return points[0], points[1][first : first + n + 1], points[2]
+
+
+@compiled()
+def _empty_panel(points: FlatRows, d: int) -> tuple[Array, Array]:
+    """Return room for any panel of some points, and for the places of its lines."""
+    values, starts, _ = points
+    width, n = panel_width(values), starts.size - 1
+    if _is_dense(points):
+        return aligned_zeros((d + 1) * width, values), np.zeros(0, np.int32)
+    most = 0
+    for top in range(0, n, width):
+        entries: Any = np.intp(starts[min(top + width, n)] - starts[top])
+        most = max(most, entries)
+    space = np.empty((min(most, d) + 1) * width + 16, values.dtype)
+    return _aligned(space), np.zeros(d, np.int32)
+
+
+@compiled()
+def _fill_panel(points: FlatRows, usual: Array, panel: Array, places: Array) -> None:
+    values, starts, columns = points
+    width, last, total = (
+        panel_width(panel),
+        starts.size - 2,
+        (zeros(panel), zeros(panel)),
+    )
+    if not _is_dense(points):
+        end = width
+        store_line(total, IDENTITY, panel, 0)
+        for i in range(last + 1):
+            for p in range(starts[i], starts[i + 1]):
+                if not places[columns[p]]:
+                    places[columns[p]] = end
+                    store_line(total, IDENTITY, panel, end)
+                    end += width
+                panel[places[columns[p]] + i] = values[p]
+        return
+    # Four points at a time, so that each line is visited less often.
+    for i in range(0, last + 1, 4):
+        a, b = starts[i], starts[min(i + 1, last)]
+        c, d = starts[min(i + 2, last)], starts[min(i + 3, last)]
+        for f in range(np.uintp(usual.size)):
+            at = (f + _ONE) * np.uintp(width) + np.uintp(i)
+            panel[at], panel[at + _ONE] = values[a + f], values[b + f]
+            at += _ONE + _ONE
+            panel[at], panel[at + _ONE] = values[c + f], values[d + f]
     for f in range(usual.size):
         total = add_line(total, usual[f], panel, (f + 1) * width)
     store_line(total, IDENTITY, panel, 0)
 
 
 @compiled()
+def _clear_places(points: FlatRows, places: Array) -> None:
+    for column in points[2][points[1][0] : points[1][-1]]:
+        places[column] = 0
+
+
+@compiled()
 def _fill_tile(
-    terms: Any, first: int, n: int, panel: Array, link: int, tile: Array
+    terms: Any, first: int, n: int, panel: Array, places: Array, link: int, tile: Array
 ) -> None:
     """Compute the kernel between a panel's points and n listed ones."""
     width, n_blocks = panel_width(panel), terms.n_blocks
@@ -172,63 +162,67 @@ def _fill_tile(
             if block:
                 sums = add_line(sums, 1.0, tile, k * width)
             for p in range(terms.ends[part], terms.ends[part + 1]):
-                sums = add_line(sums, terms.factors[p], panel, terms.lines[p] * width)
-            store_line(
-                sums, link if block + 1 == n_blocks else IDENTITY, tile, k * width
-            )
+                line = terms.lines[p]
+                at = places[np.uintp(line)] if places.size else line * width
+                sums = add_line(sums, terms.factors[p], panel, at)
+            last = block + 1 == n_blocks
+            store_line(sums, link if last else IDENTITY, tile, k * width)
 
 
 @compiled()
-def add_products(A: Array, B: Array, coef: Array, link: int, out: Array) -> None:
-    """Add link(A @ B.T) @ coef to the matrix `out`."""
-    width, n_sums = panel_width(A), coef.shape[1]
-    panel = aligned_zeros((A.shape[1] + 1) * width, A)
-    tile, sums = aligned_zeros(_TILE * width, A), aligned_zeros(n_sums * width, A)
-    for start in range(0, len(B), _LISTED):
-        terms, n = (
-            list_terms(B[start : start + _LISTED], True),
-            min(_LISTED, len(B) - start),
-        )
-        for top in range(0, len(A), width):
-            _fill_panel(A[top : top + width], terms.usual, panel)
+def _add_to_sums(tile: Array, coef: Array, sums: Array) -> None:
+    width = panel_width(tile)
+    for j in range(coef.shape[1]):
+        part = zeros(tile), zeros(tile)
+        for k in range(len(coef)):
+            part = add_line(part, coef[k, j], tile, k * width)
+        store_line(add_line(part, 1.0, sums, j * width), IDENTITY, sums, j * width)
+
+
+@compiled()
+def add_products(
+    A: FlatRows, B: FlatRows, d: int, link: int, coef: Array, out: Array
+) -> None:
+    """Add link(A @ B.T) @ coef to the matrix `out`, for points of d columns."""
+    width, n_sums = panel_width(coef), coef.shape[1]
+    panel, places = _empty_panel(A, d)
+    tile, sums = aligned_zeros(_TILE * width, coef), aligned_zeros(n_sums * width, coef)
+    for start in range(0, B[1].size - 1, _LISTED):
+        terms = _terms_of(_part(B, start, _LISTED), d)
+        n = min(_LISTED, B[1].size - 1 - start)
+        for top in range(0, len(out), width):
+            packed = _part(A, top, width)
+            _fill_panel(packed, terms.usual, panel, places)
             for first in range(0, n, _TILE):
                 height = min(_TILE, n - first)
-                _fill_tile(terms, first, height, panel, link, tile)
-                for j in range(n_sums):
-                    part = zeros(tile), zeros(tile)
-                    for k in range(height):
-                        factor = coef[np.uintp(start + first + k), j]
-                        part = add_line(part, factor, tile, k * width)
-                    if first:
-                        part = add_line(part, 1.0, sums, j * width)
-                    store_line(part, IDENTITY, sums, j * width)
-            for i in range(min(width, len(A) - top)):
-                for j in range(n_sums):
+                _fill_tile(terms, first, height, panel, places, link, tile)
+                _add_to_sums(tile, coef[start + first : start + first + height], sums)
+            _clear_places(packed, places)
+            for j in range(n_sums):
+                for i in range(min(width, len(out) - top)):
                     out[top + i, j] += sums[j * width + i]
+                store_line((zeros(sums), zeros(sums)), IDENTITY, sums, j * width)
 
 
 @compiled()
-def fill_block(A: Array, B: Array, link: int, out: Array, start: int) -> None:
-    """Write link(A @ B.T) to the columns of a contiguous `out`, from `start` on."""
-    width, stride = panel_width(B), out.shape[1]
-    panel, tile = (
-        aligned_zeros((B.shape[1] + 1) * width, B),
-        aligned_zeros(_TILE * width, B),
-    )
-    for top in range(0, len(A), _LISTED):
-        terms, n = list_terms(A[top : top + _LISTED], True), min(_LISTED, len(A) - top)
-        for left in range(0, len(B), width):
-            _fill_panel(B[left : left + width], terms.usual, panel)
+def fill_block(
+    A: FlatRows, B: FlatRows, d: int, link: int, out: Array, start: int
+) -> None:
+    """Write link(A @ B.T) to the columns of `out` from `start` on."""
+    width, n_columns = panel_width(B[0]), B[1].size - 1
+    panel, places = _empty_panel(B, d)
+    tile = aligned_zeros(_TILE * width, panel)
+    for top in range(0, len(out), _LISTED):
+        terms, n = _terms_of(_part(A, top, _LISTED), d), min(_LISTED, len(out) - top)
+        for left in range(0, n_columns, width):
+            packed = _part(B, left, width)
+            _fill_panel(packed, terms.usual, panel, places)
+            used = np.uintp(min(width, n_columns - left))
             for first in range(0, n, _TILE):
                 height = min(_TILE, n - first)
-                _fill_tile(terms, first, height, panel, link, tile)
+                _fill_tile(terms, first, height, panel, places, link, tile)
                 for k in range(height):
-                    row, column = top + first + k, start + left
-                    if left + width <= len(B):
-                        line = add_line(
-                            (zeros(tile), zeros(tile)), 1.0, tile, k * width
-                        )
-                        store_line(line, IDENTITY, out, row * stride + column)
-                    else:
-                        for i in range(len(B) - left):
-                            out[row, column + i] = tile[k * width + i]
+                    row, at = np.uintp(top + first + k), np.uintp(k * width)
+                    for i in range(used):
+                        out[row, np.uintp(start + left) + i] = tile[at + i]
+            _clear_places(packed, places)

@@ -13,7 +13,7 @@ from scipy import sparse
 from .._kernels.links import IDENTITY, TABLE, apply_link
 from .._kernels.loops import gather
 from .._kernels.panels import add_products
-from .._utils.arrays import Array, Rows
+from .._utils.arrays import Array, FlatRows, Rows
 from .._utils.jit import compiled
 from .._utils.threads import raise_if_cancelled
 from .block_diagonal import BlockDiagonal, pack, triangle
@@ -172,6 +172,14 @@ def _take(source: Any, members: Array, as_partners: bool) -> Array:
     return out
 
 
+@compiled()
+def _flat(points: Array) -> FlatRows:
+    starts = np.empty(len(points) + 1, np.uint64)
+    for i in range(starts.size):
+        starts[i] = i * points.shape[1]
+    return points.reshape(-1), starts, np.empty(0, np.uint32)
+
+
 @compiled(reorder=True)
 def _residuals(
     source: Any,
@@ -207,8 +215,9 @@ def _residuals(
                     for f in range(weights.size):
                         weights[0, f] += v[j] * partners[j, f]
                 partners, v[0] = weights, 1.0
+            rows_of = _flat(_take(source, own, False)), _flat(partners)
             coef, sums = v.reshape(-1, 1), scores.reshape(-1, 1)
-            add_products(_take(source, own, False), partners, coef, link, sums)
+            add_products(rows_of[0], rows_of[1], partners.shape[1], link, coef, sums)
         for i in range(size):
             state[0, rows[done + i]] = signs[rows[done + i]] - scores[i]
         done += size

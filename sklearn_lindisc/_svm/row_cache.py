@@ -7,13 +7,12 @@ import numpy as np
 from .._kernels.functions import Kernel
 from .._kernels.links import TABLE
 from .._kernels.panels import (
-    Terms,
     add_line,
     aligned_zeros,
-    list_terms,
     panel_width,
     store_line,
 )
+from .._kernels.terms import Terms, list_terms
 from .._utils.arrays import Array
 from .._utils.jit import compiled
 from .._utils.simd import zeros
@@ -35,7 +34,7 @@ class KernelSource(NamedTuple):
         assert link is not None
         order = kernel.partners(np.arange(points.shape[1])[None])[0]
         diagonal = kernel.diagonal(points).astype(np.float32)
-        terms = list_terms(points.astype(np.float32), False)
+        terms = list_terms(points.astype(np.float32), 1)
         lines = points.T[order]
         partners = np.empty((order.size + 1, len(points)), np.float32)
         partners[0], partners[1:] = terms.usual @ lines, lines

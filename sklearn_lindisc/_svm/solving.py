@@ -95,7 +95,7 @@ def _batches(problem: SVMProblem, sides: Array, request: Request) -> list[Batch]
     if not _suits_batch(problem, len(sides), request.Cs[0] * data.weights.max()):
         return []
     counts, width = np.bincount(data.codes), points.size / data.codes.size
-    linked = problem.kernel.link(points) is not None
+    linked = isinstance(points, np.ndarray) and problem.kernel.link(points) is not None
     if request.method == "path":
         if len(sides) == 1 and data.codes.size <= _TABLED_PATH_ROWS:
             return [Batch(np.arange(1), tabled=True)]

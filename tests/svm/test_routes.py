@@ -245,7 +245,7 @@ def test_a_factor_in_panels_is_lapacks(n, first):
 def test_standardised_one_hot_rows_become_sparse_points(monkeypatch, levels, is_sparse):
     seen, points = [], DotKernel.points
     monkeypatch.setattr(
-        DotKernel, "points", lambda k, X: seen.append(X) or points(k, X)
+        DotKernel, "points", lambda k, X, *a: seen.append(X) or points(k, X, *a)
     )
     codes = np.random.default_rng(0).integers(levels, size=(600, 7))
     X, y = scale(np.eye(levels)[codes].reshape(600, -1)), codes[:, 0] % 2
@@ -264,7 +264,7 @@ def test_narrow_sparse_rows_become_dense_points(
     seen, points = [], DotKernel.points
     monkeypatch.setattr(storage, "_MOST_FILLED", most)
     monkeypatch.setattr(
-        DotKernel, "points", lambda k, X: seen.append(X) or points(k, X)
+        DotKernel, "points", lambda k, X, *a: seen.append(X) or points(k, X, *a)
     )
     codes = np.random.default_rng(0).integers(levels, size=(300, 7))
     X, y = np.eye(levels)[codes].reshape(300, -1), codes[:, 0] % 2
