@@ -32,6 +32,8 @@ from .terms import has_fewer_terms
 # Exponents come from |x|^2 + |y|^2 - 2 x.y, which loses the digits of the norms.
 # With terms larger than this, the error of an exponent would exceed 1e-10.
 CANCELLATION = 5e5
+# Beyond this many columns of coefficients, BLAS multiplies a block by them faster.
+_MOST_SUMS = 4
 
 
 class Kernel(ABC):
@@ -85,14 +87,14 @@ class Kernel(ABC):
             return self.partners(A), B
         return A, self.partners(B)
 
-    def _panel_link(self, packed: Rows, listed: Rows) -> int | None:
+    def _panel_link(self, packed: Rows, listed: Rows, passes: int = 2) -> int | None:
         """Return the link, if `panels` should compute the values among some points."""
         is_dense = isinstance(packed, np.ndarray)
         if is_dense != isinstance(listed, np.ndarray) or packed.dtype != listed.dtype:
             return None
-        link = self.link(listed if listed.size < packed.size else packed)
-        suits = link is not None and (not is_dense or suits_panels(packed, listed))
-        return link if suits else None
+        if is_dense and not suits_panels(packed, listed, passes):
+            return None
+        return self.link(listed if listed.size < packed.size else packed)
 
     def matrix(self, A: Rows, B: Rows, out: Array | None = None) -> Array:
         """Return `block(A, B)`, computed in tiles on the allowed threads."""
@@ -115,7 +117,8 @@ class Kernel(ABC):
 
     def product(self, A: Rows, B: Rows, coef: Array) -> Array:
         """Return `block(A, B) @ coef` without holding the block."""
-        if (link := self._panel_link(A, B)) is not None:
+        few = coef.size <= _MOST_SUMS * len(coef)
+        if few and (link := self._panel_link(A, B)) is not None:
             return _linked_product(*self._factors(A, B), coef, link)
         if A.shape[0] * B.shape[0] <= tile_area(A):
             return self.block(A, B) @ coef
@@ -262,7 +265,7 @@ class DotKernel(Kernel):
         return points
 
     def block(self, A: Rows, B: Rows) -> Array:
-        if A.shape[0] < 16 or (link := self._panel_link(B, A)) is None:
+        if sparse.issparse(A) or (link := self._panel_link(B, A, 1)) is None:
             return self._evaluate(self._arguments(A, B))
         out = np.empty((A.shape[0], B.shape[0]), A.dtype)
         A, B = self._factors(A, B)

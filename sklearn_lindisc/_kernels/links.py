@@ -62,13 +62,18 @@ def linked(x: Any, link: int) -> Any:
 def apply_link(values: Array, link: int) -> None:
     """Apply a link to each entry of a contiguous vector, in place."""
     width = n_lanes(values)
-    for i in range(0, values.size, width):
-        # The last entries are too few for lanes, and are padded.
-        part, start, n_left = values, i, values.size - i
-        if n_left < width:
-            part, start = np.zeros(width, values.dtype), 0
-            for k in range(n_left):
-                part[k] = values[i + k]
-        store(part, start, linked(load(part, start), link))
-        for k in range(n_left if n_left < width else 0):
-            values[i + k] = part[k]
+    whole = values.size - values.size % width
+    _link_lanes(values, whole, link)
+    # The last entries are too few for lanes, and are padded.
+    rest = np.zeros(width, values.dtype)
+    for k in range(values.size - whole):
+        rest[k] = values[whole + k]
+    _link_lanes(rest, width, link)
+    for k in range(values.size - whole):
+        values[whole + k] = rest[k]
+
+
+@compiled()
+def _link_lanes(values: Array, n: int, link: int) -> None:
+    for i in range(0, n, n_lanes(values)):
+        store(values, i, linked(load(values, i), link))

@@ -23,8 +23,6 @@ from .._utils.simd import load, n_lanes, store, zeros
 from .links import IDENTITY, linked
 from .terms import Terms, has_fewer_terms, list_terms
 
-# Fewer points than this would neither fill a panel nor repay listing the others.
-_FEWEST_PACKED = 100
 # Lines that are used together must stay in a core's first cache.
 _BLOCK_BYTES = 20_000
 # The listed points in a tile of kernel values, and in a list, which should stay in the
@@ -34,13 +32,19 @@ _TILE, _LISTED = 32, 1024
 _ONE = np.uintp(1)
 
 
-def suits_panels(packed: Array, listed: Array) -> bool:
-    """Whether panels of some points, against a list of others, are faster than BLAS."""
-    if len(packed) < _FEWEST_PACKED or not len(listed):
+def suits_panels(packed: Array, listed: Array, passes: int) -> bool:
+    """Whether panels of some points, against a list of others, are faster than BLAS.
+
+    After BLAS, the values would need so many `passes`: for the link, a sum or a copy.
+    """
+    # Costs are for one value, in units of what BLAS takes for one column. A pass takes
+    # 16. Listing a point takes 40 a column and packing one 10, and both have a fixed
+    # cost. A term takes 1.5, and more if panels are not full.
+    (n, d), m = listed.shape, len(packed)
+    if not n * m:
         return False
-    # A term costs about 1.6 of BLAS's columns, whose separate passes for the link and
-    # the sums cost 40 more.
-    return has_fewer_terms(listed, (listed.shape[1] + 40) / 1.6)
+    room = d + 16 * passes - d * (40 / m + 10 / n) - 3e5 / (n * m)
+    return room > 0 and has_fewer_terms(listed, room / (1.5 + 64 / m))
 
 
 @compiled(inline=True)

@@ -93,14 +93,14 @@ def test_common_codes_for_missing_cost_the_other_rows_no_digits():
 @pytest.mark.parametrize(
     ("n", "d", "filled", "suits"),
     [
-        *[(99, 5, 1.0, False), (100, 5, 1.0, True)],
-        *[(100, 66, 1.0, True), (100, 67, 1.0, False)],
-        *[(100, 500, 0.6, True), (100, 500, 0.75, False)],
+        *[(90, 5, 1.0, False), (130, 5, 1.0, True)],
+        *[(3000, 55, 1.0, True), (3000, 65, 1.0, False)],
+        *[(3000, 500, 0.6, True), (3000, 500, 0.75, False)],
     ],
 )
-def test_blas_keeps_the_long_full_rows(n, d, filled, suits):
+def test_blas_keeps_few_rows_and_long_full_ones(n, d, filled, suits):
     points = table(np.random.default_rng(0), n, d, filled)
-    assert suits_panels(points, points) == suits
+    assert suits_panels(points, points, 2) == suits
 
 
 @pytest.mark.parametrize(
