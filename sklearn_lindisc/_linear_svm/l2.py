@@ -10,11 +10,14 @@ from .._svm.scale import KernelScale
 from .._utils.arrays import Rows
 from .._utils.threads import raise_if_cancelled
 from .problem import Limits, Problem, Solution, Watch
+from .side_by_side import HeadStart
 
 # With more sparse columns than this, a pass costs much less than a Newton step.
 WIDE = 100
 # Certifying costs as much as a Newton step, so it waits until the scores move less.
 _SETTLED = 1e-3
+
+Start = Solution | HeadStart | None
 
 
 def suits_coordinates(X: Rows) -> bool:
@@ -23,25 +26,33 @@ def suits_coordinates(X: Rows) -> bool:
 
 
 def solve_l2(
-    problem: Problem, start: Solution | None, limits: Limits, by_coordinates: bool
+    problem: Problem, start: Start, limits: Limits, by_coordinates: bool
 ) -> Solution:
     """Minimise until `limits` end it, or the progress ends."""
     if by_coordinates:
         start, ended = _by_coordinates(problem, start, limits)
         if ended:
             return start
+    assert not isinstance(start, HeadStart)
     method = _by_newton if problem.squared else _by_augmented_lagrangian
     return method(problem, start or problem.origin(), limits)
 
 
 def _by_coordinates(
-    problem: Problem, start: Solution | None, limits: Limits
+    problem: Problem, start: Start, limits: Limits
 ) -> tuple[Solution, bool]:
     """Return the last model, and whether that is the end and not a stall."""
     state, signs = problem.state, problem.signs
-    ridge = problem.squared / (2 * problem.costs)
+    ridge, n_passes = problem.squared / (2 * problem.costs), 0
     if start is None:
         coef, intercept = problem.origin()[:2]
+    elif isinstance(start, HeadStart):
+        state[0], state[1] = signs - start.scores, start.v
+        intercept, n_passes = start.intercept, start.n_passes
+        solution = problem.certify(start.coef.copy(), intercept, n_passes)
+        if limits.ends(solution):
+            return solution, True
+        coef = state[1] @ problem.X
     else:
         problem.take_model(*start[:2])
         coef, intercept = (v := state[1]) @ problem.X, start.intercept
@@ -54,6 +65,7 @@ def _by_coordinates(
         *rows, coef, intercept if problem.has_intercept else None, problem.costs
     )
     pace, wanted = descent.pace, 0.0
+    pace.n_passes = n_passes
     while True:
         descent.advance(wanted, limits.max_iter)
         solution = problem.certify(coef, descent.intercept, pace.n_passes)

@@ -19,6 +19,7 @@ from .crammer_singer import JointProblem, solve_jointly
 from .l1 import solve_l1
 from .l2 import solve_l2, suits_coordinates
 from .problem import Design, Limits, Problem, Solution
+from .side_by_side import HeadStart, descend_side_by_side
 from .whole_dual import solve_dual, solve_joint_dual
 
 # The folds only place a sigmoid, for which this gap is small enough.
@@ -108,16 +109,42 @@ class Trainer:
             )
             self.counts, self.held = deal_observations(counts, given.codes[self.rows])
 
-    def fit_split(self, split: Split, start: Any, progress: Progress) -> Fitted:
-        """Solve a two-class problem, from any (coef, intercept) in the user's units."""
-        design, weights = self.design, self.weights
-        kept: Array | slice = slice(None)
+    def suits_side_by_side(self, splits: list[Split]) -> bool:
+        """Whether problems share their rows and costs, and suit `head_starts`."""
+        settings, labels = self.settings, self.indicators
+        return (
+            len(splits) > 1
+            and splits[0].negative is None
+            and (labels is None or bool((labels.factors == 1).all()))
+            and suits_coordinates(self.design.X)
+            and (settings.loss, settings.penalty) == ("squared_hinge", "l2")
+            and settings.solver != "qp"
+        )
+
+    def head_starts(self, splits: list[Split]) -> list[HeadStart] | None:
+        """Solve up to `LINE` problems side by side, as far as that pays."""
+        settings = self.settings
+        return descend_side_by_side(
+            self.design,
+            np.array([self._pose(split)[1] for split in splits]),
+            settings.C * self.weights,
+            settings.fit_intercept,
+            settings.tol,
+            settings.max_iter,
+        )
+
+    def _pose(self, split: Split) -> tuple[Array | slice, Array, Array]:
+        """Return a problem's rows, their signs, and the weights of all rows."""
         if self.indicators is None:
-            rows, signs = split.select(self.codes)
-        else:
-            has = self.indicators.column(split.positive)[self.rows]
-            rows, signs = slice(None), 2.0 * has - 1
-            weights = weights * self.indicators.factors[split.positive, has]
+            return *split.select(self.codes), self.weights
+        has = self.indicators.column(split.positive)[self.rows]
+        factors = self.indicators.factors[split.positive, has]
+        return slice(None), 2.0 * has - 1, self.weights * factors
+
+    def fit_split(self, split: Split, start: Any, progress: Progress) -> Fitted:
+        """Solve a two-class problem, from a head start or the user's last model."""
+        design, (rows, signs, weights) = self.design, self._pose(split)
+        kept: Array | slice = slice(None)
         if not isinstance(rows, slice):
             X, kept = without_empty_columns(design.X[rows])
             design = Design(X)
@@ -171,7 +198,7 @@ class Trainer:
         """Return a solution, its columns and, for probabilities, held-out scores."""
         settings, origin = self.settings, self.origin[kept]
         columns = self.columns if isinstance(kept, slice) else self.columns[kept]
-        if start is not None:
+        if start is not None and not isinstance(start, HeadStart):
             coef = np.ascontiguousarray(start[0][..., columns])
             start = Solution(coef, (start[1] + coef @ origin) * settings.fit_intercept)
         limits = Limits(
@@ -198,7 +225,8 @@ class Trainer:
         problem = Problem(design, signs, costs, squared, settings.fit_intercept)
         if settings.solver == "qp":
             return solve_dual(problem, limits)
-        start = start and problem.better_start(start)
+        if isinstance(start, Solution):
+            start = problem.better_start(start)
         if settings.penalty == "l1":
             return solve_l1(problem, start, limits)
         return solve_l2(problem, start, limits, self.by_coordinates)

@@ -13,7 +13,7 @@ from .._base.diagnostics import warn_unfinished
 from .._base.display import Display
 from .._base.feature_validation import check_rows
 from .._base.label_validation import Targets
-from .._base.multiclass import Split, split_sides
+from .._base.multiclass import split_sides
 from .._base.param_validation import (
     check_flag,
     check_number,
@@ -27,7 +27,9 @@ from .._base.training_set import TrainingSet
 from .._linear_svm.problem import Solution
 from .._linear_svm.training import Fitted, Settings, Trainer
 from .._utils.arrays import Array
+from .._utils.simd import LINE
 from .._utils.size_limit import check_size
+from .._utils.threads import map_threads, tiles
 from .held_out import held_out_sigmoids
 from .passes import Passes
 from .sample import Sample
@@ -88,17 +90,28 @@ class PrimalMachine(CalibratedMixin, AmbiguityMixin):
     ) -> list[Fitted]:
         """Solve every problem on rows in memory."""
 
-        def solve(k: int, split: Split, task: Progress) -> Fitted:
-            fitted = trainer.fit_split(split, self._start(k), task)
-            display.finish(1)
-            return fitted
+        splits, threaded = self._splits(), trainer.design.X.size > _THREADED
+        together = trainer.suits_side_by_side(splits) and self._start(0) is None
+
+        def solve_group(group: slice) -> list[Fitted]:
+            starts = trainer.head_starts(splits[group]) if together else None
+
+            def solve(k: int, task: Progress) -> Fitted:
+                start = starts[k - group.start] if starts else self._start(k)
+                fitted = trainer.fit_split(splits[k], start, task)
+                display.finish(1)
+                return fitted
+
+            tasks = [(k,) for k in range(group.start, group.stop)]
+            return run_tasks(solve, tasks, progress, threaded=threaded)
 
         if trainer.settings.joint:
             with progress.task("problem", None) as task:
                 found = [trainer.fit_jointly(self._start(slice(None)), task)]
         else:
-            tasks, size = list(enumerate(self._splits())), trainer.design.X.size
-            found = run_tasks(solve, tasks, progress, threaded=size > _THREADED)
+            groups = tiles(len(splits), LINE if together else len(splits))
+            parts = map_threads(solve_group, groups, threaded=threaded)
+            found = [fitted for part in parts for fitted in part]
         # A tiny C makes all the scores tiny, and they must not count as ties.
         squares = max((own.solution.coef**2).sum(axis=-1).max() for own in found)
         self._resolution = RESOLUTION * min(float(trainer.length * squares**0.5), 1.0)

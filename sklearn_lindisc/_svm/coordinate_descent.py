@@ -85,8 +85,7 @@ class CoordinateDescent:
         self.intercept = intercept or 0.0
         self.pace = Pace(patient=not ridge.any() and X.shape[1] > MOST_FACTORED)
         self.active = np.arange(signs.size)
-        # A heavy row, such as a phrase that is often repeated, has further to go.
-        self.visits = np.maximum(costs / costs.mean() + 0.5, 1).astype(np.intp)
+        self.visits = count_visits(costs)
 
     def advance(self, wanted: float, max_passes: int) -> None:
         """Step toward a violation of `wanted`, and then make the residuals exact."""
@@ -110,6 +109,14 @@ class CoordinateDescent:
         # Restoring the sum would move the scores by about this much.
         imbalance = 10 * self.penalty * abs(self.state[1].sum())
         pace.record(max(violation, imbalance), n_passes, work)
+
+
+def count_visits(costs: Array) -> Array:
+    """Return how often a pass visits each row.
+
+    A heavy row, such as a phrase that is often repeated, has further to go.
+    """
+    return np.maximum(costs / costs.mean() + 0.5, 1).astype(np.intp)
 
 
 def screen_by_coordinates(

@@ -14,6 +14,9 @@ import numpy as np
 
 from .arrays import Array
 
+# The float32 values in a cache line.
+LINE = 16
+
 
 def n_lanes(array: Array) -> int:
     """Return how many of an array's entries make up lanes."""
@@ -28,6 +31,11 @@ def zeros(array: Array) -> Any:
 def load(array: Array, index: Any) -> Any:
     """Return the lanes that start at an index."""
     return array.reshape(-1)[index : index + n_lanes(array)].copy()
+
+
+def load_line(array: Array, index: Any) -> Any:
+    """Return fewer lanes, `LINE` of them, from a float32 array."""
+    return array.reshape(-1)[index : index + LINE].copy()
 
 
 def store(array: Array, index: Any, x: Any) -> None:
@@ -63,6 +71,11 @@ def exp2(whole: Any) -> Any:
 def where_above(x: Any, limit: float, y: Any) -> Any:
     """Return y where x exceeds a limit, and zero elsewhere."""
     return np.where(x > limit, y, 0)
+
+
+def any_nonzero(x: Any) -> bool:
+    """Return whether some lane is not zero."""
+    return bool(x.any())
 
 
 def prefetch(array: Any, index: Any) -> None:

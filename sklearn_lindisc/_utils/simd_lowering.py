@@ -18,9 +18,8 @@ _FLAGS = ("contract",)
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.bits = dtype, dtype.bitwidth
-        self.count = 8 * _BYTES // self.bits
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count, self.bits = dtype, count, dtype.bitwidth
         super().__init__(f"lanes({dtype}, {self.count})")
 
     def vector(self) -> Any:
@@ -35,12 +34,12 @@ class _LanesModel(models.PrimitiveModel):
 
 
 class _Call:
-    """A call that is being compiled. Its first array or lanes give the precision."""
+    """A call that is being compiled. Its lanes are those of its result or arguments."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
         self.context, self.builder = context, builder
         self.types, self.values = signature.args, values
-        self.lanes = _lanes_of(*self.types)
+        self.lanes = _lanes_of(signature.return_type, *self.types)
 
     def vector(self, k: int) -> Any:
         """Return an argument as lanes, repeating it if it is a number."""
@@ -70,16 +69,20 @@ class _Call:
 
 
 def _lanes_of(*kinds: Any) -> Lanes:
-    return Lanes(next(k.dtype for k in kinds if isinstance(k, Lanes | types.Array)))
+    """Return the first lanes among some types, or else those of the first, an array."""
+    if found := [kind for kind in kinds if isinstance(kind, Lanes)]:
+        return found[0]
+    dtype = next(kind.dtype for kind in kinds if isinstance(kind, types.Array))
+    return Lanes(dtype, 8 * _BYTES // dtype.bitwidth)
 
 
-def _lowers(function: Any, result: Any = None) -> Callable[[Any], None]:
+def _lowers(function: Any, result: Any = None) -> Callable[[Any], Any]:
     """Register the code for a function, whose `result` is lanes unless it is given."""
 
     def typer(*kinds: Any) -> Any:
         return _lanes_of(*kinds) if result is None else result
 
-    def register(emit: Callable[[_Call], Any]) -> None:
+    def register(emit: Callable[[_Call], Any]) -> Any:
         def lower(context: Any, *call: Any) -> Any:
             value = emit(_Call(context, *call))
             return context.get_dummy_value() if result is types.none else value
@@ -87,6 +90,7 @@ def _lowers(function: Any, result: Any = None) -> Callable[[Any], None]:
         typer.__wrapped__ = function  # type: ignore[attr-defined]
         type_callable(function)(lambda _: typer)
         lower_builtin(function, types.VarArg(types.Any))(lower)
+        return emit
 
     return register
 
@@ -121,6 +125,7 @@ def _zeros(call: _Call) -> Any:
 
 
 @_lowers(simd.load)
+@_lowers(simd.load_line, Lanes(types.float32, simd.LINE))
 def _load(call: _Call) -> Any:
     return call.builder.load(call.address(call.lanes.vector()), align=1)
 
@@ -174,6 +179,13 @@ def _exp2(call: _Call) -> Any:
 def _where_above(call: _Call) -> Any:
     above = call.builder.fcmp_ordered(">", call.vector(0), call.vector(1))
     return call.builder.select(above, call.values[2], call.lanes.vector()(None))
+
+
+@_lowers(simd.any_nonzero, types.boolean)
+def _any_nonzero(call: _Call) -> Any:
+    builder, mask = call.builder, ir.IntType(call.lanes.count)
+    marks = builder.fcmp_unordered("!=", call.values[0], call.lanes.vector()(None))
+    return builder.icmp_unsigned("!=", builder.bitcast(marks, mask), mask(0))
 
 
 @_lowers(simd.prefetch, types.none)
