@@ -137,9 +137,9 @@ class SupportVectorMachine(SupportVectorModel):
         With `probability`, a problem's log-odds are its function times the first, plus
         the second. The attributes above describe the function itself.
     loo_decision_function_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
-        With `probability`, each training row's scores from a fit without that row. They
-        are exact where no other multiplier would meet or leave a bound, and else
-        estimates. Of an integer weight, one copy is left out.
+        With `probability`, each training row's scores from a fit without that row, put
+        through this fit's sigmoids. They are exact where no other multiplier would meet
+        or leave a bound, and else estimates. Of a whole weight, one copy is left out.
     loo_score_ : float
         The accuracy of those scores, with the sample weights.
     gamma_ : float

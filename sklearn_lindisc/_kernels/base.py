@@ -164,7 +164,8 @@ class KernelMachine(Discriminant):
         if self._expansion is None:
             return rows
         # Enough rows for BLAS, and few enough to give every thread several tiles.
-        return min(max(rows, 256), max(2**19 // len(self._expansion.coef), 320))
+        n_vectors = max(len(self._expansion.coef), 1)
+        return min(max(rows, 256), max(2**19 // n_vectors, 320))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

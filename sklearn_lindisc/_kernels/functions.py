@@ -92,6 +92,8 @@ class Kernel(ABC):
         is_dense = isinstance(packed, np.ndarray)
         if is_dense != isinstance(listed, np.ndarray) or packed.dtype != listed.dtype:
             return None
+        if not (packed.size and listed.size):
+            return None
         if is_dense and not suits_panels(packed, listed, passes):
             return None
         return self.link(listed if listed.size < packed.size else packed)

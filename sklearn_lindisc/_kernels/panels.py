@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.alignment import aligned, aligned_zeros
 from .._utils.arrays import Array, FlatRows
 from .._utils.jit import compiled
 from .._utils.simd import load, n_lanes, store, zeros
@@ -41,8 +42,6 @@ def suits_panels(packed: Array, listed: Array, passes: int) -> bool:
     # 16. Listing a point takes 40 a column and packing one 10, and both have a fixed
     # cost. A term takes 1.5, and more if panels are not full.
     (n, d), m = listed.shape, len(packed)
-    if not n * m:
-        return False
     room = d + 16 * passes - d * (40 / m + 10 / n) - 3e5 / (n * m)
     return room > 0 and has_fewer_terms(listed, room / (1.5 + 64 / m))
 
@@ -65,18 +64,6 @@ def store_line(sums: Any, link: int, lines: Array, at: int) -> None:
     """Write the link of a pair of lanes."""
     store(lines, at, linked(sums[0], link))
     store(lines, at + n_lanes(lines), linked(sums[1], link))
-
-
-@compiled()
-def aligned_zeros(size: int, like: Array) -> Array:
-    """Return at least so many zeros, from the start of a cache line."""
-    return _aligned(np.zeros(size + 16, like.dtype))
-
-
-@compiled()
-def _aligned(space: Array) -> Array:
-    """Skip up to 15 entries, so that no load is split between two cache lines."""
-    return space[-np.intp(space.ctypes.data) % 64 // space.itemsize :]
 
 
 @compiled()
@@ -112,7 +99,7 @@ def _empty_panel(points: FlatRows, d: int) -> tuple[Array, Array]:
         entries: Any = np.intp(starts[min(top + width, n)] - starts[top])
         most = max(most, entries)
     space = np.empty((min(most, d) + 1) * width + 16, values.dtype)
-    return _aligned(space), np.zeros(d, np.int32)
+    return aligned(space), np.zeros(d, np.int32)
 
 
 @compiled()

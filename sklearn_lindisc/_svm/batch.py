@@ -18,10 +18,10 @@ from .._utils.jit import compiled
 from .._utils.threads import raise_if_cancelled
 from .block_diagonal import BlockDiagonal, pack, triangle
 from .dual import Dual
+from .dual_loops import DOUBT
 from .hessian import Hessian
 from .row_cache import KernelSource
 from .scale import KernelScale
-from .smo import DOUBT
 from .smo_loops import cache_entries, screen_problems
 from .solver import (
     ACCEPTED,

@@ -8,6 +8,8 @@ import numpy as np
 from .._utils.arrays import EPS, Array
 from .._utils.jit import compiled
 
+# A row is in doubt if it is within this many of screening's tolerance from the margin.
+DOUBT = 30
 _MAGNITUDE = 2**63 - 1
 
 

@@ -116,8 +116,8 @@ class LeaveOneOut:
         """Return each row's score when a fifth of the problem is left out with it."""
         problem, members = self.problem, self.members[rows]
         signs, v = self.dual.signs[rows], self.dual.v[rows]
-        codes, weights = problem.merged.data.codes, problem.merged.data.weights
-        folds = (members - np.take(problem.ends, codes[members])) % _N_FOLDS
+        weights = problem.merged.data.weights
+        folds = problem.places[members] % _N_FOLDS
         scores = -signs  # as if there were no other row on the same side
         for fold in range(_N_FOLDS):
             held = folds == fold

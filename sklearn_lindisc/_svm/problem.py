@@ -1,7 +1,7 @@
 """From training data to two-class dual problems, and from their solutions back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,11 +12,12 @@ from .._base.sparse_coef import stack_weights
 from .._base.ties import RESOLUTION, ROUNDING
 from .._base.training_set import TrainingSet
 from .._kernels.base import KernelData, kernel_data
-from .._kernels.functions import DotKernel, LinearKernel
+from .._kernels.functions import DotKernel, LinearKernel, PrecomputedKernel
 from .._utils.arrays import EPS, Array, Rows
 from ..exceptions import NotSeparableError
 from .dual import SingleDual
 from .kernel_dual import KernelDual
+from .kernel_order import order_by_kernel
 from .linear_dual import LinearDual
 from .scale import KernelScale
 from .solver import ACCEPTED
@@ -54,6 +55,17 @@ class SVMProblem(KernelData):
     def diagonal(self) -> Array:
         """K(x, x) for each point."""
         return self.kernel.diagonal(self.points)
+
+    @cached_property
+    def places(self) -> Array:
+        """Each point's place within its class, in an order that is not the caller's."""
+        data = self.merged.data
+        places = np.arange(data.codes.size)
+        if isinstance(self.kernel, PrecomputedKernel):
+            table = self.kernel.block(self.points, self.points)
+            numbers = order_by_kernel(replace(data, X=table))
+            places = np.lexsort((numbers, data.codes)).argsort()
+        return places - np.take(self.ends, data.codes)
 
     def suits_threads(self, sides: Array) -> bool:
         """Whether threads would compute more than they would queue for the GIL."""

@@ -8,11 +8,11 @@ from .._kernels.functions import Kernel
 from .._kernels.links import TABLE
 from .._kernels.panels import (
     add_line,
-    aligned_zeros,
     panel_width,
     store_line,
 )
 from .._kernels.terms import Terms, list_terms
+from .._utils.alignment import aligned_zeros
 from .._utils.arrays import Array
 from .._utils.jit import compiled
 from .._utils.simd import zeros

@@ -11,7 +11,7 @@ from .._kernels.functions import Kernel, LinearKernel
 from .._kernels.loops import gather, move_origin, subtract_rows
 from .._utils.arrays import Array, Rows
 from .._utils.threads import map_threads, raise_if_cancelled, tiles
-from .dual_loops import kkt_extremes, list_near, violation_of
+from .dual_loops import DOUBT, kkt_extremes, list_near, violation_of
 from .smo_loops import SHRINKING_MARGIN, select_working_set, smo_steps
 from .verification import Stop
 
@@ -26,8 +26,6 @@ _ALL_FREE = 3072
 _UNCACHED_TERMS, _WHOLE_TERMS = 32, 64
 # Steps between returns to Python, where Ctrl-C is seen: about 30 ms.
 _STEPS = 100_000
-# A row is in doubt if it is within this many of screening's tolerance from the margin.
-DOUBT = 30
 # Where rows crowd the margin, the tolerance is divided by this, up to twice. float32
 # does not resolve much more.
 _TIGHTER = 5

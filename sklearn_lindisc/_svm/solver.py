@@ -15,12 +15,11 @@ from .._kernels.functions import Kernel
 from .._utils.arrays import EPS, Array, Rows
 from .._utils.threads import raise_if_cancelled
 from .dual import Dual, SingleDual
-from .dual_loops import kkt_extremes, list_in_doubt, violation_of
+from .dual_loops import DOUBT, kkt_extremes, list_in_doubt, violation_of
 from .linear_dual import LinearDual
 from .qp import solve_qp
 from .route import SMALL, STIFF, max_qp_rows
 from .screening import Screening
-from .smo import DOUBT
 from .verification import (
     EXACT,
     EXACT_GAP,

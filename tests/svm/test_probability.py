@@ -299,3 +299,22 @@ def test_wrappers_read_a_score_for_each_class(wrapper):
     X, y = blobs(n_classes=3)
     paired = wrapper(SupportVectorMachine(decision_function_shape="ovo"))
     assert_allclose(scores(paired, X, y), scores(wrapper(SupportVectorMachine()), X, y))
+
+
+def test_the_folds_of_a_precomputed_kernel_ignore_row_order():
+    X, y = blobs(n=500, d=8, distance=0.7)
+    K, found = np.exp(-0.5 * ((X[:, None] - X) ** 2).sum(axis=2)), []
+    for order in np.arange(500), np.random.default_rng(0).permutation(500):
+        model = machine(C=10, kernel="precomputed", cache_size=0.5)
+        model.fit(K[np.ix_(order, order)], y[order])
+        found.append(model.predict_proba(K[:, order]))
+    assert_allclose(*found, atol=1e-3)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("probability", [False, True])
+def test_a_tolerance_that_leaves_no_support_vector(store, probability):
+    X, y = store(np.eye(400)), np.arange(400) % 3
+    model = SupportVectorMachine(solver="smo", tol=5, probability=probability).fit(X, y)
+    assert model.support_.size == 0
+    assert len(set(model.predict(X))) == 1
