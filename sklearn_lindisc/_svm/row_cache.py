@@ -6,11 +6,7 @@ import numpy as np
 
 from .._kernels.functions import Kernel
 from .._kernels.links import TABLE
-from .._kernels.panels import (
-    add_line,
-    panel_width,
-    store_line,
-)
+from .._kernels.panels import add_line, panel_width, store_line
 from .._kernels.terms import Terms, list_terms
 from .._utils.alignment import aligned_zeros
 from .._utils.arrays import Array

@@ -19,8 +19,9 @@ SHRINKING_MARGIN = 0.05
 # It pays for a new cache once no more than this share of the rows is left.
 _SHRUNK = 0.4
 # Steps this much longer than the best anticipate those of other pairs, which saves a
-# sixth of them. Any factor below 2 still raises the objective.
-_OVER_RELAXATION = 1.4
+# sixth of them. Any factor below 2 still raises the objective. The first steps are
+# plain, since those reach a tiny problem's optimum to the last digit.
+_OVER_RELAXATION, _PLAIN_STEPS = 1.4, 16
 _BITS_OF_ONE = np.float32(1).view(np.int32)
 
 
@@ -169,7 +170,8 @@ def take_steps(
         curvature = max(diagonal[i] + diagonal[j] - 2.0 * K[a, j], 1e-9)
         rise, fall = high[i] - v[i], v[j] - low[j]
         best = (r[i] - r[j]) * tol / (curvature * unit)
-        move = min(_OVER_RELAXATION * best, min(rise, fall))
+        wanted = best if n_steps < _PLAIN_STEPS else _OVER_RELAXATION * best
+        move = min(wanted, min(rise, fall))
         # A multiplier left a rounding error short of its bound would count as free.
         reach = move + 1e-13 * (abs(v[i]) + abs(v[j]))
         v[i] = high[i] if reach >= rise else v[i] + move
