@@ -14,7 +14,8 @@ from .._kernels.links import EXP2, apply_link
 from .._kernels.loops import dot
 from .._utils.arrays import EPS, Array
 from .._utils.jit import compiled
-from .._utils.threads import map_threads, tiles
+from .._utils.parts import run_in_parts
+from .._utils.threads import helpers
 
 # Scores count as no further out than this many half margins. The loss is linear out
 # there, so one far row would otherwise flatten the whole sigmoid.
@@ -22,8 +23,6 @@ _REACH = 10.0
 # The least slope, in log-odds for a standard deviation of the scores. A negative one
 # would reverse the machine, and zero would lose its ranking.
 _LEAST_SLOPE = 1e-3
-# Rows in a thread's share of the problems.
-_SHARE = 20_000
 _LOG_2 = float(np.log(2))
 
 
@@ -45,21 +44,25 @@ def fit_sigmoids(
     # Each class is taken to have 1 / n_classes of an observation that looks like
     # another (Perks's prior), and its pairs share that.
     doubt = 1 / (n_classes * (n_classes - 1))
-
-    def fit(part: slice) -> None:
-        own = ends[part.start : part.stop + 1]
-        _fit_each(entries, sizes, own, floors[part], doubt, found[part])
-
-    map_threads(fit, tiles(floors.size, _SHARE * floors.size // ends[-1]))
+    board = helpers(ends[-1] / 15 * (floors.size > 1))
+    arguments = entries, sizes, ends, floors, doubt, found
+    run_in_parts(board, floors.size, _fit_each, *arguments)
     return found.T.copy()
 
 
 @compiled(reorder=True)
 def _fit_each(
-    entries: Any, sizes: Any, ends: Array, floors: Array, doubt: float, out: Array
+    first: int,
+    last: int,
+    entries: Any,
+    sizes: Any,
+    ends: Array,
+    floors: Array,
+    doubt: float,
+    out: Array,
 ) -> None:
     held_out, trained, signs, rows = entries
-    for k in range(floors.size):
+    for k in range(first, last):
         start, n = ends[k], ends[k + 1] - ends[k]
         work, sides = np.empty((4, n + 2)), np.zeros((2, 3))
         x, weights, targets = work[0], work[1], work[2]

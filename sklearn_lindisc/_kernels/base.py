@@ -63,6 +63,8 @@ def kernel_data(
         merged = merge_rows(data, seed=seed)
         X = merged.data.X
         X = dense_if_faster(X) if kernel in WITH_GAMMA else X
+        if kernel == "rbf" and (found := sparse_if_faster(X)):
+            X, origin = found
         # As in SVC, class weights do not affect gamma.
         weights = merged.data.sample_weights
         moments = bulk_moments(X, weights, merged.data.codes)
@@ -71,8 +73,8 @@ def kernel_data(
         value = resolve_gamma(gamma, moments.variance)
         function = make_kernel(kernel, value, degree, coef0)
         dominant = dominant_column(moments) if kernel in WITH_GAMMA else None
-        if kernel == "rbf" and (found := sparse_if_faster(X)):
-            points, origin = function.points(found[0]), found[1]
+        if origin is not None:  # which has been subtracted
+            points = function.points(X)
         else:
             origin = moments.origin_for(X) if kernel in SHIFT_INVARIANT else None
             points = function.points(X, origin)

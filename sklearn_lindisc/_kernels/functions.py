@@ -15,18 +15,17 @@ from scipy import sparse
 
 from .._utils.arrays import (
     Array,
-    FlatRows,
     Rows,
     dense,
-    flatten_rows,
     in_float64,
     shift,
     squared_norms,
 )
-from .._utils.threads import TILE, map_threads, thread_budget, tiles
+from .._utils.threads import TILE, map_threads, tiles
 from .links import EXP2, IDENTITY, apply_link
 from .loops import fill_points, gather
-from .panels import add_products, fill_block, suits_panels
+from .panels import suits_panels
+from .products import inner_products, linked_matrix, linked_product
 from .terms import has_fewer_terms
 
 # Exponents come from |x|^2 + |y|^2 - 2 x.y, which loses the digits of the norms.
@@ -107,7 +106,7 @@ class Kernel(ABC):
         # Threads that first touch the same page of memory would each wait for one.
         out.reshape(-1)[:: 2**17] = 0
         if (link := self._panel_link(B, A)) is not None:
-            _linked_matrix(*self._factors(A, B), link, out)
+            linked_matrix(*self._factors(A, B), link, out)
             return _finite(out) if link > IDENTITY and out.itemsize == 8 else out
         rows, columns = _tiling(A, B)
 
@@ -121,7 +120,8 @@ class Kernel(ABC):
         """Return `block(A, B) @ coef` without holding the block."""
         few = coef.size <= _MOST_SUMS * len(coef)
         if few and (link := self._panel_link(A, B)) is not None:
-            return _linked_product(*self._factors(A, B), coef, link)
+            sums = linked_product(*self._factors(A, B), coef, link)
+            return _finite(sums) if link > IDENTITY else sums
         if A.shape[0] * B.shape[0] <= tile_area(A):
             return self.block(A, B) @ coef
         rows, columns = _tiling(A, B)
@@ -132,61 +132,6 @@ class Kernel(ABC):
             return sum(self.block(points, part) @ factor for part, factor in parts)
 
         return np.concatenate(map_threads(strip, rows))
-
-
-def _linked_matrix(A: Rows, B: Rows, link: int, out: Array) -> None:
-    """Fill `out` with link(A @ B.T). Threads need the GIL only between long strips."""
-    a, b, d = _flat(A), _flat(B), A.shape[1]
-    # Each strip arranges the other factor again, so that is the shorter.
-    if A.shape[0] < B.shape[0]:
-        map_threads(
-            lambda at: fill_block(a, _rows(b, at), d, link, out, at.start),
-            _strips(B, A),
-        )
-    else:
-        map_threads(
-            lambda at: fill_block(_rows(a, at), b, d, link, out[at], 0), _strips(A, B)
-        )
-
-
-def _linked_product(A: Rows, B: Rows, coef: Array, link: int) -> Array:
-    """Return link(A @ B.T) @ coef."""
-    (n, d), a, b = A.shape, _flat(A), _flat(B)
-    out = np.zeros((n, *coef.shape[1:]))
-    coef = np.ascontiguousarray(coef.reshape(B.shape[0], -1), A.dtype)
-
-    def strip(at: slice) -> None:
-        add_products(_rows(a, at), b, d, link, coef, out.reshape(n, -1)[at])
-
-    map_threads(strip, _strips(A, B))
-    return _finite(out) if link > IDENTITY else out
-
-
-def _flat(A: Rows) -> FlatRows:
-    # numba would compile again for read-only arrays.
-    values, starts, columns = flatten_rows(A)
-    return (
-        np.require(values, None, ["C", "W"]),
-        starts,
-        np.require(columns, None, ["W"]),
-    )
-
-
-def _rows(points: FlatRows, rows: slice) -> FlatRows:
-    return points[0], points[1][rows.start : rows.stop + 1], points[2]
-
-
-def _strips(A: Rows, B: Rows) -> list[slice]:
-    """Cut the rows of A for threads, each of which multiplies its share by all of B."""
-    n = A.shape[0]
-    entries = A.size // n
-    # This is about a nanosecond for each 300.
-    work = n * B.shape[0] * (entries + 12) * A.dtype.itemsize
-    with thread_budget() as n_threads:
-        # A strip must repay waking a thread, and arranging B.
-        count = min(work >> 24, 4 * n_threads, max(n // max(entries, 128), 2))
-    # Ctrl-C waits for a strip, so it takes 30 ms at most.
-    return tiles(n, -(-n // max(count // 2 * 2, work >> 33, 1)))
 
 
 def _finite(values: Array) -> Array:
@@ -218,7 +163,7 @@ class LinearKernel(Kernel):
     definite = True
 
     def block(self, A: Rows, B: Rows) -> Array:
-        return _inner_products(A, B)
+        return inner_products(A, B)
 
     def diagonal(self, A: Rows) -> Array:
         return squared_norms(A)
@@ -270,13 +215,12 @@ class DotKernel(Kernel):
         if sparse.issparse(A) or (link := self._panel_link(B, A, 1)) is None:
             return self._evaluate(self._arguments(A, B))
         out = np.empty((A.shape[0], B.shape[0]), A.dtype)
-        A, B = self._factors(A, B)
-        fill_block(_flat(A), _flat(B), A.shape[1], link, out, 0)
+        linked_matrix(*self._factors(A, B), link, out)
         return out if link == EXP2 else _finite(out)
 
     def _arguments(self, A: Rows, B: Rows) -> Array:
         first, second = self._factors(A, B)
-        out = _inner_products(first, second)
+        out = inner_products(first, second)
         small = first if second is B else second
         if self.name == "rbf" and out.size and out.dtype == np.float64:
             # Points that are close have similar norms, so one operand's will do.
@@ -336,19 +280,6 @@ def _swap_tail(A: Rows) -> Rows:
         swapped.indices[tail] = 2 * A.shape[1] - 3 - A.indices[tail]
         swapped.has_canonical_format = swapped.has_sorted_indices = False
     return swapped
-
-
-def _inner_products(A: Rows, B: Rows) -> Array:
-    if isinstance(A, np.ndarray) and isinstance(B, np.ndarray):
-        return A @ B.T
-    if isinstance(A, np.ndarray) or isinstance(B, np.ndarray):
-        return np.ascontiguousarray(A @ B.T)
-    # A panel that a few rows fill only in part costs less than arranging many.
-    if A.shape[0] < min(B.shape[0], 64):
-        return np.ascontiguousarray(_inner_products(B, A).T)
-    products = np.empty((A.shape[0], B.shape[0]), A.dtype)
-    fill_block(_flat(A), _flat(B), A.shape[1], IDENTITY, products, 0)
-    return products
 
 
 def _subtract_close_pairs(A: Rows, B: Rows, exponents: Array) -> None:

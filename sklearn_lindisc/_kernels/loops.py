@@ -4,6 +4,8 @@ import numpy as np
 
 from .._utils.arrays import Array
 from .._utils.jit import compiled
+from .._utils.parts import run_in_parts
+from .._utils.threads import helpers
 
 
 @compiled(reorder=True)
@@ -28,23 +30,44 @@ def fill_points(
         out[i, -2], out[i, -1] = slope * square + level if slope else level, 1.0
 
 
-@compiled()
 def gather(table: Array, rows: Array, columns: Array, out: Array) -> None:
     """Set `out = table[np.ix_(rows, columns)]`, several times faster than NumPy."""
-    for i in range(rows.size):
+    run_in_parts(
+        helpers(out.size / 1e3), rows.size, gather_rows, table, rows, columns, out
+    )
+
+
+@compiled()
+def gather_rows(
+    first: int, last: int, table: Array, rows: Array, columns: Array, out: Array
+) -> None:
+    """Do as `gather` for some of the rows."""
+    for i in range(first, last):
         source, target = table[rows[i]], out[i]
         for j in range(columns.size):
             target[j] = source[np.uintp(columns[j])]
 
 
-@compiled(reorder=True)
 def subtract_rows(table: Array, slots: Array, factors: Array, r: Array) -> None:
     """Subtract `factors @ table[slots]` from r."""
-    for k in range(slots.size):
-        row, factor = table[slots[k]], factors[k]
-        if factor != 0.0:
-            for i in range(r.size):
-                r[i] -= factor * row[i]
+    # Each hand of the rows has sums of its own, so that threads read whole rows.
+    sums = np.zeros((min(max(slots.size * r.size >> 18 << 1, 1), 8), r.size))
+    board = helpers(slots.size * r.size / 4e3)
+    run_in_parts(board, len(sums), _add_hands, table, slots, factors, sums)
+    r -= sums.sum(axis=0)
+
+
+@compiled(reorder=True)
+def _add_hands(
+    first: int, last: int, table: Array, slots: Array, factors: Array, sums: Array
+) -> None:
+    for hand in range(first, last):
+        total = sums[hand]
+        for k in range(hand, slots.size, len(sums)):
+            row, factor = table[slots[k]], factors[k]
+            if factor != 0.0:
+                for i in range(total.size):
+                    total[i] += factor * row[i]
 
 
 @compiled()

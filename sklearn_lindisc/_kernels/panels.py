@@ -20,6 +20,7 @@ import numpy as np
 from .._utils.alignment import aligned, aligned_zeros
 from .._utils.arrays import Array, FlatRows
 from .._utils.jit import compiled
+from .._utils.parts import in_parts
 from .._utils.simd import load, n_lanes, store, zeros
 from .links import IDENTITY, linked
 from .terms import Terms, has_fewer_terms, list_terms
@@ -83,7 +84,7 @@ def _is_dense(points: FlatRows) -> bool:
 
 
 @compiled()
-def _part(points: FlatRows, first: int, n: int) -> FlatRows:
+def part_of(points: FlatRows, first: int, n: int) -> FlatRows:
     return points[0], points[1][first : first + n + 1], points[2]
 
 
@@ -172,48 +173,77 @@ def _add_to_sums(tile: Array, coef: Array, sums: Array) -> None:
 
 @compiled()
 def add_products(
-    A: FlatRows, B: FlatRows, d: int, link: int, coef: Array, out: Array
+    board: Array, A: FlatRows, B: FlatRows, d: int, link: int, coef: Array, out: Array
 ) -> None:
     """Add link(A @ B.T) @ coef to the matrix `out`, for points of d columns."""
-    width, n_sums = panel_width(coef), coef.shape[1]
-    panel, places = _empty_panel(A, d)
+    n_panels = -(-len(out) // panel_width(coef))
+    for start in range(0, len(coef), _LISTED):
+        terms = _terms_of(part_of(B, start, _LISTED), d)
+        arguments = A, terms, d, link, coef[start : start + _LISTED], out
+        in_parts(board, n_panels, _least_panels(terms, d), _add_panels, arguments)
+
+
+@compiled()
+def _least_panels(terms: Any, d: int) -> int:
+    """Return how many panels repay a part of their own, which begins with d zeros."""
+    return 1 + (4000 + d // 8) // (np.intp(terms.ends[-1]) + 8 * terms.ends.size)
+
+
+@compiled()
+def _add_panels(
+    begin: int,
+    end: int,
+    A: FlatRows,
+    terms: Any,
+    d: int,
+    link: int,
+    coef: Array,
+    out: Array,
+) -> None:
+    width, (n, n_sums) = panel_width(coef), coef.shape
+    panel, places = _empty_panel(part_of(A, begin * width, (end - begin) * width), d)
     tile, sums = aligned_zeros(_TILE * width, coef), aligned_zeros(n_sums * width, coef)
-    for start in range(0, B[1].size - 1, _LISTED):
-        terms = _terms_of(_part(B, start, _LISTED), d)
-        n = min(_LISTED, B[1].size - 1 - start)
-        for top in range(0, len(out), width):
-            packed = _part(A, top, width)
-            _fill_panel(packed, terms.usual, panel, places)
-            for first in range(0, n, _TILE):
-                height = min(_TILE, n - first)
-                _fill_tile(terms, first, height, panel, places, link, tile)
-                _add_to_sums(tile, coef[start + first : start + first + height], sums)
-            _clear_places(packed, places)
-            for j in range(n_sums):
-                for i in range(min(width, len(out) - top)):
-                    out[top + i, j] += sums[j * width + i]
-                store_line((zeros(sums), zeros(sums)), IDENTITY, sums, j * width)
+    for top in range(begin * width, end * width, width):
+        packed = part_of(A, top, width)
+        _fill_panel(packed, terms.usual, panel, places)
+        for first in range(0, n, _TILE):
+            _fill_tile(terms, first, min(_TILE, n - first), panel, places, link, tile)
+            _add_to_sums(tile, coef[first : first + _TILE], sums)
+        _clear_places(packed, places)
+        for j in range(n_sums):
+            for i in range(min(width, len(out) - top)):
+                out[top + i, j] += sums[j * width + i]
+            store_line((zeros(sums), zeros(sums)), IDENTITY, sums, j * width)
 
 
 @compiled()
 def fill_block(
-    A: FlatRows, B: FlatRows, d: int, link: int, out: Array, start: int
+    board: Array, A: FlatRows, B: FlatRows, d: int, link: int, out: Array
 ) -> None:
-    """Write link(A @ B.T) to the columns of `out` from `start` on."""
-    width, n_columns = panel_width(B[0]), B[1].size - 1
-    panel, places = _empty_panel(B, d)
-    tile = aligned_zeros(_TILE * width, panel)
+    """Write link(A @ B.T) to `out`."""
+    n_panels = -(-out.shape[1] // panel_width(B[0]))
     for top in range(0, len(out), _LISTED):
-        terms, n = _terms_of(_part(A, top, _LISTED), d), min(_LISTED, len(out) - top)
-        for left in range(0, n_columns, width):
-            packed = _part(B, left, width)
-            _fill_panel(packed, terms.usual, panel, places)
-            used = np.uintp(min(width, n_columns - left))
-            for first in range(0, n, _TILE):
-                height = min(_TILE, n - first)
-                _fill_tile(terms, first, height, panel, places, link, tile)
-                for k in range(height):
-                    row, at = np.uintp(top + first + k), np.uintp(k * width)
-                    for i in range(used):
-                        out[row, np.uintp(start + left) + i] = tile[at + i]
-            _clear_places(packed, places)
+        terms = _terms_of(part_of(A, top, _LISTED), d)
+        arguments = terms, B, d, link, out[top : top + _LISTED]
+        in_parts(board, n_panels, _least_panels(terms, d), _fill_panels, arguments)
+
+
+@compiled()
+def _fill_panels(
+    begin: int, end: int, terms: Any, B: FlatRows, d: int, link: int, out: Array
+) -> None:
+    width, (n, n_columns) = panel_width(B[0]), out.shape
+    panel, places = _empty_panel(part_of(B, begin * width, (end - begin) * width), d)
+    tile = aligned_zeros(_TILE * width, panel)
+    for left in range(begin * width, end * width, width):
+        packed = part_of(B, left, width)
+        _fill_panel(packed, terms.usual, panel, places)
+        used = np.uintp(min(width, n_columns - left))
+        for first in range(0, n, _TILE):
+            height = min(_TILE, n - first)
+            _fill_tile(terms, first, height, panel, places, link, tile)
+            for k in range(height):
+                row, at = np.uintp(first + k), np.uintp(k * width)
+                for i in range(used):
+                    out[row, np.uintp(left) + i] = tile[at + i]
+        _clear_places(packed, places)

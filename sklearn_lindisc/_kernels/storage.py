@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.arrays import Array, Rows, dense
-from .._utils.column_statistics import sample_medians
+from .._utils.column_statistics import sample_medians, sample_rows
 
 # A kernel value of sparse rows takes about as long as this many dense columns, and this
 # many more for each stored entry.
@@ -32,7 +32,7 @@ def sparse_if_faster(X: Rows) -> tuple[Rows, Array] | None:
     """
     if not isinstance(X, np.ndarray) or _suits_dense(X.shape[1], 0):
         return None
-    usual, sample = sample_medians(X), X[:: -(-len(X) // 63)]
+    usual, sample = sample_medians(X), sample_rows(X)
     if _suits_dense(X.shape[1], np.count_nonzero(sample != usual) / len(sample)):
         return None
     rows, columns = np.divmod(np.flatnonzero(usual != X), X.shape[1])

@@ -11,18 +11,19 @@ import numpy as np
 from scipy import sparse
 
 from .._kernels.links import IDENTITY, TABLE, apply_link
-from .._kernels.loops import gather
+from .._kernels.loops import gather_rows
 from .._kernels.panels import add_products
 from .._utils.arrays import Array, FlatRows, Rows
 from .._utils.jit import compiled
-from .._utils.threads import raise_if_cancelled
-from .block_diagonal import BlockDiagonal, pack, triangle
+from .._utils.parts import run_in_parts
+from .._utils.threads import helpers
+from .block_diagonal import BlockDiagonal, block_starts, pack
 from .dual import Dual
 from .dual_loops import DOUBT
 from .hessian import Hessian
 from .row_cache import KernelSource
 from .scale import KernelScale
-from .smo_loops import cache_entries, screen_problems
+from .smo_loops import screen_problems
 from .solver import (
     ACCEPTED,
     SMALL_TOLERANCE,
@@ -56,24 +57,15 @@ class BatchDual(Dual):
         super().__init__(signs, ends, scale)
         self.source, self.members, self.features = source, members, features
         self.error_factors = error_factors
+        # Screening takes about this long, and the other passes a third of it each.
+        self._microseconds = float(self.sizes @ (self.sizes + 300)) / 3e3
 
     def screen(self, tols: Array) -> Array:
         """Screen each problem by SMO. Return its steps, negated if it stalled."""
-        steps, done = np.zeros(tols.size, np.intp), 0
-        space = np.empty(cache_entries(int(self.sizes.max())), np.float32)
-        while done < tols.size:
-            raise_if_cancelled()
-            done = screen_problems(
-                self.source,
-                self.members,
-                self.ends,
-                self.state,
-                tols,
-                space,
-                steps,
-                done,
-            )
-        return steps
+        board = helpers(self._microseconds * (tols.size > 1))
+        return screen_problems(
+            board, self.source, self.members, self.ends, self.state, tols
+        )
 
     def at_ceiling(self) -> Array:
         """Mark the problems in which a multiplier is held below its own bound."""
@@ -82,9 +74,12 @@ class BatchDual(Dual):
         return np.logical_or.reduceat(held, self.ends[:-1])
 
     def restrict(self, rows: Array, sizes: Array) -> Hessian:
-        packed = np.empty(triangle(sizes).sum())
-        _fill_blocks(self.source, self.members[rows], sizes[sizes > 0], packed)
-        K = BlockDiagonal(packed, sizes[sizes > 0], self.scale)
+        used = sizes[sizes > 0]
+        starts = block_starts(used)
+        packed = np.empty(starts[-1, 1])
+        arguments = self.source, self.members[rows], starts, packed
+        run_in_parts(helpers(packed.size / 300), used.size, _fill_blocks, *arguments)
+        K = BlockDiagonal(packed, used, self.scale)
         # These rows' own part of their scores needs no further kernel values.
         own, self.v[rows] = self.v[rows], 0.0
         self._make_exact(rows, sizes)
@@ -102,9 +97,10 @@ class BatchDual(Dual):
         del self.restricted
 
     def _make_exact(self, rows: Array, sizes: Array) -> None:
-        _residuals(
-            self.source, self.members, self.ends, self.signs, rows, sizes, self.state
-        )
+        problems = self.source, self.members, self.ends, self.signs, self.state
+        board = helpers(self._microseconds * rows.size / self.v.size)
+        row_ends = np.concatenate([[0], sizes.cumsum()])
+        run_in_parts(board, sizes.size, _residuals, board, problems, rows, row_ends)
 
     def weights(self) -> tuple[Rows, float, float] | None:
         if self.features is None:
@@ -182,17 +178,13 @@ def _flat(points: Array) -> FlatRows:
 
 @compiled(reorder=True)
 def _residuals(
-    source: Any,
-    members: Array,
-    ends: Array,
-    signs: Array,
-    rows: Array,
-    sizes: Array,
-    state: Array,
+    first: int, last: int, board: Array, problems: Any, rows: Array, row_ends: Array
 ) -> None:
-    """Compute the residuals of some rows, `sizes[k]` of them from problem k."""
-    table, link, done = source.points, source.link, 0
-    for k, size in enumerate(sizes):
+    """Compute the residuals of some rows, which end at `row_ends` for each problem."""
+    source, members, ends, signs, state = problems
+    table, link = source.points, source.link
+    for k in range(first, last):
+        done, size = row_ends[k], row_ends[k + 1] - row_ends[k]
         if not size:
             continue
         support = np.empty(ends[k + 1] - ends[k], np.intp)
@@ -216,11 +208,11 @@ def _residuals(
                         weights[0, f] += v[j] * partners[j, f]
                 partners, v[0] = weights, 1.0
             rows_of = _flat(_take(source, own, False)), _flat(partners)
-            coef, sums = v.reshape(-1, 1), scores.reshape(-1, 1)
-            add_products(rows_of[0], rows_of[1], partners.shape[1], link, coef, sums)
+            coef, sums = v[: len(partners)].reshape(-1, 1), scores.reshape(-1, 1)
+            d = partners.shape[1]
+            add_products(board, rows_of[0], rows_of[1], d, link, coef, sums)
         for i in range(size):
             state[0, rows[done + i]] = signs[rows[done + i]] - scores[i]
-        done += size
 
 
 @compiled()
@@ -228,20 +220,19 @@ def link_arguments(source: Any, rows: Array, columns: Array) -> Array:
     """Return the kernel between two sets of points, before its link is applied."""
     block = np.empty((rows.size, columns.size))
     if source.link == TABLE:
-        gather(source.points, rows, columns, block)
+        gather_rows(0, rows.size, source.points, rows, columns, block)
     else:
         np.dot(_take(source, rows, False), _take(source, columns, True).T, block)
     return block
 
 
 @compiled()
-def _fill_blocks(source: Any, members: Array, sizes: Array, packed: Array) -> None:
+def _fill_blocks(
+    first: int, last: int, source: Any, members: Array, starts: Array, packed: Array
+) -> None:
     """Write the kernel among each run of `members` as `BlockDiagonal` keeps it."""
-    row = entry = 0
-    for n in sizes:
-        own = members[row : row + n]
-        triangle = packed[entry : entry + n * (n + 1) // 2]
+    for k in range(first, last):
+        own = members[starts[k, 0] : starts[k + 1, 0]]
+        triangle = packed[starts[k, 1] : starts[k + 1, 1]]
         pack(link_arguments(source, own, own), 0, triangle)
         apply_link(triangle, source.link)
-        row += n
-        entry += triangle.size

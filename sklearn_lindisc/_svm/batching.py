@@ -18,8 +18,9 @@ _MOST_TABLED, _MOST_TABLED_IF_LONG = 256, 100
 # Neighbouring classes form groups of up to this many rows. The pairs of two groups
 # share a table, which then fits in the processor's last cache.
 _GROUP_ROWS = 768
-# A batch's vectors, cvxopt's among them, should stay in that cache too.
-_BATCH_ROWS = 20_000
+# Threads share a batch's compiled loops, and each batch costs a millisecond in cvxopt.
+# So they are as large as keeps their vectors in that cache too.
+_BATCH_ROWS = 40_000
 
 
 class Batch(NamedTuple):
@@ -33,7 +34,6 @@ def choose_batches(
     width: float,
     linked: bool,
     memory: float,
-    n_threads: int,
 ) -> list[Batch]:
     """Sort problems into batches, leaving out those that are better solved alone.
 
@@ -45,11 +45,11 @@ def choose_batches(
         sizes = (
             counts[sides].sum(axis=1) if paired else np.full(len(sides), counts.sum())
         )
-        # A batch runs on one thread, so a lone problem has to be small.
+        # One thread screens a problem, so a lone one has to be small.
         most: float = _MOST_ROWS if len(sides) > 1 else _MOST_ROWS // 2
         most = min(most, _MOST_ENTRIES / width, (memory / 8) ** 0.5 - 16)
         chosen = (sizes <= most).nonzero()[0]
-        count = min(_n_batches(sizes[chosen], n_threads), chosen.size)
+        count = -(-int(sizes[chosen].sum()) // _BATCH_ROWS)
         return [Batch(chosen[k::count], False) for k in range(count)]
     table = 8 * min(2 * _GROUP_ROWS, counts.sum()) ** 2
     if len(sides) < 3 or not paired or table > memory / 2:
@@ -71,13 +71,3 @@ def choose_batches(
                 k
             )
     return [Batch(np.array(batch), True) for batch in batches.values()]
-
-
-def _n_batches(sizes: Array, n_threads: int) -> int:
-    """Return how many batches to make of problems with these numbers of rows."""
-    milliseconds = float(sizes @ (sizes + 300)) / 3e6
-    # Each batch costs half a millisecond with the GIL, but threads end closer together
-    # if there are many. The root balances the two.
-    threads = max(min(n_threads, int(milliseconds)), 1)
-    each = max(round((milliseconds / threads / 4) ** 0.5), 1) if threads > 1 else 1
-    return threads * max(each, -(-int(sizes.sum()) // (threads * _BATCH_ROWS)))

@@ -14,9 +14,11 @@ from .._kernels.loops import dot
 from .._utils.arrays import EPS, Array, Rows
 from .._utils.cholesky import factor_in_place, factor_with_ridge
 from .._utils.jit import compiled
-from .._utils.threads import map_threads, raise_if_cancelled, tiles
+from .._utils.parts import run_in_parts
+from .._utils.threads import helpers, map_threads, raise_if_cancelled, tiles
 from .hessian import Solve
 from .scale import KernelScale
+from .triangular import solve_lower, solve_upper, substitute
 
 # A row is factored again once its diagonal has moved by this share of its pivot. cvxopt
 # corrects for a stale factor, and gains no more than two digits an iteration anyway.
@@ -26,15 +28,15 @@ _LOOPED = 100**3
 # A factor of this many rows is tried in float32, which halves the time. It is given up
 # at a pivot below this share of the variance, which would leave under two digits.
 _SINGLE_ROWS, _SINGLE_PIVOT = 600, 1e-5
-# A thread's share of a product, in entries of the triangle.
-_SHARE = 2**20
+# A hand of rows for a product has at least this many entries of the triangle.
+_HAND = 2**15
 
 
 class BlockDiagonal:
     """Blocks of `sizes` rows each, whose triangles follow each other in `packed`."""
 
     def __init__(self, packed: Array, sizes: Array, scale: KernelScale) -> None:
-        self.packed, self.sizes = packed, sizes
+        self.packed, self.sizes, self.starts = packed, sizes, block_starts(sizes)
         # The rows of `work` are named in `_prepare`.
         self.work = np.empty((5, sizes.sum()))
         self.diagonal = self.work[0]
@@ -65,32 +67,41 @@ class BlockDiagonal:
         return cls(packed, np.array([n]), scale)
 
     def times(self, x: Array) -> Array:
-        def share(first: int, step: int) -> Array:
-            out = np.zeros(x.size)
-            _add_products(self.packed, self.sizes, x, first, step, out)
-            return out
-
-        count = min(self.packed.size // _SHARE // 2 * 2, 8)
-        if not count:
-            return share(0, 1)
-        return np.sum(
-            map_threads(lambda first: share(first, count), range(count)), axis=0
+        # A large block is dealt out by rows, and each hand gets sums of its own.
+        hands = (
+            min(self.packed.size // _HAND // 2 * 2, 8) if self.sizes.size == 1 else 1
         )
+        out = np.zeros((max(hands, 1), x.size))
+        board = helpers(self.packed.size / 2e3)
+        run_in_parts(
+            board,
+            self.sizes.size * len(out),
+            _multiply,
+            self.packed,
+            self.starts,
+            x,
+            out,
+        )
+        return out[0] if len(out) == 1 else out.sum(axis=0)
 
     def solver(self, extra: Array) -> Solve:
         sizes, work = self.sizes, self.work
         if self.factors is None:
             self.factors = np.empty(sizes @ sizes, self.dtype)
-        factors, left = self.factors, np.empty((sizes.size, 5), np.intp)
+        factors, starts, left = self.factors, self.starts, np.empty(sizes.size, np.intp)
 
         def solve(b: Array) -> tuple[Array, Array]:
             y = np.empty(sizes.size)
-            _solve(factors, sizes, work, b, y)
+            board = helpers(self.packed.size / 1e3)
+            run_in_parts(board, sizes.size, _solve, board, factors, starts, work, b, y)
             return b, y
 
         self.n_uses += 1
-        places = left[: _refactor(self.packed, sizes, extra, work, factors, left)]
-        factored = all(self._refactor_by_lapack(*place) for place in places.tolist())
+        board = helpers(self.packed.size / 250 * (sizes.size > 1))
+        arguments = self.packed, starts, extra, work, factors, left
+        run_in_parts(board, sizes.size, _refactor, *arguments)
+        rest = (left >= 0).nonzero()[0].tolist()
+        factored = all(self._refactor_by_lapack(k, int(left[k])) for k in rest)
         if self.dtype == np.float64 or (factored and self._suffices(solve, extra)):
             return solve
         self.factors, self.dtype, work[3] = None, np.float64, np.nan
@@ -107,15 +118,16 @@ class BlockDiagonal:
         error = np.linalg.norm(self.times(x) + extra * x + y - b)
         return bool(error <= _STALE * np.linalg.norm(b))
 
-    def _refactor_by_lapack(
-        self, row: int, entry: int, corner: int, n: int, first: int
-    ) -> bool:
+    def _refactor_by_lapack(self, k: int, first: int) -> bool:
         """Redo one block's factor from row `first` on. Fail only in float32."""
         assert self.factors is not None
+        (row, entry, corner), n = self.starts[k].tolist(), self.sizes[k]
         L = self.factors[corner : corner + n * n].reshape(n, n)
 
         def build(growth: float, first: int = 0) -> Array:
-            _copy_tail(self.packed[entry:], self.work, row, first, growth, L)
+            board, block = helpers((n - first) ** 2 / 1e3), self.packed[entry:]
+            arguments = block, self.work, row, first, growth, L
+            run_in_parts(board, n - first, _copy_tail, *arguments)
             return L
 
         if self.dtype == np.float32:
@@ -140,6 +152,16 @@ def pack(strip: Array, first: int, packed: Array) -> None:
 def triangle(n: Any) -> Any:
     """Return the number of entries that a block of n rows keeps."""
     return n * (n + 1) // 2
+
+
+@compiled()
+def block_starts(sizes: Array) -> Array:
+    """Return where each block starts: among the rows, the triangles and the factors."""
+    starts = np.zeros((sizes.size + 1, 3), np.intp)
+    for k, n in enumerate(sizes):
+        for j, size in enumerate((n, n * (n + 1) // 2, n * n)):
+            starts[k + 1, j] = starts[k, j] + size
+    return starts
 
 
 @compiled()
@@ -170,31 +192,38 @@ def _prepare(
 
 
 @compiled(reorder=True)
-def _add_products(
-    packed: Array, sizes: Array, x: Array, first: int, step: int, out: Array
+def _multiply(
+    first: int, last: int, packed: Array, starts: Array, x: Array, out: Array
 ) -> None:
-    """Add what every `step`-th row of the triangles gives to the product with x."""
-    row = entry = 0
-    for n in sizes:
-        part, sums = x[row:], out[row:]
-        for i in range(first, n, step):
+    """Add the product with x to `out`, whose lines each take a hand of the rows."""
+    for item in range(first, last):
+        k, hand = item // len(out), item % len(out)
+        row, entry = starts[k, 0], starts[k, 1]
+        part, sums = x[row:], out[hand, row:]
+        for i in range(hand, starts[k + 1, 0] - row, len(out)):
             line, own, total = packed[entry + i * (i + 1) // 2 :], part[i], 0.0
             for j in range(i):
                 total += line[j] * part[j]
                 sums[j] += line[j] * own
             sums[i] += total + line[i] * own
-        row += n
-        entry += n * (n + 1) // 2
 
 
 @compiled()
 def _copy_tail(
-    packed: Array, work: Array, row: int, first: int, growth: float, L: Array
+    begin: int,
+    end: int,
+    packed: Array,
+    work: Array,
+    row: int,
+    first: int,
+    growth: float,
+    L: Array,
 ) -> None:
     """Write the matrix to be factored into L, from row and column `first` on."""
     anchor, ridge, extra = work[1, row:], work[2, row:], work[3, row:]
     others = anchor[first:]
-    for i in range(first, len(L)):
+    # The longest rows go first, so that threads end together.
+    for i in range(len(L) - end, len(L) - begin):
         line, out, own = packed[i * (i + 1) // 2 + first :], L[i, first:], anchor[i]
         for j in range(i + 1 - first):
             out[j] = (line[j] - others[j]) - own
@@ -203,12 +232,20 @@ def _copy_tail(
 
 @compiled(reorder=True)
 def _refactor(
-    packed: Array, sizes: Array, extra: Array, work: Array, factors: Array, left: Array
-) -> int:
-    """Bring the factors up to date. List and count those that are left to LAPACK."""
+    begin: int,
+    end: int,
+    packed: Array,
+    starts: Array,
+    extra: Array,
+    work: Array,
+    factors: Array,
+    left: Array,
+) -> None:
+    """Bring the factors up to date, or say in `left` from which row LAPACK should."""
     used = work[3]
-    row = entry = corner = n_left = 0
-    for n in sizes:
+    for k in range(begin, end):
+        row, entry, corner = starts[k, 0], starts[k, 1], starts[k, 2]
+        n = starts[k + 1, 0] - row
         L, first = factors[corner : corner + n * n].reshape(n, n), 0
         allowed = _STALE * _least_pivot(L) if used[row] >= 0 else -1.0
         while first < n and abs(extra[row + first] - used[row + first]) <= allowed:
@@ -217,17 +254,11 @@ def _refactor(
             used[i] = extra[i]
         looped = (n - first) ** 2 * n <= _LOOPED
         if looped:
-            _copy_tail(packed[entry:], work, row, first, 1.0, L)
+            _copy_tail(0, n - first, packed[entry:], work, row, first, 1.0, L)
         if looped and _factor_tail(L, first):
             _update_ones(L, first, work[4, row:])
-        else:
-            for k, value in enumerate((row, entry, corner, n, first)):
-                left[n_left, k] = value
-            n_left += 1
-        row += n
-        entry += n * (n + 1) // 2
-        corner += n * n
-    return n_left
+            first = -1
+        left[k] = first
 
 
 @compiled()
@@ -255,38 +286,34 @@ def _factor_tail(L: Array, first: int) -> bool:
     return True
 
 
-@compiled(reorder=True)
-def _substitute(L: Array, first: int, x: Array) -> None:
-    for i in range(first, len(L)):
-        rest = x[i]
-        for k in range(i):
-            rest -= L[i, k] * x[k]
-        x[i] = rest / L[i, i]
-
-
 @compiled()
 def _update_ones(L: Array, first: int, ones: Array) -> None:
     """Keep `ones` equal to a vector of ones, divided by L."""
     for i in range(first, len(L)):
         ones[i] = 1.0
-    _substitute(L, first, ones)
+    substitute(L, first, len(L), 0, ones)
 
 
 @compiled(reorder=True)
-def _solve(factors: Array, sizes: Array, work: Array, b: Array, y: Array) -> None:
+def _solve(
+    first: int,
+    last: int,
+    board: Array,
+    factors: Array,
+    starts: Array,
+    work: Array,
+    b: Array,
+    y: Array,
+) -> None:
     """Overwrite b with the x, and fill in the y, that `Hessian.solver` describes."""
-    row = corner = 0
-    for block, n in enumerate(sizes):
+    for block in range(first, last):
+        row, corner = starts[block, 0], starts[block, 2]
+        n = starts[block + 1, 0] - row
         L = factors[corner : corner + n * n].reshape(n, n)
         x, ones = b[row : row + n], work[4, row : row + n]
-        _substitute(L, 0, x)
+        solve_lower(board, L, x)
         constant = dot(ones, x) / dot(ones, ones)
         for i in range(n):
             x[i] -= constant * ones[i]
-        for i in range(n - 1, -1, -1):
-            x[i] = value = x[i] / L[i, i]
-            for k in range(i):
-                x[k] -= L[i, k] * value
+        solve_upper(board, L, x)
         y[block] = constant - dot(x, work[1, row:])
-        row += n
-        corner += n * n

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._kernels.functions import Kernel
 from .._utils.arrays import Array, Rows
-from .._utils.threads import map_threads
+from .._utils.parts import run_in_parts
+from .._utils.threads import helpers, map_threads
 from .batch import BatchDual
 from .dual import Dual
 from .problem import SVMProblem
@@ -64,7 +65,9 @@ class LeaveOneOut:
             self.spans[lone] = self.diagonal[lone] - scale.magnitude + scale.variance
         if isinstance(dual, BatchDual):
             batch = dual.source, dual.members, dual.ends, kinds, self.diagonal
-            find_small_spans(*batch, hull_ridge(scale), wanted, self.spans)
+            board = helpers((n_free[wanted] ** 3).sum() / 3e3 * (wanted.size > 1))
+            arguments = *batch, hull_ridge(scale), wanted, self.spans
+            run_in_parts(board, wanted.size, find_small_spans, *arguments)
         map_threads(self._find_spans, wanted.nonzero()[0].tolist())
         found = np.empty((3, v.size))
         found[0] = dual.signs - r + solutions.intercept.repeat(dual.sizes)

@@ -10,7 +10,7 @@ import numpy as np
 from .._kernels.functions import Kernel, LinearKernel
 from .._kernels.loops import gather, move_origin, subtract_rows
 from .._utils.arrays import Array, Rows
-from .._utils.threads import map_threads, raise_if_cancelled, tiles
+from .._utils.threads import raise_if_cancelled, tiles
 from .dual_loops import DOUBT, kkt_extremes, list_near, violation_of
 from .smo_loops import SHRINKING_MARGIN, select_working_set, smo_steps
 from .verification import Stop
@@ -71,10 +71,7 @@ class _KernelCache:
         missing = slots < 0
         block = np.empty((rows.size, rows.size), self.table.dtype)
         if not missing.all():
-            map_threads(
-                lambda part: gather(self.table, slots[part].clip(0), rows, block[part]),
-                self._shares(rows.size),
-            )
+            gather(self.table, slots.clip(0), rows, block)
         if missing.any():
             points = self.points[rows]
             space = np.empty((missing.sum(), rows.size), block.dtype)
@@ -96,20 +93,9 @@ class _KernelCache:
         moved = change.nonzero()[0]
         for part in tiles(moved.size, len(self.table)):
             self._keep(rows[moved[part]])
-            self._subtract_kept(self.slots[rows[moved[part]]], change[moved[part]], r)
-
-    def _subtract_kept(self, slots: Array, factors: Array, r: Array) -> None:
-        def negated_sum(part: slice) -> Array:
-            total = np.zeros(r.size)
-            subtract_rows(self.table, slots[part], factors[part], total)
-            return total
-
-        r += sum(map_threads(negated_sum, self._shares(slots.size)))
-
-    def _shares(self, n_rows: int) -> list[slice]:
-        """Cut some of the table's rows into shares that each repay a thread."""
-        count = min(n_rows * self.table.shape[1] >> 20 << 1, 8)
-        return tiles(n_rows, -(-n_rows // max(count, 1)))
+            subtract_rows(
+                self.table, self.slots[rows[moved[part]]], change[moved[part]], r
+            )
 
 
 class SMO:

@@ -6,14 +6,16 @@ import numpy as np
 
 from .._utils.arrays import Array
 from .._utils.jit import compiled
+from .._utils.parts import free_line, new_board, run_in_parts, take_line
+from .._utils.threads import raise_if_cancelled
 from .dual_loops import kkt_extremes, list_near
 from .row_cache import NO_SOURCE, RowCache, empty_cache, fill_row
 
 # A row's place in the working set is stored in the low bits of its score. An argmax
-# is then a plain integer maximum, which vectorises.
+# is then a plain integer maximum of such *keys*, which vectorises.
 MAX_WORKING_SET = 4096
 _PLACE = MAX_WORKING_SET - 1
-_BARRED = 1e18
+_UNSCREENED = 2**62
 # Shrinking drops rows whose residual is this far past every violator's; few return.
 SHRINKING_MARGIN = 0.05
 # It pays for a new cache once no more than this share of the rows is left.
@@ -25,7 +27,7 @@ _OVER_RELAXATION, _PLAIN_STEPS = 1.4, 16
 _BITS_OF_ONE = np.float32(1).view(np.int32)
 
 
-@compiled()
+@compiled(inline=True)
 def _bits(x: float | np.floating) -> np.int32:
     return np.float32(x).view(np.int32)
 
@@ -79,41 +81,51 @@ def select_working_set(
     return size + n_kept
 
 
-@compiled(reorder=True)
+@compiled(inline=True)
+def _tag(k: int, allowed: bool) -> np.int32:
+    """Return the mask that turns row k's score into its key, or into zero."""
+    return np.int32(~_PLACE | k if allowed else 0)
+
+
+@compiled(reorder=True, inline=True)
 def _update_and_select_first(
     r: Array,
-    no_rise: Array,
+    rising: Array,
     K: Array,
     a: int,
     b: int,
     step: np.float32,
     shift: np.float32,
 ) -> int:
-    best = np.int32(-(2**31))
+    """Return the key of the largest residual that could rise, if that is positive."""
+    best = np.int32(0)
     for k in range(r.size):
         r[k] -= step * (K[a, k] - K[b, k]) + shift
-        bits = _bits(r[k] - no_rise[k])
-        # Flipping the magnitude of negative floats makes their bits sort as they do.
-        key = np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
-        best = max(best, np.int32((key & ~_PLACE) | np.int32(k)))
-    return int(best & _PLACE)
+        best = max(best, np.int32((_bits(r[k]) | _PLACE) & rising[k]))
+    return int(best)
 
 
-@compiled(reorder=True)
+@compiled(reorder=True, inline=True)
 def _select_second(
-    r: Array, no_fall: Array, K: Array, a: int, diagonal: Array, i: int
-) -> tuple[int, np.int32]:
-    """Return the row whose pairing with i gains most, and the widest gap's bits."""
-    best, widest = np.int32(0), np.int32(0)
-    top, own = r[i], diagonal[i]
+    r: Array, falling: Array, K: Array, a: int, diagonal: Array, i: int
+) -> int:
+    """Return the key of the row whose pairing with i gains most, if any gains."""
+    best, top, own = np.int32(0), r[i], diagonal[i]
     for k in range(r.size):
-        gap = top - r[k] - no_fall[k]
+        gap = top - r[k]
         curvature = own + diagonal[k] - np.float32(2) * K[a, k]
         curvature = curvature if curvature > np.float32(1e-9) else np.float32(1e-9)
-        gain = gap * gap / curvature if gap > np.float32(0) else np.float32(0)
-        best = max(best, np.int32((_bits(gain) & ~_PLACE) | np.int32(k)))
-        widest = max(widest, _bits(gap))
-    return int(best & _PLACE), widest
+        gain = gap * abs(gap) / curvature
+        best = max(best, np.int32((_bits(gain) | _PLACE) & falling[k]))
+    return int(best)
+
+
+@compiled(inline=True)
+def _is_within_one(r: Array, falling: Array, top: np.float32) -> bool:
+    widest = np.int32(0)
+    for k in range(r.size):
+        widest = max(widest, np.int32(_bits(top - r[k]) & (falling[k] >> 31)))
+    return bool(widest <= _BITS_OF_ONE)
 
 
 def smo_steps(
@@ -139,30 +151,32 @@ def take_steps(
     """Do as `smo_steps` on all the rows of a cache, leaving rough residuals."""
     K, slots, diagonal = cache.table, cache.slots, cache.diagonal
     v, low, high = state[1], state[2], state[3]
-    work = np.zeros((3, diagonal.size), np.float32)
-    r, no_rise, no_fall = work[0], work[1], work[2]
-    # Residuals fit in float32 when measured from a violator's, in units of `tol`.
+    r = np.zeros(diagonal.size, np.float32)
+    rising, falling = np.zeros(r.size, np.int32), np.zeros(r.size, np.int32)
+    # Residuals fit in float32 when measured from near a violator's, in units of `tol`.
     top, bottom, _ = kkt_extremes(state, 0, v.size)
     origin = top if top > -np.inf else bottom
-    for k in range(r.size):
-        no_rise[k] = no_fall[k] = _BARRED
     for k in range(v.size):
         r[k] = (state[0, k] - origin) / tol
-        no_rise[k] = 0.0 if v[k] < high[k] else _BARRED
-        no_fall[k] = 0.0 if v[k] > low[k] else _BARRED
+        rising[k], falling[k] = _tag(k, v[k] < high[k]), _tag(k, v[k] > low[k])
     n_steps = a = b = 0
-    step = shift = np.float32(0)
+    step, shift = np.float32(0), np.float32(-1)
     if slots[0] < 0:  # the first update reads a row, though it adds none of it
         fill_row(source, cache, 0)
     while True:
-        i = _update_and_select_first(r, no_rise, K, a, b, step, shift)
-        if n_steps >= limit or no_rise[i] > 0 or i >= v.size:
+        key = _update_and_select_first(r, rising, K, a, b, step, shift)
+        i = key & _PLACE
+        origin += float(shift) * tol
+        if n_steps >= limit or key <= _PLACE:
             break
         if slots[i] < 0:
             fill_row(source, cache, i)
         a = slots[i]
-        j, widest = _select_second(r, no_fall, K, a, diagonal, i)
-        if widest <= _BITS_OF_ONE or j >= v.size:
+        key = _select_second(r, falling, K, a, diagonal, i)
+        j = key & _PLACE
+        # The test costs a pass, and a few needless steps do no harm.
+        due = r[i] - r[j] <= 1 and n_steps % 4 == 0
+        if key <= _PLACE or (due and _is_within_one(r, falling, r[i])):
             break
         if slots[j] < 0:
             fill_row(source, cache, j)
@@ -176,45 +190,60 @@ def take_steps(
         reach = move + 1e-13 * (abs(v[i]) + abs(v[j]))
         v[i] = high[i] if reach >= rise else v[i] + move
         v[j] = low[j] if reach >= fall else v[j] - move
-        no_rise[i], no_fall[i] = (0.0 if v[i] < high[i] else _BARRED), 0.0
-        no_rise[j], no_fall[j] = 0.0, (0.0 if v[j] > low[j] else _BARRED)
-        step, shift = np.float32(move * unit / tol), r[i]
-        origin += shift * tol
+        rising[i], falling[i] = _tag(i, v[i] < high[i]), _tag(i, True)
+        rising[j], falling[j] = _tag(j, True), _tag(j, v[j] > low[j])
+        step = np.float32(move * unit / tol)
+        # Row j can now rise. With the origin below it, the largest such is positive.
+        drop = step * (K[a, j] - K[b, j])
+        shift = np.float32(r[j] - drop - 1 - 1e-6 * (abs(r[j]) + abs(drop)))
         n_steps += 1
     for k in range(v.size):
         state[0, k] = origin + r[k] * tol
     return n_steps
 
 
-@compiled()
 def screen_problems(
+    board: Array, source: Any, members: Array, ends: Array, state: Array, tols: Array
+) -> Array:
+    """Screen each problem of a batch. Return its steps, negated if it stalled."""
+    steps = np.full(tols.size, _UNSCREENED)
+    # Sixteen spare rows also hold what `fill_row` writes past the last one.
+    entries = int((1 + _SHRUNK**2) * ((ends[1:] - ends[:-1]).max() + 16) ** 2)
+    # NumPy asks for large pages, which take a fraction of the time to touch first.
+    spaces = np.empty((max(min(len(board), tols.size), 1), entries), np.float32)
+    problems, users = (source, members, ends, state, tols), new_board(len(spaces))
+    while steps.max() == _UNSCREENED:
+        raise_if_cancelled()
+        run_in_parts(board, tols.size, _screen_some, *problems, spaces, users, steps)
+    return steps
+
+
+@compiled()
+def _screen_some(
+    first: int,
+    last: int,
     source: Any,
     members: Array,
     ends: Array,
     state: Array,
     tols: Array,
-    space: Array,
+    spaces: Array,
+    users: Array,
     steps: Array,
-    first: int,
-) -> int:
-    """Screen problems from `first` on, for about 30 ms. Return the next to screen."""
-    work = 0
-    for k in range(first, tols.size):
+) -> None:
+    work, mine = 0, take_line(users)
+    space = spaces[max(mine, 0)]
+    for k in range(first, last):
+        # After some 30 ms, Python gets the chance to see Ctrl-C.
+        if steps[k] != _UNSCREENED or work > 10**8:
+            continue
         rows = np.arange(ends[k], ends[k + 1])
         part, own = _select(state, members, rows)
         steps[k] = _screen_problem(source, own, part, tols[k], space)
         for i, row in enumerate(rows):
             state[0, row], state[1, row] = part[0, i], part[1, i]
         work += abs(steps[k]) * (rows.size + 400)
-        if work > 10**8:
-            return k + 1
-    return tols.size
-
-
-def cache_entries(n_rows: int) -> int:
-    """Return the space that `screen_problems` needs for its largest problem."""
-    # Sixteen spare rows also hold what `fill_row` writes past the last one.
-    return int((1 + _SHRUNK**2) * (n_rows + 16) ** 2)
+    free_line(users, mine)
 
 
 @compiled()

@@ -6,6 +6,7 @@ verified in float64, and rows that fail join the next round.
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from .._kernels.functions import Kernel
 from .._utils.arrays import EPS, Array, Rows
-from .._utils.threads import raise_if_cancelled
+from .._utils.threads import raise_if_cancelled, taking_turns
 from .dual import Dual, SingleDual
 from .dual_loops import DOUBT, kkt_extremes, list_in_doubt, violation_of
 from .linear_dual import LinearDual
@@ -83,9 +84,10 @@ def solve_rows_in_doubt(
     # Residuals are near 1, so no unit for them can be below their rounding.
     units = np.maximum(dual.score_sizes, 1e3 * EPS)
     tol = float((exact / units).max())
-    solution = solve_qp(
-        K, part, sizes[used], units[used], dual.scale.variance, tol, **options
-    )
+    with taking_turns() if sizes.size > 1 else nullcontext():
+        solution = solve_qp(
+            K, part, sizes[used], units[used], dual.scale.variance, tol, **options
+        )
     dual.move(rows, solution.v, solution.change)
     return counts, sizes, solution.n_iter
 

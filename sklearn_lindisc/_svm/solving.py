@@ -66,8 +66,13 @@ def solve_problems(
     if batches and not batches[0].tabled:
         shared = KernelSource.of(problem.kernel, problem.points)
 
+    with thread_budget() as n_threads:
+        # The memory of threads that have no batch of their own goes to those that have.
+        share = max(min(n_threads, len(sides)) / (len(batches) or 1), 1)
+
     def run(batch: Batch) -> list[Solutions]:
-        return _BatchSolver(problem, sides[batch.problems], request, shared).run()
+        own = replace(request, memory=share * request.memory)
+        return _BatchSolver(problem, sides[batch.problems], own, shared).run()
 
     parts, done = map_threads(run, batches), [batch.problems for batch in batches]
     alone = np.ones(len(sides), bool)
@@ -100,8 +105,7 @@ def _batches(problem: SVMProblem, sides: Array, request: Request) -> list[Batch]
         if len(sides) == 1 and data.codes.size <= _TABLED_PATH_ROWS:
             return [Batch(np.arange(1), tabled=True)]
         linked &= width <= _LINKED_PATH_COLUMNS
-    with thread_budget() as n_threads:
-        return choose_batches(sides, counts, width, linked, request.memory, n_threads)
+    return choose_batches(sides, counts, width, linked, request.memory)
 
 
 def _suits_batch(problem: SVMProblem, n_problems: int, bound: float) -> bool:

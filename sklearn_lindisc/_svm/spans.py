@@ -118,6 +118,8 @@ class _Hull:
 
 @compiled(reorder=True)
 def find_small_spans(
+    first: int,
+    last: int,
     source: Any,
     members: Array,
     ends: Array,
@@ -131,7 +133,7 @@ def find_small_spans(
 
     A row's kind is 1 if it is free, and 2 if it is bounded.
     """
-    for k in range(wanted.size):
+    for k in range(first, last):
         rows, m, size = np.empty(ends[k + 1] - ends[k], np.intp), 0, -1
         for kind in range(1, 3 * wanted[k]):
             size = m - 1

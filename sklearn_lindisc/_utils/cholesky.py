@@ -1,10 +1,9 @@
 """Cholesky factorisation in place, on the allowed threads and without the GIL.
 
 SciPy's wrappers hold the GIL, and NumPy's spends half its time on copies. Calling the
-same routines through ctypes does neither. They see each C-ordered array transposed.
+same routines by address does neither. They see each C-ordered array transposed.
 """
 
-import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -13,14 +12,12 @@ import numpy as np
 from scipy.linalg.blas import dtrsv
 
 from .arrays import Array
-from .jit import routine_address
-from .threads import map_threads, raise_if_cancelled, tiles
+from .jit import compiled, routine_address
+from .native import call_fortran
+from .parts import run_in_parts
+from .threads import helpers, raise_if_cancelled, thread_budget
 
-# Columns eliminated at a time, and rows in a thread's share of that work. It is enough
-# for BLAS to run at full speed.
-_PANEL = 256
-# A matrix of up to this many rows is factored before threads would have started.
-_ONE_PANEL = 512
+_L, _U, _T, _N = b"LUTN"
 
 
 def factor_in_place(A: Array, first: int = 0, least_pivot: float = 0.0) -> bool:
@@ -29,72 +26,73 @@ def factor_in_place(A: Array, first: int = 0, least_pivot: float = 0.0) -> bool:
     The columns before `first` must hold the factor already. It also gives up at a
     diagonal entry of the factor that is below `least_pivot`.
     """
-    n = len(A)
-    if first:
-        _subtract_panel(A, slice(0, first))
-    for panel in tiles(n - first, _PANEL if n - first > _ONE_PANEL else n):
-        raise_if_cancelled()
-        a, b, failed = first + panel.start, first + panel.stop, np.zeros(1, np.intc)
-        _call(A, "lapack", "potrf", b"U", b - a, A[a:, a:], n, failed)
-        if failed[0] or (least_pivot and A.diagonal()[a:b].min() < least_pivot):
-            return False
-        if b < n:
-            _divide_panel(A, slice(a, b))
-            _subtract_panel(A, slice(a, b))
+    n, routines, failed = len(A), _routines(A.itemsize), np.zeros(1, np.intc)
+    # BLAS is at full speed on tiles of 256 rows, but threads need several each.
+    size = min(max((n - first) // 8 // 32 * 32, 96), 256)
+    with thread_budget():
+        for start in range(first - size, n - size, size):
+            raise_if_cancelled()
+            board = helpers(
+                (n - start - size) * size * (start + size) * A.itemsize / 2e5
+            )
+            done = start < first
+            arguments = routines, A, start, size, done, failed
+            n_tiles = 1 if done else (n - start - 1) // size
+            run_in_parts(board, n_tiles, _finish_tiles, *arguments)
+            pivots = A.diagonal()[start + size : start + 2 * size]
+            if failed[0] or (least_pivot and pivots.min() < least_pivot):
+                return False
     return True
 
 
 def divide_rows(L: Array, rows: Array) -> None:
     """Replace each row x by the solution of L @ y = x. Either may be a view."""
-    steps = L.strides[0] // L.itemsize, max(rows.strides[0] // L.itemsize, len(L))
-    flags = b"L", b"U", b"T", b"N"
-    _call(
-        L, "blas", "trsm", *flags, len(L), len(rows), 1.0, L, steps[0], rows, steps[1]
-    )
-
-
-def _divide_panel(A: Array, panel: slice) -> None:
-    """Finish the panel's columns, below its own factor."""
-    L, below = A[panel, panel], A[panel.stop :, panel]
-    map_threads(lambda rows: divide_rows(L, below[rows]), tiles(len(below), _PANEL))
-
-
-def _subtract_panel(A: Array, panel: slice) -> None:
-    """Turn the rows and columns after the panel into its Schur complement."""
-    n, width = len(A), panel.stop - panel.start
-    below, rest = A[panel.stop :, panel], A[panel.stop :, panel.stop :]
-
-    def subtract(rows: slice) -> None:
-        own, height, left = below[rows], rows.stop - rows.start, rows.start
-        before = left, height, width, -1.0, below, n, own, n, 1.0, rest[rows], n
-        _call(A, "blas", "gemm", b"T", b"N", *before)
-        square = height, width, -1.0, own, n, 1.0, rest[rows, rows], n
-        _call(A, "blas", "syrk", b"U", b"T", *square)
-
-    # The longest strips go first, so that the threads end together.
-    map_threads(subtract, tiles(len(below), _PANEL)[::-1])
-
-
-def _call(A: Array, library: str, name: str, *arguments: Any) -> None:
-    """Call a routine in the precision of A."""
-    letter, real = ("s", ctypes.c_float) if A.itemsize == 4 else ("d", ctypes.c_double)
-    routine = _routine(library, letter + name, len(arguments))
-    routine(*(_pointer(value, real) for value in arguments))
-
-
-def _pointer(value: Any, real: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.ctypes.data
-    if isinstance(value, bytes):
-        return value
-    kind = real if isinstance(value, float) else ctypes.c_int
-    return ctypes.byref(kind(value))
+    _divide(_routines(L.itemsize), L, rows)
 
 
 @functools.cache
-def _routine(library: str, name: str, n_arguments: int) -> Any:
-    signature = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)
-    return signature(routine_address(library, name))
+def _routines(itemsize: int) -> tuple[int, ...]:
+    """Return the addresses of trsm, gemm, syrk and potrf."""
+    letter = "s" if itemsize == 4 else "d"
+    blas = [routine_address("blas", letter + name) for name in ("trsm", "gemm", "syrk")]
+    return *blas, routine_address("lapack", letter + "potrf")
+
+
+@compiled()
+def _divide(routines: Any, L: Array, rows: Array) -> None:
+    step, one = max(rows.strides[0] // L.itemsize, len(L)), L.dtype.type(1)
+    factor = len(L), len(rows), one, L, L.strides[0] // L.itemsize
+    call_fortran(routines[0], (_L, _U, _T, _N, *factor, rows, step))
+
+
+@compiled()
+def _finish_tiles(
+    first: int,
+    last: int,
+    routines: Any,
+    A: Array,
+    start: int,
+    size: int,
+    done: bool,
+    failed: Array,
+) -> None:
+    """Finish tiles below the diagonal one at `start`, and the next on the diagonal.
+
+    The factor of the one at `start` must be there. If `done`, so are those below it.
+    """
+    n, one, stop = len(A), A.dtype.type(1), start + size
+    for top in range(stop + first * size, stop + last * size, size):
+        rows = A[top : top + size]
+        if not done:
+            tile, sizes = rows[:, start:stop], (size, len(rows), start)
+            product = -one, A[start], n, rows, n, one, tile, n
+            call_fortran(routines[1], (_T, _N, *sizes, *product))
+            _divide(routines, A[start:stop, start:stop], tile)
+        # Factoring this tile now spares the other threads a wait for it.
+        if top == stop:
+            square = -one, rows, n, one, rows[:, top:], n
+            call_fortran(routines[2], (_U, _T, len(rows), top, *square))
+            call_fortran(routines[3], (_U, len(rows), rows[:, top:], n, failed))
 
 
 def factor_with_ridge(build: Callable[[float], Array]) -> Array:

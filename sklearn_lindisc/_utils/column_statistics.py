@@ -73,25 +73,51 @@ def column_squares(X: Rows, weights: Array) -> Array:
 
 def weighted_quantile(values: Array, weights: Array | None, share: float) -> Any:
     """Return, along the first axis, the least value that reaches a share of weight."""
-    share, n = share - _SLACK, len(values)
+    n = len(values)
     if weights is None or not np.ptp(weights):
-        place = int(share * n)
+        place = int((share - _SLACK) * n)
         return np.partition(np.asfortranarray(values), place, axis=0)[place]
-    # Sorting values is many times faster than sorting the weights along with them. So
-    # each column's place is found by bisection, between the first and last it can be.
-    columns = np.ascontiguousarray(values.reshape(n, -1).T)
-    ordered, rising, goal = np.sort(columns), np.sort(weights), share * weights.sum()
-    each = np.arange(len(columns))
-    low, high = (
-        np.full(each.size, min(order.cumsum().searchsorted(goal), n - 1))
-        for order in (rising[::-1], rising)
-    )
-    while (at := each[ordered[each, low] < ordered[each, high]]).size:
-        middle = (low[at] + high[at]) // 2
-        reached = (columns[at] <= ordered[at, middle, None]) @ weights >= goal
-        low[at] = np.where(reached, low[at], middle + 1)
-        high[at] = np.where(reached, middle, high[at])
-    return ordered[each, low].reshape(values.shape[1:])[()]
+    columns = np.array(values.reshape(n, -1).T, np.float64, order="C")
+    found, total = np.empty(len(columns)), weights.sum()
+    _quantiles(np.sort(columns), columns, weights.copy(), total, share, found)
+    return found.reshape(values.shape[1:])[()]
+
+
+@compiled()
+def _quantiles(
+    ordered: Array,
+    columns: Array,
+    weights: Array,
+    total: float,
+    share: float,
+    out: Array,
+) -> None:
+    for j in range(out.size):
+        out[j] = bisect_quantile(ordered[j], columns[j], weights, total, share)
+
+
+@compiled(reorder=True)
+def bisect_quantile(
+    ordered: Array, values: Array, weights: Array, total: float, share: float
+) -> float:
+    """Return a quantile of some values, which are also given in order.
+
+    That is many times faster than sorting the weights along with them. The weight that
+    they lack of the `total` is on zero.
+    """
+    low, high, at_zero = 0, ordered.size - 1, total - weights.sum()
+    while ordered[low] < ordered[high]:
+        middle = (low + high) // 2
+        bound = ordered[middle]
+        below = at_zero if bound >= 0 else 0.0
+        for i in range(values.size):
+            weight = weights[i]
+            below += weight if values[i] <= bound else 0.0
+        if below >= (share - _SLACK) * total:
+            high = middle
+        else:
+            low = middle + 1
+    return ordered[low]
 
 
 def mostly_zero(X: Rows, weights: Array | None) -> Array:
@@ -116,9 +142,14 @@ def column_medians(X: Rows, weights: Array | None = None) -> Array:
     return medians
 
 
+def sample_rows(X: Rows) -> Rows:
+    """Return some sixty evenly spaced rows."""
+    return X[:: -(-X.shape[0] // 63)]
+
+
 def sample_medians(X: Array) -> Array:
-    """Return each column's median among some sixty evenly spaced rows."""
-    sample = np.sort(X[:: -(-len(X) // 63)], axis=0)
+    """Return each column's median among `sample_rows`."""
+    sample = np.sort(sample_rows(X), axis=0)
     return sample[len(sample) // 2].astype(np.float64)
 
 
@@ -127,9 +158,11 @@ def _weigh_up_to(X: Array, weights: Array, limits: Array, sums: Array) -> None:
     """Add up the weight below each column's limit, and that at or below it."""
     below, reached = sums[0], sums[1]
     for i in range(len(X)):
+        weight = weights[i]
         for j in range(limits.size):
-            below[j] += weights[i] if X[i, j] < limits[j] else 0.0
-            reached[j] += weights[i] if X[i, j] <= limits[j] else 0.0
+            value, limit = X[i, j], limits[j]
+            below[j] += weight if value < limit else 0.0
+            reached[j] += weight if value <= limit else 0.0
 
 
 def column_extremes(X: Rows, weights: Array) -> Array:

@@ -19,13 +19,15 @@ import numpy as np
 from .arrays import Array, Rows, dense, in_float64, shift, squared_norms, with_values
 from .column_statistics import (
     ColumnMoments,
+    bisect_quantile,
     column_medians,
     mostly_zero,
     weighted_quantile,
 )
 from .jit import compiled
+from .parts import run_in_parts
 from .row_ranking import rank_rows
-from .threads import TILE, map_rows
+from .threads import TILE, helpers, map_rows
 
 # A typical distance is the upper quartile, which is about a standard deviation. So at
 # most a quarter of the rows can be far; more than that are the nature of the data.
@@ -94,8 +96,21 @@ def without_tiny_classes(codes: Array) -> Array:
 
 def squared_distances(X: Rows, point: Array) -> Array:
     """Return each row's squared distance from a point, without a copy of them all."""
+    if isinstance(X, np.ndarray):
+        out = np.empty(len(X))
+        run_in_parts(helpers(X.size / 2e3), len(X), _measure_rows, X, point, out)
+        return out
     height = TILE * X.shape[0] // max(X.size, 1) + 1
     return map_rows(lambda rows: squared_norms(shift(rows, point)), X, height)
+
+
+@compiled(reorder=True)
+def _measure_rows(first: int, last: int, X: Array, point: Array, out: Array) -> None:
+    for i in range(first, last):
+        total = 0.0
+        for j in range(point.size):
+            total += (X[i, j] - point[j]) ** 2
+        out[i] = total
 
 
 def excess_in_one_unit(
@@ -207,30 +222,13 @@ def _columns_with_gaps(
         ordered = np.sort(
             values if values.size == weights.size else np.append(values, 0)
         )
-        median = _median(ordered, values, weights[rows], total)
+        median = bisect_quantile(ordered, values, weights[rows], total, 0.5)
         unit = reach * _unit_below_gap(ordered, median)
         if unit**2 < variance[j]:
             column = np.zeros(weights.size)
             column[rows] = values
             distances = _divide(np.abs(column - median), unit)
             yield np.flatnonzero(distances > 1), distances[distances > 1]
-
-
-@compiled(reorder=True)
-def _median(ordered: Array, values: Array, weights: Array, total: float) -> float:
-    """Return a column's lower median. The weight that `values` lack is on zero."""
-    low, high, at_zero = 0, ordered.size - 1, total - weights.sum()
-    while ordered[low] < ordered[high]:
-        middle = (low + high) // 2
-        bound = ordered[middle]
-        below = at_zero if bound >= 0 else 0.0
-        for i in range(values.size):
-            below += weights[i] if values[i] <= bound else 0.0
-        if below >= (0.5 - 1e-10) * total:
-            high = middle
-        else:
-            low = middle + 1
-    return ordered[low]
 
 
 @compiled()

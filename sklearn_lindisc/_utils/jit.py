@@ -6,6 +6,7 @@ return scalars.
 
 import contextlib
 import functools
+import importlib
 import pickle
 import threading
 import zlib
@@ -13,11 +14,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from . import simd
+from . import native, simd
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _lock = threading.Lock()
+# Each of these modules has a companion that compiles its functions.
+_LOWERED = native.__name__, simd.__name__
 # What numba's cache raises, before the loop has run. Loops themselves never do.
 _CACHE_ERRORS = OSError, EOFError, pickle.UnpicklingError
 # Each loop, as Python calls it, with its numba options.
@@ -89,10 +92,8 @@ def _link_callees(function: Any) -> set[str]:
     files = set()
     for name in function.__code__.co_names:
         callee = function.__globals__.get(name)
-        if getattr(callee, "__module__", None) == simd.__name__:
-            from . import simd_lowering
-
-            files.add(simd_lowering.__file__)
+        if (home := getattr(callee, "__module__", None)) in _LOWERED:
+            files.add(str(importlib.import_module(f"{home}_lowering").__file__))
         elif callable(callee) and callee in _loops:
             files |= _link(callee)
     return files

@@ -18,12 +18,16 @@ from sklearn import config_context, get_config
 
 from .arrays import Array, Rows
 from .blas_limit import allowed_threads, one_blas_thread
+from .parts import new_board, watch
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # float64 values in a tile of work: about the size of a core's own cache.
 TILE = 2**17
+# The microseconds of compiled loops that repay waking a thread, and starting one.
+_WAKING, _STARTING = 100, 3000
+_NO_HELPERS = new_board(0)
 
 
 class _Team:
@@ -34,6 +38,11 @@ class _Team:
         self.threads: list[threading.Thread] = []
         self.jobs: list[Callable[[], None]] = []
         self.changed = threading.Condition()
+        # A count of the changes, for threads that watch the board and do not sleep.
+        self.news = np.zeros(1, np.int64)
+        self.board: Array | None = None
+        self.microseconds, self.n_posts = 0.0, 0
+        self.turn_taken = False
         # It is kept between jobs, since BLAS's own threads spin long after their work.
         self.blas_limit: ExitStack | None = None
 
@@ -47,26 +56,54 @@ class _Team:
             self.blas_limit.close()
             self.blas_limit = None
 
+    def announce(self) -> None:
+        """Tell all idle threads of a change, which was made under the lock."""
+        self.news[0] += 1
+        self.changed.notify_all()
+
     def offer(self, job: Callable[[], None], n_threads: int) -> None:
         """Let others join a job, starting threads until the team has `n_threads`."""
         with self.changed:
-            self.hold_blas()
             self.jobs.append(job)
-            self.changed.notify(n_threads - 1)
-            while len(self.threads) < n_threads - 1:
-                self.threads.append(threading.Thread(target=self._work))
-                self.threads[-1].start()
+            self.announce()
+            self._grow(n_threads)
 
-    def serve(self, until: Callable[[], bool]) -> None:
-        """Join the jobs that are on offer, or wait for one, until something is true."""
+    def post(self, microseconds: float) -> Array:
+        """Return the board, for a compiled loop that would take this long alone."""
+        self.microseconds += microseconds
+        if self.microseconds < _STARTING and not self.threads:
+            return _NO_HELPERS
+        with self.changed:
+            if self.board is None:
+                self.board = new_board(self.size)
+            self.n_posts += 1
+            self.changed.notify(int(microseconds / _WAKING))
+            self._grow(min(1 + int(self.microseconds / _STARTING), self.size))
+            return self.board
+
+    def _grow(self, n_threads: int) -> None:
+        self.hold_blas()
+        while len(self.threads) < n_threads - 1:
+            self.threads.append(threading.Thread(target=self._work))
+            self.threads[-1].start()
+
+    def serve(self, until: Callable[[], bool], *, loops_only: bool = False) -> None:
+        """Join the jobs and the compiled loops of others, until something is true."""
+        n_seen = 0
         while True:
             with self.changed:
-                self.changed.wait_for(lambda: until() or self.jobs)
                 if until():
                     return
-                job = self.jobs[-1]
-            job()
-            del job  # whose arrays must not outlive it
+                job = self.jobs[-1] if self.jobs and not loops_only else None
+                n_posts, heard = self.n_posts, int(self.news[0])
+                if job is None and n_posts == n_seen:
+                    self.changed.wait()
+                    continue
+            if job is not None:
+                job()
+                del job  # whose arrays must not outlive it
+            elif self.board is not None and not watch(self.board, self.news, heard):
+                n_seen = self.n_posts
 
     def _work(self) -> None:
         with one_blas_thread():
@@ -76,7 +113,7 @@ class _Team:
         if self.threads:
             with self.changed:
                 self.closed = True
-                self.changed.notify_all()
+                self.announce()
         try:
             for thread in self.threads if wait else ():
                 thread.join()
@@ -173,6 +210,41 @@ def raise_if_cancelled() -> None:
         raise _Cancelled
 
 
+def helpers(microseconds: float) -> Array:
+    """Return the board for `in_parts`, in loops that would take this long alone."""
+    budget = _own_budget()
+    if budget is None or budget.team.size == 1 or microseconds < _WAKING / 4:
+        return _NO_HELPERS
+    return budget.team.post(microseconds)
+
+
+@contextmanager
+def taking_turns() -> Iterator[None]:
+    """Admit one thread at a time to code that makes many short calls.
+
+    Each such call releases the GIL, so two threads would spend their time passing it
+    back and forth. Those that wait help with compiled loops.
+    """
+    budget = _own_budget()
+    if budget is None or not budget.failures:  # so this thread has no siblings
+        yield
+        return
+    team = budget.team
+
+    def take_turn() -> bool:
+        raise_if_cancelled()
+        was_free, team.turn_taken = not team.turn_taken, True
+        return was_free
+
+    team.serve(take_turn, loops_only=True)
+    try:
+        yield
+    finally:
+        with team.changed:
+            team.turn_taken = False
+            team.announce()
+
+
 def map_threads(
     function: Callable[[Item], Result], items: Sequence[Item], *, threaded: bool = True
 ) -> list[Result]:
@@ -239,7 +311,7 @@ class _Job:
         with self.team.changed:
             self.n_done += n_finished
             if self.n_done == len(self.items):
-                self.team.changed.notify_all()
+                self.team.announce()
             if self.n_begun == len(self.items):
                 return None
             self.n_begun += 1

@@ -91,17 +91,17 @@ def test_the_choice_of_algebra(shape, entries, form, iterates, factors):
 )
 def test_the_choice_of_batches(counts, width, linked, n_batched, tabled):
     sides = split_sides("ovo", len(counts))
-    batches = choose_batches(sides, np.array(counts), width, linked, MEMORY, 2)
+    batches = choose_batches(sides, np.array(counts), width, linked, MEMORY)
     assert sum(batch.problems.size for batch in batches) == n_batched
     assert any(batch.tabled for batch in batches) == tabled
 
 
-@pytest.mark.parametrize(("size", "expected"), [(20, 1), (200, 2)])
-def test_only_enough_work_is_split_among_threads(size, expected):
-    sides = split_sides("ovo", 10)
-    assert (
-        len(choose_batches(sides, np.full(10, size), 10, True, MEMORY, 2)) == expected
+@pytest.mark.parametrize(("size", "expected"), [(444, 1), (445, 2)])
+def test_a_batch_has_a_limited_number_of_rows(size, expected):
+    batches = choose_batches(
+        split_sides("ovo", 10), np.full(10, size), 10, True, MEMORY
     )
+    assert len(batches) == expected
 
 
 PARTS = {

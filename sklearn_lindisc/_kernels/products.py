@@ -1,0 +1,65 @@
+"""Links of the inner products of points: `panels`, as Python calls them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._utils.arrays import Array, FlatRows, Rows, flatten_rows
+from .._utils.threads import helpers, raise_if_cancelled, thread_budget, tiles
+from .links import IDENTITY
+from .panels import add_products, fill_block
+
+# Ctrl-C waits for a compiled call, which should take no more microseconds than this.
+_LONGEST = 60_000
+
+
+def linked_matrix(A: Rows, B: Rows, link: int, out: Array) -> Array:
+    """Fill `out` with link(A @ B.T), and return it."""
+    with thread_budget():
+        for board, rows in _strips(A, B):
+            fill_block(board, _flat(A, rows), _flat(B), A.shape[1], link, out[rows])
+    return out
+
+
+def linked_product(A: Rows, B: Rows, coef: Array, link: int) -> Array:
+    """Return link(A @ B.T) @ coef."""
+    n, d = A.shape
+    out = np.zeros((n, *coef.shape[1:]))
+    coef = np.ascontiguousarray(coef.reshape(B.shape[0], -1), A.dtype)
+    with thread_budget():
+        for board, rows in _strips(B, A):
+            factors = _flat(A), _flat(B, rows)
+            add_products(board, *factors, d, link, coef[rows], out.reshape(n, -1))
+    return out
+
+
+def inner_products(A: Rows, B: Rows) -> Array:
+    """Return A @ B.T as a C-ordered array, however the two are stored."""
+    if isinstance(A, np.ndarray) and isinstance(B, np.ndarray):
+        return A @ B.T
+    if isinstance(A, np.ndarray) or isinstance(B, np.ndarray):
+        return np.ascontiguousarray(A @ B.T)
+    # A panel that a few rows fill only in part costs less than arranging many.
+    if A.shape[0] < min(B.shape[0], 64):
+        return np.ascontiguousarray(inner_products(B, A).T)
+    return linked_matrix(A, B, IDENTITY, np.empty((A.shape[0], B.shape[0]), A.dtype))
+
+
+def _strips(listed: Rows, packed: Rows) -> Iterator[tuple[Array, slice]]:
+    """Yield the helpers' board, with each strip of the points that are listed."""
+    n = listed.shape[0]
+    # A value costs about twelve terms more than its sum.
+    terms = packed.shape[0] * (listed.size + 12 * n)
+    microseconds = terms * listed.dtype.itemsize / 3e5
+    # Each strip arranges the panels again, which a few hundred points repay.
+    for rows in tiles(n, max(int(n * _LONGEST / (microseconds + 1)), 256)):
+        raise_if_cancelled()
+        yield helpers(microseconds * (rows.stop - rows.start) / n), rows
+
+
+def _flat(A: Rows, rows: slice | None = None) -> FlatRows:
+    values, starts, columns = flatten_rows(A)
+    # numba would compile again for read-only arrays.
+    if not (values.flags.carray and columns.flags.writeable):
+        values, columns = values.copy(), columns.copy()
+    return values, starts[rows.start : rows.stop + 1] if rows else starts, columns
