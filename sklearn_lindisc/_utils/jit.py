@@ -103,8 +103,13 @@ def _link_callees(function: Any) -> set[str]:
 def _link(loop: Any) -> set[str]:
     from numba.extending import overload
 
-    function = loop.__wrapped__
-    overload(loop, jit_options=_loops[loop], strict=False)(lambda *args: function)
+    from .callee_pipeline import CalleePipeline
+
+    function, options = (
+        loop.__wrapped__,
+        _loops[loop] | {"pipeline_class": CalleePipeline},
+    )
+    overload(loop, jit_options=options, strict=False)(lambda *args: function)
     return {function.__code__.co_filename} | _link_callees(function)
 
 
