@@ -23,7 +23,7 @@ from .._utils.arrays import (
 )
 from .._utils.threads import TILE, map_threads, tiles
 from .links import EXP2, IDENTITY, apply_link
-from .loops import fill_points, gather
+from .loops import fill_points, gather, touch_pages
 from .panels import suits_panels
 from .products import inner_products, linked_matrix, linked_product
 from .terms import has_fewer_terms
@@ -103,8 +103,7 @@ class Kernel(ABC):
             if A.shape[0] * B.shape[0] <= tile_area(A):
                 return self.block(A, B)
             out = np.empty((A.shape[0], B.shape[0]))
-        # Threads that first touch the same page of memory would each wait for one.
-        out.reshape(-1)[:: 2**17] = 0
+        touch_pages(out)
         if (link := self._panel_link(B, A)) is not None:
             linked_matrix(*self._factors(A, B), link, out)
             return _finite(out) if link > IDENTITY and out.itemsize == 8 else out

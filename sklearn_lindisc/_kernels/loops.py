@@ -78,3 +78,19 @@ def move_origin(K: Array, point: int, factor: float, out: Array) -> None:
         row, target, own = K[i], out[i], anchor[i] - anchor[point]
         for j in range(anchor.size):
             target[j] = ((row[j] - anchor[j]) - own) * factor
+
+
+def touch_pages(out: Array) -> None:
+    """Have the system map an array that is about to be filled, overwriting a little.
+
+    Threads that first touch the same large page would each wait for it to be zeroed.
+    """
+    marks = out.reshape(-1).view(np.uint8)[:: 2**21]
+    if marks.size > 1:
+        run_in_parts(helpers(100 * marks.size), marks.size, _zero, marks)
+
+
+@compiled()
+def _zero(first: int, last: int, marks: Array) -> None:
+    for k in range(first, last):
+        marks[k] = 0

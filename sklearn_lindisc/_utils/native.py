@@ -5,6 +5,7 @@ switched off, and then see to it that no work is shared between threads.
 """
 
 import ctypes
+import time
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,11 @@ def add(cells: Array, index: int, amount: int) -> None:
 def replace(cells: Array, index: int, old: int, new: int) -> bool:
     """Change an integer if it still has the old value, and say whether it had."""
     return False
+
+
+def give_way() -> None:
+    """Let another thread have this core, if one is waiting for it."""
+    time.sleep(0)
 
 
 def addresses(loop: Any, arguments: Any) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Importing this teaches numba to compile `native`."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -45,6 +46,14 @@ def _add(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def _replace(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     cell = _cell(context, builder, signature, values)
     return builder.extract_value(builder.cmpxchg(cell, *values[2:], _ORDER), 1)
+
+
+@_lowers(native.give_way, types.none)
+def _give_way(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    name = "SwitchToThread" if os.name == "nt" else "sched_yield"
+    kind = ir.FunctionType(cgutils.int32_t, [])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [])
+    return context.get_dummy_value()
 
 
 @_lowers(native.addresses, types.UniTuple(types.intp, 2))

@@ -16,15 +16,15 @@ import numpy as np
 
 from .arrays import Array
 from .jit import compiled
-from .native import add, addresses, call, read, replace
+from .native import add, addresses, call, give_way, read, replace
 
 # A board has a line for each loop that may be posted. Its cells are:
 _TAKEN, _UNCLAIMED, _UNFINISHED, _SIZE, _LEAST, _LOOP, _ARGUMENTS, _FAILED = range(8)
 # Lines are as long as two cache lines, which processors fetch together.
 _CELLS = 16
-# A thread watches for this many pauses, about 2 ms. After a longer wait, the time that
+# A thread watches for this many rounds, about 2 ms. After a longer wait, the time that
 # it takes to wake matters little.
-_PATIENCE = 30_000
+_PATIENCE = 2000
 # It returns to Python, where Ctrl-C is seen, after this many parts.
 _MOST_PARTS = 500
 _NAMED_LOOP: Any = None
@@ -77,7 +77,8 @@ def _run(board: Array, n: int, least: int, entry: int, stored: int) -> bool:
     line[_LOOP], line[_ARGUMENTS], line[_FAILED] = entry, stored, 0
     add(line, _UNCLAIMED, n)
     while read(line, _UNFINISHED):
-        _run_part(line, len(board))
+        if not _run_part(line, len(board)):
+            give_way()
     failed = line[_FAILED]
     free_line(board, k)
     return not failed
@@ -122,16 +123,8 @@ def watch(board: Array, news: Array, heard: int) -> bool:
         for k in range(len(board)):
             while _run_part(board[k], len(board)):
                 n_parts, idle = n_parts + 1, 0
-        idle += _pause(news)
+        give_way()
+        idle += 1
         if idle > _PATIENCE:
             return False
     return True
-
-
-@compiled()
-def _pause(cells: Array) -> int:
-    """Return 1 after some 60 ns, which hardly slow a thread on the same core."""
-    x = 1.0 + read(cells, 0)
-    for _ in range(8):
-        x = np.sqrt(x + 2.0)
-    return int(x > 1.0)
