@@ -15,9 +15,11 @@ _LONGEST = 60_000
 
 def linked_matrix(A: Rows, B: Rows, link: int, out: Array) -> Array:
     """Fill `out` with link(A @ B.T), and return it."""
+    (values, starts, columns), packed = _flat(A), _flat(B)
     with thread_budget():
         for board, rows in _strips(A, B):
-            fill_block(board, _flat(A, rows), _flat(B), A.shape[1], link, out[rows])
+            listed = values, starts[rows.start : rows.stop + 1], columns
+            fill_block(board, listed, packed, A.shape[1], link, out[rows])
     return out
 
 
@@ -26,10 +28,11 @@ def linked_product(A: Rows, B: Rows, coef: Array, link: int) -> Array:
     n, d = A.shape
     out = np.zeros((n, *coef.shape[1:]))
     coef = np.ascontiguousarray(coef.reshape(B.shape[0], -1), A.dtype)
+    packed, (values, starts, columns) = _flat(A), _flat(B)
     with thread_budget():
         for board, rows in _strips(B, A):
-            factors = _flat(A), _flat(B, rows)
-            add_products(board, *factors, d, link, coef[rows], out.reshape(n, -1))
+            listed = values, starts[rows.start : rows.stop + 1], columns
+            add_products(board, packed, listed, d, link, coef[rows], out.reshape(n, -1))
     return out
 
 
@@ -57,9 +60,9 @@ def _strips(listed: Rows, packed: Rows) -> Iterator[tuple[Array, slice]]:
         yield helpers(microseconds * (rows.stop - rows.start) / n), rows
 
 
-def _flat(A: Rows, rows: slice | None = None) -> FlatRows:
+def _flat(A: Rows) -> FlatRows:
     values, starts, columns = flatten_rows(A)
     # numba would compile again for read-only arrays.
     if not (values.flags.carray and columns.flags.writeable):
         values, columns = values.copy(), columns.copy()
-    return values, starts[rows.start : rows.stop + 1] if rows else starts, columns
+    return values, starts, columns

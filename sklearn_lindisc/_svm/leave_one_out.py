@@ -22,8 +22,9 @@ _N_FOLDS = 5
 # thousands of those, a few make no difference.
 _STALE = 0.05
 # A score that would move by more than the whole margin meets other rows on its way,
-# which then hold it back.
-_FURTHEST = 2.0
+# which then hold it back. It grows by this power, at which the log loss on real
+# tables is as low as with five folds, at any C.
+_MARGIN, _GROWTH = 2.0, 0.75
 
 
 class LeaveOneOut:
@@ -71,7 +72,7 @@ class LeaveOneOut:
         map_threads(self._find_spans, wanted.nonzero()[0].tolist())
         found = np.empty((3, v.size))
         found[0] = dual.signs - r + solutions.intercept.repeat(dual.sizes)
-        found[1] = (-v * np.maximum(self.spans, 0.0)).clip(-_FURTHEST, _FURTHEST)
+        found[1] = _held_back(-v * np.maximum(self.spans, 0.0))
         found[2] = np.abs(v) / (high - low)
         if calibrating and np.abs(found[1]).max() > 1:
             folded |= solved & self._misleads(found, n_free)
@@ -135,3 +136,14 @@ class LeaveOneOut:
                 points = problem.points[members[held]]
                 scores[held] = part.scores_at(points) + solution.intercept
         return scores
+
+
+def _held_back(changes: Array) -> Array:
+    """Shorten each change that is longer than the margin.
+
+    At a large C, new rows do get scores far on the wrong side. Cutting the changes off
+    would hide that from the sigmoid, and make it much too sure.
+    """
+    far = np.abs(changes) > _MARGIN
+    changes[far] *= (np.abs(changes[far]) / _MARGIN) ** (_GROWTH - 1)
+    return changes

@@ -41,6 +41,10 @@ def solve_for_nu(
     for count in range(_MOST_STEPS):
         solutions = solve(np.exp(x))
         n_iter += solutions.n_iter
+        # On the way up, C can outgrow float64 before it reaches the ceiling.
+        lost = (solutions.status == Status.IMPRECISE.value) & (last_excess > 0)
+        for k in lost.nonzero()[0]:
+            raise _too_small(nu, nu * np.exp(last_excess[k]), largest[k], describe(k))
         if np.isin(solutions.status, _UNFINISHED).any():
             return solutions
         excess = np.log(solutions.alpha_sum / (solutions.C * totals) / nu)

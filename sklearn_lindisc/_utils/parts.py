@@ -25,8 +25,6 @@ _CELLS = 16
 # A thread watches for this many rounds, about 2 ms. After a longer wait, the time that
 # it takes to wake matters little.
 _PATIENCE = 2000
-# It returns to Python, where Ctrl-C is seen, after this many parts.
-_MOST_PARTS = 500
 _NAMED_LOOP: Any = None
 
 
@@ -116,10 +114,10 @@ def _run_part(line: Array, n_threads: int) -> bool:
 
 
 @compiled()
-def watch(board: Array, news: Array, heard: int) -> bool:
-    """Join loops until `news[0]` differs from `heard`. Say False if none came."""
+def watch(board: Array, news: Array, heard: int, most_parts: int) -> bool:
+    """Run parts until `news[0]` differs from `heard`; say False if they stop coming."""
     n_parts = idle = 0
-    while read(news, 0) == heard and n_parts < _MOST_PARTS:
+    while read(news, 0) == heard and n_parts < most_parts:
         for k in range(len(board)):
             while _run_part(board[k], len(board)):
                 n_parts, idle = n_parts + 1, 0

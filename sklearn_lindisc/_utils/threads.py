@@ -37,10 +37,13 @@ class _Team:
         self.size, self.closed, self.process = size, False, os.getpid()
         self.threads: list[threading.Thread] = []
         self.jobs: list[Callable[[], None]] = []
-        self.changed = threading.Condition()
+        # Entering the condition itself runs Python code, in which Ctrl-C could land
+        # and leave the lock held.
+        self.lock = threading.RLock()
+        self.changed = threading.Condition(self.lock)
         # A count of the changes, for threads that watch the board and do not sleep.
         self.news = np.zeros(1, np.int64)
-        self.board: Array | None = None
+        self.board = new_board(size)
         self.microseconds, self.n_posts = 0.0, 0
         self.turn_taken = False
         # It is kept between jobs, since BLAS's own threads spin long after their work.
@@ -63,7 +66,7 @@ class _Team:
 
     def offer(self, job: Callable[[], None], n_threads: int) -> None:
         """Let others join a job, starting threads until the team has `n_threads`."""
-        with self.changed:
+        with self.lock:
             self.jobs.append(job)
             self.announce()
             self._grow(n_threads)
@@ -73,15 +76,15 @@ class _Team:
         self.microseconds += microseconds
         if self.microseconds < _STARTING and not self.threads:
             return _NO_HELPERS
-        with self.changed:
-            if self.board is None:
-                self.board = new_board(self.size)
+        with self.lock:
             self.n_posts += 1
             self.changed.notify(int(microseconds / _WAKING))
             self._grow(min(1 + int(self.microseconds / _STARTING), self.size))
             return self.board
 
     def _grow(self, n_threads: int) -> None:
+        if self.closed:  # by Ctrl-C, so nobody would undo this
+            return
         self.hold_blas()
         while len(self.threads) < n_threads - 1:
             self.threads.append(threading.Thread(target=self._work))
@@ -89,9 +92,11 @@ class _Team:
 
     def serve(self, until: Callable[[], bool], *, loops_only: bool = False) -> None:
         """Join the jobs and the compiled loops of others, until something is true."""
-        n_seen = 0
+        # Only the main thread sees Ctrl-C, for which it must return to Python often.
+        is_main = threading.current_thread() is threading.main_thread()
+        n_seen, most_parts = 0, 16 if is_main else 2**62
         while True:
-            with self.changed:
+            with self.lock:
                 if until():
                     return
                 job = self.jobs[-1] if self.jobs and not loops_only else None
@@ -102,7 +107,7 @@ class _Team:
             if job is not None:
                 job()
                 del job  # whose arrays must not outlive it
-            elif self.board is not None and not watch(self.board, self.news, heard):
+            elif not watch(self.board, self.news, heard, most_parts):
                 n_seen = self.n_posts
 
     def _work(self) -> None:
@@ -110,10 +115,9 @@ class _Team:
             self.serve(lambda: self.closed)
 
     def close(self, wait: bool) -> None:
-        if self.threads:
-            with self.changed:
-                self.closed = True
-                self.announce()
+        with self.lock:
+            self.closed = True
+            self.announce()
         try:
             for thread in self.threads if wait else ():
                 thread.join()
@@ -240,7 +244,7 @@ def taking_turns() -> Iterator[None]:
     try:
         yield
     finally:
-        with team.changed:
+        with team.lock:
             team.turn_taken = False
             team.announce()
 
@@ -308,9 +312,9 @@ class _Job:
 
     def _next(self, n_finished: int) -> int | None:
         """Count the items just finished, and claim another if any is left."""
-        with self.team.changed:
+        with self.team.lock:
             self.n_done += n_finished
-            if self.n_done == len(self.items):
+            if self.n_done == len(self.items) or self.failures:
                 self.team.announce()
             if self.n_begun == len(self.items):
                 return None

@@ -70,8 +70,8 @@ def test_a_part_without_memory_fails_the_whole_loop(four_threads):
 
 def test_watching_ends_at_news_or_after_a_while():
     news = np.zeros(1, np.int64)
-    assert watch(new_board(2), news, 1)
-    assert not watch(new_board(2), news, 0)
+    assert watch(new_board(2), news, 1, 16)
+    assert not watch(new_board(2), news, 0, 16)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +98,26 @@ def test_one_thread_has_the_turn_at_a_time(four_threads):
     assert [seen for seen, _ in map_threads(work, range(7))] == [[k] for k in range(7)]
     with pytest.raises(ValueError, match="the cause"):
         map_threads(work, range(7, 12))
+
+
+def test_a_turn_that_is_never_given_back_does_not_hang_a_failed_call(four_threads):
+    def work(item):
+        (turn := taking_turns()).__enter__()
+        kept.append(turn)
+        time.sleep(0.01)
+        raise KeyboardInterrupt
+
+    kept = []
+    with pytest.raises(KeyboardInterrupt):
+        map_threads(work, [0, 1])
+    assert len(kept) == 1
+
+
+def test_a_thread_that_outlives_its_team_leaves_blas_alone():
+    team = threads._Team(2)
+    team.close(wait=False)
+    team.post(1e6)
+    assert (team.blas_limit, team.threads) == (None, [])
 
 
 @pytest.mark.parametrize("n", [1, 128, 129, 700])

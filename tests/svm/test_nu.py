@@ -8,6 +8,7 @@ from sklearn.svm import NuSVC
 from support import LINE, SIDES, blobs, scores, seeds
 
 from sklearn_lindisc import SupportVectorMachine
+from sklearn_lindisc._svm import solver
 
 
 @pytest.mark.parametrize("nu", [0.31, 0.5, 0.77, 0.94])
@@ -71,6 +72,12 @@ def test_too_large_a_nu_is_told_the_largest():
     for nu in 0.3333, 1 / 3:
         assert SupportVectorMachine(nu=nu).fit(X, y).n_support_[1] == 10
     SupportVectorMachine(nu=0.9, class_weight="balanced").fit(X, y)
+
+
+def test_a_nu_whose_C_outgrows_float64_is_too_small(monkeypatch):
+    monkeypatch.setattr(solver, "_HOPELESS", 1e-12)
+    with pytest.raises(ValueError, match=r"nu=0\.01 is too small"):
+        SupportVectorMachine(nu=0.01).fit(*blobs(n=300, d=2, distance=1))
 
 
 def test_too_small_a_nu_is_told_the_least():

@@ -286,12 +286,22 @@ def test_many_rows_on_the_margin_do_not_spoil_the_sigmoid(params, seed):
     assert model.loo_score_ > 0.72
 
 
-def test_no_estimate_moves_beyond_the_whole_margin():
-    X, y = blobs(n=200, distance=4)
-    X = np.c_[X, 30 * (np.arange(200) == 0)]
-    y[0] = 1 - y[0]
-    model = machine(kernel="linear").fit(X, y)
-    assert abs(left_out_margins(model)[0]) == pytest.approx(1)
+def test_only_a_change_beyond_the_whole_margin_is_held_back():
+    found = leave_one_out._held_back(np.array([-32, -1.9, 0, 2, 162]))
+    assert_allclose(found, [-16, -1.9, 0, 2, 54])
+
+
+def test_a_machine_that_overfits_is_not_too_sure():
+    X, y = blobs(n=3400, d=6, distance=0.6)
+    models = (
+        SupportVectorMachine(1e4, probability=True),
+        CalibratedClassifierCV(SVC(C=1e4), ensemble=False),
+    )
+    ours, by_folds = (
+        log_loss(y[400:], model.fit(X[:400], y[:400]).predict_proba(X[400:]))
+        for model in models
+    )
+    assert ours < 1.06 * by_folds
 
 
 @pytest.mark.parametrize("wrapper", [GeneralizedDiscriminant, OneVsRest, RejectOption])
