@@ -4,7 +4,7 @@ import numpy as np
 
 from .._utils.arrays import Array
 from .._utils.jit import compiled
-from .._utils.parts import run_in_parts
+from .._utils.parts import count_shares, run_in_parts
 from .._utils.threads import helpers
 
 
@@ -50,20 +50,19 @@ def gather_rows(
 
 def subtract_rows(table: Array, slots: Array, factors: Array, r: Array) -> None:
     """Subtract `factors @ table[slots]` from r."""
-    # Each hand of the rows has sums of its own, so that threads read whole rows.
-    sums = np.zeros((min(max(slots.size * r.size >> 18 << 1, 1), 8), r.size))
+    sums = np.zeros((count_shares(slots.size * r.size, 2**17), r.size))
     board = helpers(slots.size * r.size / 4e3)
-    run_in_parts(board, len(sums), _add_hands, table, slots, factors, sums)
+    run_in_parts(board, len(sums), _add_shares, table, slots, factors, sums)
     r -= sums.sum(axis=0)
 
 
 @compiled(reorder=True)
-def _add_hands(
+def _add_shares(
     first: int, last: int, table: Array, slots: Array, factors: Array, sums: Array
 ) -> None:
-    for hand in range(first, last):
-        total = sums[hand]
-        for k in range(hand, slots.size, len(sums)):
+    for share in range(first, last):
+        total = sums[share]
+        for k in range(share, slots.size, len(sums)):
             row, factor = table[slots[k]], factors[k]
             if factor != 0.0:
                 for i in range(total.size):

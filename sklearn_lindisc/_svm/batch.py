@@ -57,7 +57,7 @@ class BatchDual(Dual):
         super().__init__(signs, ends, scale)
         self.source, self.members, self.features = source, members, features
         self.error_factors = error_factors
-        # Screening takes about this long, and the other passes a third of it each.
+        # Screening takes about this long, and so does computing all the residuals.
         self._microseconds = float(self.sizes @ (self.sizes + 300)) / 3e3
 
     def screen(self, tols: Array) -> Array:

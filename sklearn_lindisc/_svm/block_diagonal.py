@@ -14,7 +14,7 @@ from .._kernels.loops import dot
 from .._utils.arrays import EPS, Array, Rows
 from .._utils.cholesky import factor_in_place, factor_with_ridge
 from .._utils.jit import compiled
-from .._utils.parts import run_in_parts
+from .._utils.parts import count_shares, run_in_parts
 from .._utils.threads import helpers, map_threads, raise_if_cancelled, tiles
 from .hessian import Solve
 from .scale import KernelScale
@@ -28,8 +28,8 @@ _LOOPED = 100**3
 # A factor of this many rows is tried in float32, which halves the time. It is given up
 # at a pivot below this share of the variance, which would leave under two digits.
 _SINGLE_ROWS, _SINGLE_PIVOT = 600, 1e-5
-# A hand of rows for a product has at least this many entries of the triangle.
-_HAND = 2**15
+# A thread's least share of a product, in entries of the triangle.
+_SHARE = 2**15
 
 
 class BlockDiagonal:
@@ -67,11 +67,9 @@ class BlockDiagonal:
         return cls(packed, np.array([n]), scale)
 
     def times(self, x: Array) -> Array:
-        # A large block is dealt out by rows, and each hand gets sums of its own.
-        hands = (
-            min(self.packed.size // _HAND // 2 * 2, 8) if self.sizes.size == 1 else 1
-        )
-        out = np.zeros((max(hands, 1), x.size))
+        # Many blocks are shared out whole, and a lone one by rows.
+        n_shares = count_shares(self.packed.size * (self.sizes.size == 1), _SHARE)
+        out = np.zeros((n_shares, x.size))
         board = helpers(self.packed.size / 2e3)
         run_in_parts(
             board,
@@ -195,12 +193,12 @@ def _prepare(
 def _multiply(
     first: int, last: int, packed: Array, starts: Array, x: Array, out: Array
 ) -> None:
-    """Add the product with x to `out`, whose lines each take a hand of the rows."""
+    """Add the product with x to `out`, whose lines each take a share of the rows."""
     for item in range(first, last):
-        k, hand = item // len(out), item % len(out)
+        k, share = item // len(out), item % len(out)
         row, entry = starts[k, 0], starts[k, 1]
-        part, sums = x[row:], out[hand, row:]
-        for i in range(hand, starts[k + 1, 0] - row, len(out)):
+        part, sums = x[row:], out[share, row:]
+        for i in range(share, starts[k + 1, 0] - row, len(out)):
             line, own, total = packed[entry + i * (i + 1) // 2 :], part[i], 0.0
             for j in range(i):
                 total += line[j] * part[j]

@@ -174,9 +174,8 @@ def take_steps(
         a = slots[i]
         key = _select_second(r, falling, K, a, diagonal, i)
         j = key & _PLACE
-        # The test costs a pass, and a few needless steps do no harm.
-        due = r[i] - r[j] <= 1 and n_steps % 4 == 0
-        if key <= _PLACE or (due and _is_within_one(r, falling, r[i])):
+        # The widest gap takes a pass to find, and is at least this one.
+        if key <= _PLACE or (r[i] - r[j] <= 1 and _is_within_one(r, falling, r[i])):
             break
         if slots[j] < 0:
             fill_row(source, cache, j)

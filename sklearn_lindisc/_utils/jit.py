@@ -105,10 +105,8 @@ def _link(loop: Any) -> set[str]:
 
     from .callee_pipeline import CalleePipeline
 
-    function, options = (
-        loop.__wrapped__,
-        _loops[loop] | {"pipeline_class": CalleePipeline},
-    )
+    function = loop.__wrapped__
+    options = _loops[loop] | {"pipeline_class": CalleePipeline}
     overload(loop, jit_options=options, strict=False)(lambda *args: function)
     return {function.__code__.co_filename} | _link_callees(function)
 

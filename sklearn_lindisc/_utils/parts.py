@@ -82,6 +82,14 @@ def _run(board: Array, n: int, least: int, entry: int, stored: int) -> bool:
     return not failed
 
 
+def count_shares(size: int, least: int) -> int:
+    """Return into how many shares to cut a sum, each with totals of its own.
+
+    That depends on the size alone, so the result does not depend on the threads.
+    """
+    return min(max(size // least // 2 * 2, 1), 8)
+
+
 @compiled()
 def take_line(board: Array) -> int:
     """Mark the first free line as taken, and return its number, or else -1."""

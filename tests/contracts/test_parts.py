@@ -14,7 +14,8 @@ from sklearn_lindisc._svm.triangular import solve_lower, solve_upper
 from sklearn_lindisc._utils import threads
 from sklearn_lindisc._utils.jit import compiled
 from sklearn_lindisc._utils.native import add, read
-from sklearn_lindisc._utils.parts import new_board, run_in_parts, watch
+from sklearn_lindisc._utils.parts import count_shares, new_board, run_in_parts, watch
+from sklearn_lindisc._utils.team import Team
 from sklearn_lindisc._utils.threads import helpers, map_threads, taking_turns
 
 
@@ -68,6 +69,11 @@ def test_a_part_without_memory_fails_the_whole_loop(four_threads):
     assert counts.all()
 
 
+def test_a_sum_is_cut_into_an_even_number_of_shares():
+    sizes = 0, 199, 200, 399, 400, 799, 800, 10**9
+    assert [count_shares(n, 100) for n in sizes] == [1, 1, 2, 2, 4, 6, 8, 8]
+
+
 def test_watching_ends_at_news_or_after_a_while():
     news = np.zeros(1, np.int64)
     assert watch(new_board(2), news, 1, 16)
@@ -114,7 +120,7 @@ def test_a_turn_that_is_never_given_back_does_not_hang_a_failed_call(four_thread
 
 
 def test_a_thread_that_outlives_its_team_leaves_blas_alone():
-    team = threads._Team(2)
+    team = Team(2)
     team.close(wait=False)
     team.post(1e6)
     assert (team.blas_limit, team.threads) == (None, [])

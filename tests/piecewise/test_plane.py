@@ -58,3 +58,13 @@ def test_the_trials_hold_out_no_more_than_they_need(sizes, trained):
     trial = Mock(return_value=lambda X: np.zeros((len(X), len(sizes))))
     plane.choose_planes(rng.normal(size=(y.size, 2)), y, np.ones(y.size), trial)
     assert [call.args[0].size for call in trial.call_args_list] == trained
+
+
+@pytest.mark.parametrize(
+    ("n_weights", "steps"), [(279_000, 60), (280_000, 59), (798_000, 21), (10**6, 20)]
+)
+def test_many_weights_get_fewer_steps(monkeypatch, n_weights, steps):
+    monkeypatch.setattr(plane, "minimize", minimize := Mock())
+    X, start = sparse.eye_array(2, n_weights // 2 - 1), np.zeros((2, n_weights // 2))
+    plane.logistic_planes(X, np.arange(2), np.ones(2), start)
+    assert minimize.call_args.kwargs["options"]["maxiter"] == steps

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from support import seeds
 
+from sklearn_lindisc._kernels import functions, products
 from sklearn_lindisc._kernels.functions import DotKernel, LinearKernel
 from sklearn_lindisc._kernels.links import EXP2, apply_link
 from sklearn_lindisc._kernels.panels import suits_panels
@@ -54,6 +56,28 @@ def test_every_way_to_kernel_values_gives_the_same(
     for factor in coef, coef[:, 0]:
         found = kernel.product(A, B, factor)
         assert_allclose(found, expected @ factor, atol=tol * sizes[1] ** 0.5)
+
+
+@pytest.mark.parametrize(("longest", "n_strips"), [(60_000, 1), (1, 3)])
+def test_a_long_product_returns_to_python_between_strips(
+    monkeypatch, longest, n_strips
+):
+    monkeypatch.setattr(products, "_LONGEST", longest)
+    monkeypatch.setattr(products, "raise_if_cancelled", asked := Mock())
+    A, coef = np.random.default_rng(0).random((700, 5)), np.arange(700.0)
+    assert_allclose(products.linked_product(A, A, coef, 2), (A @ A.T) ** 2 @ coef)
+    assert_allclose(products.linked_matrix(A, A, 1, np.empty((700, 700))), A @ A.T)
+    assert asked.call_count == 2 * n_strips
+
+
+@pytest.mark.parametrize(("n_sums", "by_panels"), [(4, True), (5, False)])
+def test_blas_keeps_products_with_many_columns(monkeypatch, n_sums, by_panels):
+    spy = Mock(wraps=products.linked_product)
+    monkeypatch.setattr(functions, "linked_product", spy)
+    rng, kernel = np.random.default_rng(0), DotKernel("rbf", 0.2)
+    A, coef = kernel.points(rng.random((400, 5))), rng.random((400, n_sums))
+    assert_allclose(kernel.product(A, A, coef), kernel.block(A, A) @ coef)
+    assert spy.called == by_panels
 
 
 @pytest.mark.parametrize(("dtype", "least"), [(np.float64, -300), (np.float32, -40)])

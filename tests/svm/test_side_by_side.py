@@ -1,12 +1,14 @@
 """One-vs-rest problems on sparse rows, solved sixteen at a time."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import texts
 
 from sklearn_lindisc import LinearSupportVectorMachine as Linear
-from sklearn_lindisc._linear_svm import l2, training
+from sklearn_lindisc._linear_svm import l2, side_by_side, training
 
 
 @pytest.fixture
@@ -47,6 +49,21 @@ def test_a_gap_beyond_float32_is_finished_alone(calls):
     assert len(calls["alone"]) == 3
     assert model.duality_gap_.max() <= 1e-16
     assert calls["groups"][0][0].n_passes < model.n_iter_
+
+
+@pytest.mark.parametrize(("halving", "n_passes"), [(7, 40), (9, 9)])
+def test_a_gap_that_halves_too_slowly_ends_the_sweeps(
+    monkeypatch, calls, halving, n_passes
+):
+    gaps = iter(0.5 ** (np.arange(99) / halving))
+
+    def sweep(*args):
+        args[-2][2:] = [[next(gaps)], [1.0]]
+
+    monkeypatch.setattr(side_by_side, "_sweep", sweep)
+    with warnings.catch_warnings(action="ignore"):
+        Linear(max_iter=40).fit(*texts())
+    assert calls["groups"][0][0].n_passes == n_passes
 
 
 @pytest.mark.parametrize("unit", [1e-45, 1e45])
