@@ -1,10 +1,12 @@
 """Links of the inner products of points: `panels`, as Python calls them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 
 from .._utils.arrays import Array, FlatRows, Rows, flatten_rows
+from .._utils.team import STARTING
 from .._utils.threads import helpers, raise_if_cancelled, thread_budget, tiles
 from .links import IDENTITY
 from .panels import add_products, fill_block
@@ -15,11 +17,12 @@ _LONGEST = 60_000
 
 def linked_matrix(A: Rows, B: Rows, link: int, out: Array) -> Array:
     """Fill `out` with link(A @ B.T), and return it."""
-    (values, starts, columns), packed = _flat(A), _flat(B)
-    with thread_budget():
-        for board, rows in _strips(A, B):
-            listed = values, starts[rows.start : rows.stop + 1], columns
-            fill_block(board, listed, packed, A.shape[1], link, out[rows])
+    packed, d = _flat(B), A.shape[1]
+
+    def fill(board: Array, listed: FlatRows, rows: slice) -> None:
+        fill_block(board, listed, packed, d, link, out[rows])
+
+    _in_strips(fill, A, B.shape[0])
     return out
 
 
@@ -28,11 +31,12 @@ def linked_product(A: Rows, B: Rows, coef: Array, link: int) -> Array:
     n, d = A.shape
     out = np.zeros((n, *coef.shape[1:]))
     coef = np.ascontiguousarray(coef.reshape(B.shape[0], -1), A.dtype)
-    packed, (values, starts, columns) = _flat(A), _flat(B)
-    with thread_budget():
-        for board, rows in _strips(B, A):
-            listed = values, starts[rows.start : rows.stop + 1], columns
-            add_products(board, packed, listed, d, link, coef[rows], out.reshape(n, -1))
+    packed = _flat(A)
+
+    def add(board: Array, listed: FlatRows, rows: slice) -> None:
+        add_products(board, packed, listed, d, link, coef[rows], out.reshape(n, -1))
+
+    _in_strips(add, B, n)
     return out
 
 
@@ -48,16 +52,21 @@ def inner_products(A: Rows, B: Rows) -> Array:
     return linked_matrix(A, B, IDENTITY, np.empty((A.shape[0], B.shape[0]), A.dtype))
 
 
-def _strips(listed: Rows, packed: Rows) -> Iterator[tuple[Array, slice]]:
-    """Yield the helpers' board, with each strip of the points that are listed."""
-    n = listed.shape[0]
+def _in_strips(
+    work: Callable[[Array, FlatRows, slice], None], listed: Rows, n_packed: int
+) -> None:
+    """Call `work` with the helpers' board, for each strip of the listed points."""
+    n, (values, starts, columns) = listed.shape[0], _flat(listed)
     # A value costs about twelve terms more than its sum.
-    terms = packed.shape[0] * (listed.size + 12 * n)
-    microseconds = terms * listed.dtype.itemsize / 3e5
+    microseconds = n_packed * (listed.size + 12 * n) * values.itemsize / 3e5
     # Each strip arranges the panels again, which a few hundred points repay.
-    for rows in tiles(n, max(int(n * _LONGEST / (microseconds + 1)), 256)):
-        raise_if_cancelled()
-        yield helpers(microseconds * (rows.stop - rows.start) / n), rows
+    strips = tiles(n, max(int(n * _LONGEST / (microseconds + 1)), 256))
+    # Forming a team would cost a small prediction a third of its time.
+    with thread_budget() if microseconds >= STARTING else nullcontext():
+        for rows in strips:
+            raise_if_cancelled()
+            part = values, starts[rows.start : rows.stop + 1], columns
+            work(helpers(microseconds / len(strips)), part, rows)
 
 
 def _flat(A: Rows) -> FlatRows:

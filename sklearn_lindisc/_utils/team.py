@@ -12,7 +12,7 @@ from .blas_limit import one_blas_thread
 from .parts import new_board, watch
 
 # The microseconds of compiled loops that repay waking a thread, and starting one.
-_WAKING, _STARTING = 100, 3000
+_WAKING, STARTING = 100, 3000
 NO_HELPERS = new_board(0)
 
 
@@ -63,12 +63,12 @@ class Team:
         if self.size == 1 or microseconds < _WAKING / 4:
             return NO_HELPERS
         self.microseconds += microseconds
-        if self.microseconds < _STARTING and not self.threads:
+        if self.microseconds < STARTING and not self.threads:
             return NO_HELPERS
         with self.lock:
             self.n_posts += 1
             self.changed.notify(int(microseconds / _WAKING))
-            self._grow(min(1 + int(self.microseconds / _STARTING), self.size))
+            self._grow(min(1 + int(self.microseconds / STARTING), self.size))
             return self.board
 
     def _grow(self, n_threads: int) -> None:
