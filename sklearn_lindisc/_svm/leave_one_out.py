@@ -23,7 +23,7 @@ _N_FOLDS = 5
 _STALE = 0.05
 # A score that would move by more than the whole margin meets other rows on its way,
 # which then hold it back. It grows by this power, at which the log loss on real
-# tables is as low as with five folds, at any C.
+# tables is on average as low as with five folds, for C from 1 to 10,000.
 _MARGIN, _GROWTH = 2.0, 0.75
 
 
