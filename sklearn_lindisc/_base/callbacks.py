@@ -12,6 +12,7 @@ from typing import Any
 from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 
+from .._utils.locking import locked
 from .._utils.threads import give_blas_the_cores
 
 try:
@@ -37,7 +38,7 @@ class Progress:
     ) -> None:
         self._estimator, self._context, self._data = estimator, context, data or {}
         self._metadata: dict[str, Any] = getattr(estimator, "_callback_metadata", {})
-        self._lock: threading.Lock = parent._lock if parent else threading.Lock()
+        self._lock: Any = parent._lock if parent else threading.RLock()
         self._stop: list[bool] = parent._stop if parent else [False]
 
     def __bool__(self) -> bool:
@@ -56,8 +57,10 @@ class Progress:
         if not self:
             yield self
             return
-        with self._lock:
-            context = self._context.subcontext(task_name=name, max_subtasks=total)
+        context = locked(
+            self._lock,
+            lambda: self._context.subcontext(task_name=name, max_subtasks=total),
+        )
         child = Progress(self._estimator, context, self._data, self)
         child._begin()
         yield child
@@ -80,21 +83,16 @@ class Progress:
         return estimator
 
     def _begin(self) -> None:
-        with self._lock:
-            self._context.call_on_fit_task_begin(
-                estimator=self._estimator,
-                metadata=self._metadata.get("on_fit_task_begin"),
-                **self._data,
-            )
+        self._call("on_fit_task_begin")
 
     def _end(self, snapshot: Snapshot | None) -> None:
-        with self._lock:
-            self._stop[0] |= self._context.call_on_fit_task_end(
-                estimator=self._estimator,
-                metadata=self._metadata.get("on_fit_task_end"),
-                reconstruction_attributes=snapshot,
-                **self._data,
-            )
+        if self._call("on_fit_task_end", reconstruction_attributes=snapshot):
+            self._stop[0] = True
+
+    def _call(self, hook: str, **more: Any) -> Any:
+        method = getattr(self._context, f"call_{hook}")
+        more |= {"estimator": self._estimator, "metadata": self._metadata.get(hook)}
+        return locked(self._lock, lambda: method(**more, **self._data))
 
 
 def has_callbacks(estimator: Any) -> bool:

@@ -7,15 +7,15 @@ possible, and never set back to a value that another holder may have left.
 import functools
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from .locking import locked
+
 # Libraries are changed one at a time, and nobody may read them half way.
-_lock = threading.Lock()
+_lock = threading.RLock()
 _held: dict[object, list[tuple[Any, int]]] = {}  # the limits that each holder found
 _cpu_count = functools.cache(joblib.cpu_count)
 
@@ -25,14 +25,17 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _limits() -> list[tuple[Any, int]]:
+    return [(library, library.num_threads) for library in _blas().lib_controllers]
+
+
 def allowed_threads() -> int:
     """Return how many threads the caller may keep busy.
 
     BLAS's own limit is what joblib, Dask and `threadpool_limits` set for a worker, so
     following it respects them all.
     """
-    with _lock:
-        limits = [library.num_threads for library in _blas().lib_controllers]
+    limits = [limit for _, limit in locked(_lock, _limits)]
     if not limits:
         # Apple's BLAS cannot be asked, but joblib and Dask state the share here too.
         share = os.environ.get("OMP_NUM_THREADS", "")
@@ -40,31 +43,35 @@ def allowed_threads() -> int:
     return max(min(max(limits), _cpu_count()), 1)
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
+def hold(holder: object) -> None:
     """Hold BLAS to one thread. With OpenMP builds, that binds only the caller."""
-    with _lock:
-        limits = [(library, library.num_threads) for library in _blas().lib_controllers]
-        _held[key := object()] = [each for each in limits if each[1] > 1]
-        for library, _ in _held[key]:
-            library.set_num_threads(1)
-    try:
-        yield
-    finally:
-        with _lock:
-            _restore(key)
+    if holder not in _held:
+        locked(_lock, _lower, holder)
 
 
-def _restore(key: object) -> None:
-    for library, limit in _held.pop(key, ()):
+def release(holder: object) -> None:
+    """Undo `hold`, however far it got. If interrupted, this can be called again."""
+    if holder in _held:
+        locked(_lock, _restore, holder)
+
+
+def _lower(holder: object) -> None:
+    found = [(library, limit) for library, limit in _limits() if limit > 1]
+    for library, _ in _held.setdefault(holder, found):
+        library.set_num_threads(1)
+
+
+def _restore(holder: object) -> None:
+    for library, limit in _held.get(holder, ()):
         library.set_num_threads(limit)
+    _held.pop(holder, None)
 
 
 def _release_in_child() -> None:
     # The threads that would have restored the limit do not exist in a forked child.
     _lock.release()
-    for key in list(_held):
-        _restore(key)
+    for holder in list(_held):
+        _restore(holder)
 
 
 if hasattr(os, "register_at_fork"):

@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from . import native, simd
+from .locking import locked
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_lock = threading.Lock()
+_lock = threading.RLock()
 # Each of these modules has a companion that compiles its functions.
 _LOWERED = native.__name__, simd.__name__
 # What numba's cache raises, before the loop has run. Loops themselves never do.
@@ -70,21 +71,23 @@ def compiled(
 
 @functools.cache
 def _dispatcher(loop: Any, cached: bool) -> Any:
-    with _lock:
-        import numba
-
-        function = loop.__wrapped__
-        # numba's cache notices changes only in the file that defines a loop. It names
-        # its entries after the loop, so the name must depend on the callees' files too.
-        paths = sorted(_link_callees(function) - {function.__code__.co_filename})
-        sums = [f"{zlib.crc32(Path(path).read_bytes()):x}" for path in paths]
-        function.__qualname__ = "_".join([function.__name__, *sums])
+    numba = locked(_lock, importlib.import_module, "numba")
+    function = locked(_lock, _prepare, loop.__wrapped__)
     # A wrapper for C callers would only lengthen compiling.
     options = _loops[loop] | {"nogil": True, "no_cfunc_wrapper": True}
     try:
         return numba.njit(function, cache=cached, **options)
     except RuntimeError:  # a read-only install with no writable cache directory
         return numba.njit(function, **options)
+
+
+def _prepare(function: Any) -> Any:
+    # numba's cache notices changes only in the file that defines a loop. It names its
+    # entries after the loop, so the name must depend on the callees' files too.
+    paths = sorted(_link_callees(function) - {function.__code__.co_filename})
+    sums = [f"{zlib.crc32(Path(path).read_bytes()):x}" for path in paths]
+    function.__qualname__ = "_".join([function.__name__, *sums])
+    return function
 
 
 def _link_callees(function: Any) -> set[str]:

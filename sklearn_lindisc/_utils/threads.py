@@ -16,8 +16,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from sklearn import config_context, get_config
 
+from . import blas_limit
 from .arrays import Array, Rows
 from .blas_limit import allowed_threads
+from .locking import locked
 from .team import NO_HELPERS, Team
 
 Item = TypeVar("Item")
@@ -72,17 +74,24 @@ def thread_budget(n_jobs: int | None = None) -> Iterator[int]:
     team, capped = Team(size), size < allowed or (outer is not None and outer.capped)
     here = threading.get_ident()
     outer = outer or _Budget(team, size, caller=here, thread=here)
-    token = _budget.set(outer._replace(team=team, share=size, capped=capped))
-    finished = False
+    before = _budget.get()
     try:
+        _budget.set(outer._replace(team=team, share=size, capped=capped))
         if capped:
-            team.hold_blas()
+            blas_limit.hold(team)
         yield size
-        finished = True
+        team.dismiss()
+        for thread in team.threads:
+            thread.join()
+        blas_limit.release(team)
+    except BaseException:
+        # Ctrl-C may have landed in the lines above. It does not wait for the threads,
+        # which may be in the middle of a long call.
+        team.dismiss()
+        blas_limit.release(team)
+        raise
     finally:
-        _budget.reset(token)
-        # After Ctrl-C, a thread may be in the middle of a long call.
-        team.close(wait=finished)
+        _budget.set(before)
 
 
 def expect_work(n_products: int) -> None:
@@ -93,14 +102,14 @@ def expect_work(n_products: int) -> None:
     """
     budget = _own_budget()
     if n_products > 2**18 and budget is not None and not budget.failures:
-        budget.team.hold_blas()
+        blas_limit.hold(budget.team)
 
 
 def give_blas_the_cores() -> None:
     """Let BLAS use its own threads until the next `map_threads`, if ours are idle."""
     budget = _own_budget()
     if budget is not None and not budget.failures and not budget.capped:
-        budget.team.release_blas()
+        blas_limit.release(budget.team)
 
 
 def calling_thread() -> int:
@@ -144,9 +153,8 @@ def taking_turns() -> Iterator[None]:
     try:
         yield
     finally:
-        with team.lock:
-            team.turn_taken = False
-            team.announce()
+        team.turn_taken = False
+        locked(team.lock, team.announce)
 
 
 def map_threads(
@@ -190,9 +198,12 @@ class _Job:
             self.team.serve(lambda: self.n_done == len(self.items))
         except BaseException as interrupt:
             self.failures.append(interrupt)
+            # Others may be waiting for an item that this thread has claimed.
+            self.team.dismiss()
             raise
-        if self.failures:
-            raise self.failures[0]
+        if self.failures or self.n_done < len(self.items):
+            causes = [each for each in self.failures if type(each) is not _Cancelled]
+            raise causes[0] if causes else _Cancelled
         return self.results
 
     def __call__(self) -> None:
@@ -201,27 +212,26 @@ class _Job:
 
     def _take_items(self) -> None:
         _budget.set(self.budget._replace(thread=threading.get_ident()))
-        index = self._next(0)
+        index = locked(self.team.lock, self._next, 0)
         while index is not None:
             try:
                 raise_if_cancelled()
                 self.results[index] = self.function(self.items[index])
             except BaseException as failure:
                 self.failures.append(failure)
-            index = self._next(1)
+            index = locked(self.team.lock, self._next, 1)
 
     def _next(self, n_finished: int) -> int | None:
         """Count the items just finished, and claim another if any is left."""
-        with self.team.lock:
-            self.n_done += n_finished
-            if self.n_done == len(self.items) or self.failures:
-                self.team.announce()
-            if self.n_begun == len(self.items):
-                return None
-            self.n_begun += 1
-            if self.n_begun == len(self.items):
-                self.team.jobs.remove(self)
-            return self.n_begun - 1
+        self.n_done += n_finished
+        if self.n_done == len(self.items) or self.failures:
+            self.team.announce()
+        if self.n_begun == len(self.items):
+            return None
+        self.n_begun += 1
+        if self.n_begun == len(self.items):
+            self.team.jobs.remove(self)
+        return self.n_begun - 1
 
 
 def tiles(n: int, size: int) -> list[slice]:

@@ -19,7 +19,7 @@ from support import blobs, every_estimator, scores
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_lindisc import FisherDiscriminant, GeneralizedDiscriminant
-from sklearn_lindisc._utils import blas_limit, team
+from sklearn_lindisc._utils import blas_limit
 from sklearn_lindisc._utils.interruptible import decompose
 from sklearn_lindisc._utils.threads import expect_work, map_threads, thread_budget
 
@@ -50,14 +50,14 @@ def two_threads(monkeypatch):
 
 @every_estimator()
 def test_a_small_fit_never_touches_the_limit(monkeypatch, estimator):
-    monkeypatch.setattr(team, "one_blas_thread", lambda: pytest.fail("touched"))
+    monkeypatch.setattr(blas_limit, "hold", lambda _: pytest.fail("touched"))
     if "effort" in estimator.get_params():
         pytest.skip("its search always has work for threads")
     scores(estimator, *blobs(n=60))
 
 
 def test_nor_does_a_closed_form_on_thousands_of_rows(monkeypatch):
-    monkeypatch.setattr(team, "one_blas_thread", lambda: pytest.fail("touched"))
+    monkeypatch.setattr(blas_limit, "hold", lambda _: pytest.fail("touched"))
     FisherDiscriminant().fit(*blobs(n=5000))
 
 
@@ -145,9 +145,9 @@ def test_large_factorisations_and_other_estimators_have_the_cores(n_jobs, expect
 
 def test_each_worker_sets_the_limit_for_itself(monkeypatch):
     """With OpenMP builds of BLAS, the caller's limit does not bind other threads."""
-    holders, hold = set(), team.one_blas_thread
+    holders, hold = set(), blas_limit.hold
     monkeypatch.setattr(
-        team, "one_blas_thread", lambda: holders.add(threading.get_ident()) or hold()
+        blas_limit, "hold", lambda key: holders.add(threading.get_ident()) or hold(key)
     )
     both = threading.Barrier(2)
     workers = map_threads(lambda _: (both.wait(10), threading.get_ident())[1], [0, 1])

@@ -11,7 +11,7 @@ from support import blobs
 
 from sklearn_lindisc import SupportVectorMachine
 from sklearn_lindisc._svm.triangular import solve_lower, solve_upper
-from sklearn_lindisc._utils import threads
+from sklearn_lindisc._utils import blas_limit, threads
 from sklearn_lindisc._utils.jit import compiled
 from sklearn_lindisc._utils.native import add, read
 from sklearn_lindisc._utils.parts import count_shares, new_board, run_in_parts, watch
@@ -121,9 +121,9 @@ def test_a_turn_that_is_never_given_back_does_not_hang_a_failed_call(four_thread
 
 def test_a_thread_that_outlives_its_team_leaves_blas_alone():
     team = Team(2)
-    team.close(wait=False)
+    team.dismiss()
     team.post(1e6)
-    assert (team.blas_limit, team.threads) == (None, [])
+    assert (team in blas_limit._held, team.threads) == (False, [])
 
 
 @pytest.mark.parametrize("n", [1, 128, 129, 700])
