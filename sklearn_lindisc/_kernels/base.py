@@ -63,8 +63,8 @@ def kernel_data(
         merged = merge_rows(data, seed=seed)
         X = merged.data.X
         X = dense_if_faster(X) if kernel in WITH_GAMMA else X
-        if kernel == "rbf" and (found := sparse_if_faster(X)):
-            X, origin = found
+        shifted = sparse_if_faster(X) if kernel == "rbf" else None
+        X, origin = shifted or (X, None)
         # As in SVC, class weights do not affect gamma.
         weights = merged.data.sample_weights
         moments = bulk_moments(X, weights, merged.data.codes)
@@ -73,11 +73,9 @@ def kernel_data(
         value = resolve_gamma(gamma, moments.variance)
         function = make_kernel(kernel, value, degree, coef0)
         dominant = dominant_column(moments) if kernel in WITH_GAMMA else None
-        if origin is not None:  # which has been subtracted
-            points = function.points(X)
-        else:
-            origin = moments.origin_for(X) if kernel in SHIFT_INVARIANT else None
-            points = function.points(X, origin)
+        if kernel in SHIFT_INVARIANT and not shifted:
+            origin = moments.origin_for(X)
+        points = function.points(X, None if shifted else origin)
     definite = check_mercer(function, points)
     if kernel == "precomputed":
         function = PrecomputedKernel(symmetrised(table))

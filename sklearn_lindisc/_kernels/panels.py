@@ -84,7 +84,7 @@ def _is_dense(points: FlatRows) -> bool:
 
 
 @compiled()
-def part_of(points: FlatRows, first: int, n: int) -> FlatRows:
+def _part_of(points: FlatRows, first: int, n: int) -> FlatRows:
     return points[0], points[1][first : first + n + 1], points[2]
 
 
@@ -178,7 +178,7 @@ def add_products(
     """Add link(A @ B.T) @ coef to the matrix `out`, for points of d columns."""
     n_panels = -(-len(out) // panel_width(coef))
     for start in range(0, len(coef), _LISTED):
-        terms = _terms_of(part_of(B, start, _LISTED), d)
+        terms = _terms_of(_part_of(B, start, _LISTED), d)
         arguments = A, terms, d, link, coef[start : start + _LISTED], out
         in_parts(board, n_panels, _least_panels(terms, d), _add_panels, arguments)
 
@@ -201,10 +201,10 @@ def _add_panels(
     out: Array,
 ) -> None:
     width, (n, n_sums) = panel_width(coef), coef.shape
-    panel, places = _empty_panel(part_of(A, begin * width, (end - begin) * width), d)
+    panel, places = _empty_panel(_part_of(A, begin * width, (end - begin) * width), d)
     tile, sums = aligned_zeros(_TILE * width, coef), aligned_zeros(n_sums * width, coef)
     for top in range(begin * width, end * width, width):
-        packed = part_of(A, top, width)
+        packed = _part_of(A, top, width)
         _fill_panel(packed, terms.usual, panel, places)
         for first in range(0, n, _TILE):
             _fill_tile(terms, first, min(_TILE, n - first), panel, places, link, tile)
@@ -223,7 +223,7 @@ def fill_block(
     """Write link(A @ B.T) to `out`."""
     n_panels = -(-out.shape[1] // panel_width(B[0]))
     for top in range(0, len(out), _LISTED):
-        terms = _terms_of(part_of(A, top, _LISTED), d)
+        terms = _terms_of(_part_of(A, top, _LISTED), d)
         arguments = terms, B, d, link, out[top : top + _LISTED]
         in_parts(board, n_panels, _least_panels(terms, d), _fill_panels, arguments)
 
@@ -233,10 +233,10 @@ def _fill_panels(
     begin: int, end: int, terms: Any, B: FlatRows, d: int, link: int, out: Array
 ) -> None:
     width, (n, n_columns) = panel_width(B[0]), out.shape
-    panel, places = _empty_panel(part_of(B, begin * width, (end - begin) * width), d)
+    panel, places = _empty_panel(_part_of(B, begin * width, (end - begin) * width), d)
     tile = aligned_zeros(_TILE * width, panel)
     for left in range(begin * width, end * width, width):
-        packed = part_of(B, left, width)
+        packed = _part_of(B, left, width)
         _fill_panel(packed, terms.usual, panel, places)
         used = np.uintp(min(width, n_columns - left))
         for first in range(0, n, _TILE):

@@ -79,7 +79,7 @@ class BatchDual(Dual):
         packed = np.empty(starts[-1, 1])
         arguments = self.source, self.members[rows], starts, packed
         run_in_parts(helpers(packed.size / 300), used.size, _fill_blocks, *arguments)
-        K = BlockDiagonal(packed, used, self.scale)
+        K = BlockDiagonal(packed, starts, self.scale)
         # These rows' own part of their scores needs no further kernel values.
         own, self.v[rows] = self.v[rows], 0.0
         self._make_exact(rows, sizes)

@@ -33,14 +33,15 @@ _SHARE = 2**15
 
 
 class BlockDiagonal:
-    """Blocks of `sizes` rows each, whose triangles follow each other in `packed`."""
+    """Blocks whose triangles follow each other in `packed`, at `block_starts`."""
 
-    def __init__(self, packed: Array, sizes: Array, scale: KernelScale) -> None:
-        self.packed, self.sizes, self.starts = packed, sizes, block_starts(sizes)
+    def __init__(self, packed: Array, starts: Array, scale: KernelScale) -> None:
+        self.packed, self.starts = packed, starts
+        self.sizes = sizes = starts[1:, 0] - starts[:-1, 0]
         # The rows of `work` are named in `_prepare`.
-        self.work = np.empty((5, sizes.sum()))
+        self.work = np.empty((5, starts[-1, 0]))
         self.diagonal = self.work[0]
-        _prepare(packed, sizes, scale.variance, scale.magnitude, self.work)
+        _prepare(packed, starts, scale.variance, scale.magnitude, self.work)
         self.factors: Array | None = None
         self.n_uses = 0
         self.least_pivot = (_SINGLE_PIVOT * scale.variance) ** 0.5
@@ -58,13 +59,10 @@ class BlockDiagonal:
             strip = kernel.block(points[rows], points[: rows.stop])
             pack(strip, rows.start, packed)
 
-        map_threads(
-            fill,
-            tiles(n, max(tile_area(points) // n, int(tile_area(points) ** 0.5) // 3))[
-                ::-1
-            ],
-        )
-        return cls(packed, np.array([n]), scale)
+        area = tile_area(points)
+        # The longest strips go first, so that threads end together.
+        map_threads(fill, tiles(n, max(area // n, int(area**0.5) // 3))[::-1])
+        return cls(packed, block_starts(np.array([n])), scale)
 
     def times(self, x: Array) -> Array:
         # Many blocks are shared out whole, and a lone one by rows.
@@ -85,7 +83,7 @@ class BlockDiagonal:
     def solver(self, extra: Array) -> Solve:
         sizes, work = self.sizes, self.work
         if self.factors is None:
-            self.factors = np.empty(sizes @ sizes, self.dtype)
+            self.factors = np.empty(self.starts[-1, 2], self.dtype)
         factors, starts, left = self.factors, self.starts, np.empty(sizes.size, np.intp)
 
         def solve(b: Array) -> tuple[Array, Array]:
@@ -164,7 +162,7 @@ def block_starts(sizes: Array) -> Array:
 
 @compiled()
 def _prepare(
-    packed: Array, sizes: Array, variance: float, magnitude: float, work: Array
+    packed: Array, starts: Array, variance: float, magnitude: float, work: Array
 ) -> None:
     """Find each block's diagonal, and what must be added to factor it.
 
@@ -173,9 +171,9 @@ def _prepare(
     the block definite wherever the problem is strictly convex.
     """
     diagonal, anchor, ridge, extra = work[0], work[1], work[2], work[3]
-    row = entry = 0
-    for n in sizes:
-        shortest = 0
+    for k in range(len(starts) - 1):
+        row, entry = starts[k, 0], starts[k, 1]
+        n, shortest = starts[k + 1, 0] - row, 0
         for i in range(n):
             diagonal[row + i] = packed[entry + i * (i + 3) // 2]
             shortest = i if diagonal[row + i] < diagonal[row + shortest] else shortest
@@ -185,8 +183,6 @@ def _prepare(
             anchor[row + i] = packed[entry + a * (a + 1) // 2 + b] - constant
             ridge[row + i] = 4 * n**0.5 * EPS * (abs(diagonal[row + i]) + magnitude)
             extra[row + i] = np.nan  # as it was when last factored
-        row += n
-        entry += n * (n + 1) // 2
 
 
 @compiled(reorder=True)

@@ -16,7 +16,7 @@ from support import seeds
 from sklearn_lindisc._kernels import functions, products
 from sklearn_lindisc._kernels.functions import DotKernel, LinearKernel
 from sklearn_lindisc._kernels.links import EXP2, apply_link
-from sklearn_lindisc._kernels.panels import suits_panels
+from sklearn_lindisc._kernels.panels import _least_panels, suits_panels
 from sklearn_lindisc._kernels.terms import list_terms
 from sklearn_lindisc._svm.smo import SMO, _KernelCache, _UncachedKernel
 
@@ -156,3 +156,9 @@ def test_lanes_of_the_other_width(tmp_path):
         assert np.abs(kernel.product(points, points, coef) - K @ coef).max() < 1e-12
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(("n_listed", "least"), [(10, 34), (362, 2), (363, 1)])
+def test_a_thread_takes_more_panels_the_less_each_costs(n_listed, least):
+    points = np.random.default_rng(0).standard_normal((n_listed, 2))
+    assert _least_panels(list_terms(points, 1), 2) == least
