@@ -14,6 +14,7 @@ from .._base.sigmoids import fit_sigmoids
 from .._base.training_set import MergedRows, TrainingSet, merge_rows
 from .._svm.folds import deal_observations
 from .._utils.arrays import Array, Rows, dense, in_float64, shift, without_empty_columns
+from .._utils.column_statistics import sample_medians, sample_rows
 from .._utils.row_ranking import rank_rows
 from .crammer_singer import JointProblem, solve_jointly
 from .l1 import solve_l1
@@ -24,8 +25,6 @@ from .whole_dual import solve_dual, solve_joint_dual
 
 # The folds only place a sigmoid, for which this gap is small enough.
 FOLD_GAP = 1e-3
-# Rows that are sampled to find the columns' offsets.
-_SAMPLE = 15
 
 
 @dataclass(frozen=True)
@@ -234,10 +233,9 @@ class Trainer:
 
 def column_offsets(X: Rows) -> Array:
     """Return a typical value of each column or, if sparse, of each far from zero."""
-    sample = X[:: -(-X.shape[0] // _SAMPLE)]
-    n, d = sample.shape
     if isinstance(X, np.ndarray):
-        return np.sort(sample, axis=0)[n // 2].astype(np.float64)
+        return sample_medians(X)
+    n, d = (sample := sample_rows(X)).shape
     offsets, full = np.zeros(d), np.flatnonzero(np.bincount(sample.indices) == n)
     if full.size:
         ordered = np.sort(dense(sample[:, full]), axis=0)

@@ -42,9 +42,10 @@ def train_perceptron(
         last, late = done == max_iter, done >= _ENOUGH_PASSES
         if tol is not None and (last or late or _stalled(curve, tol)):
             # If the criterion has long been flat, overlap is likely, so the search may
-            # cost as much as the passes that it would save. Otherwise it gets little.
+            # cost as much as the passes that it would save. While it still falls, the
+            # passes are likely to separate the classes first.
             flat = done >= _ENOUGH_PASSES // 2 and _stalled(curve, tol / 4)
-            extra_steps = 2000 if flat else 400 if last else 16
+            extra_steps = 2000 if flat else 400 if last else 16 * _stalled(curve, tol)
             if prover.attempt(max_iter if flat else done, extra_steps):
                 return "overlap", learner.average()
         if late and learner.rule.margin_is_temporary:
@@ -99,4 +100,4 @@ def doubling_passes(
 def _stalled(curve: Array, tol: float) -> bool:
     """Say whether doubling the passes lowered the criterion by less than a share."""
     half = curve.size // 2
-    return curve[half:].mean() >= (1 - tol) * curve[half // 2 : half].mean()
+    return bool(curve[half:].mean() >= (1 - tol) * curve[half // 2 : half].mean())

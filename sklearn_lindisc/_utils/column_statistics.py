@@ -102,14 +102,12 @@ def bisect_quantile(
 ) -> float:
     """Return a quantile of some values, which are also given in order.
 
-    That is many times faster than sorting the weights along with them. The weight that
-    they lack of the `total` is on zero.
+    That is many times faster than sorting the weights along with them.
     """
-    low, high, at_zero = 0, ordered.size - 1, total - weights.sum()
+    low, high = 0, ordered.size - 1
     while ordered[low] < ordered[high]:
         middle = (low + high) // 2
-        bound = ordered[middle]
-        below = at_zero if bound >= 0 else 0.0
+        bound, below = ordered[middle], 0.0
         for i in range(values.size):
             weight = weights[i]
             below += weight if values[i] <= bound else 0.0
@@ -120,7 +118,7 @@ def bisect_quantile(
     return ordered[low]
 
 
-def mostly_zero(X: Rows, weights: Array | None) -> Array:
+def _mostly_zero(X: Rows, weights: Array | None) -> Array:
     """Mark the columns of sparse rows that store entries for under half the weight."""
     weights = np.ones(X.shape[0]) if weights is None else weights
     return weights @ with_values(X, np.ones(X.nnz)) < (0.5 - 1e-9) * weights.sum()
@@ -130,7 +128,7 @@ def column_medians(X: Rows, weights: Array | None = None) -> Array:
     """Return each column's lower median."""
     medians, columns = np.zeros(X.shape[1]), np.ones(X.shape[1], bool)
     if not isinstance(X, np.ndarray):
-        columns = ~mostly_zero(X, weights)
+        columns = ~_mostly_zero(X, weights)
     else:
         # A column of few values, as a one-hot one is, shows its median in a sample.
         medians, shares = sample_medians(X), np.zeros((2, X.shape[1]))

@@ -11,39 +11,22 @@ between methods is only how they measure distance. Either way, far rows lie beyo
 gap: the unbroken tail of a skewed column is data, however long it is.
 """
 
-from collections.abc import Iterator
-from itertools import pairwise
-
 import numpy as np
 
 from .arrays import Array, Rows, dense, in_float64, shift, squared_norms, with_values
 from .column_statistics import (
     ColumnMoments,
-    bisect_quantile,
     column_medians,
-    mostly_zero,
     weighted_quantile,
 )
+from .gaps import FEW, TYPICAL, before_gap, columns_with_gaps, unit_of
 from .jit import compiled
 from .parts import run_in_parts
 from .row_ranking import rank_rows
 from .threads import TILE, helpers, map_rows
 
-# A typical distance is the upper quartile, which is about a standard deviation. So at
-# most a quarter of the rows can be far; more than that are the nature of the data.
-_TYPICAL = 0.75
-# A larger share counts as this one, so that no row is far within 7 typical distances.
-# A second cluster, or the tail of a skewed column, often lies that near.
-_FEW = 0.02
-_NEAR = _FEW**-0.5
 # Rows with this excess hold nine tenths of the variance, and are set aside.
 _GROSS = 10.0
-# The squared mean deviation is 0.64 of a Gaussian's variance, and 0.54 of an
-# exponential's. Only where it is less than this can a few values hold most of it.
-_LONG_TAILED = 0.5
-# The ratio between successive values that parts codes from a skewed column's tail. In a
-# Gaussian column that is about where rows begin to be far anyway.
-_GAP = 3.0
 # With codes in a tenth of all rows, they are in most of this many 1% of the time.
 _TINY_CLASS = 5
 
@@ -63,13 +46,13 @@ def excess_of(distances: Array, weights: Array, codes: Array) -> Array | None:
     A typical distance is at least 1. Rows with a negative code are of no class.
     """
     weights = weights / weights.sum()
-    quartile = max(weighted_quantile(distances, weights, _TYPICAL), 1.0)
+    quartile = max(weighted_quantile(distances, weights, TYPICAL), 1.0)
     weighty = weights > 0
     tail = np.append(quartile, np.sort(distances[weighty & (distances > quartile)]))
-    if (last := _before_gap(tail, 0)) < 0:
+    if (last := before_gap(tail, 0)) < 0:
         return None
     far = np.flatnonzero(weighty & (distances > tail[last]))
-    typical = np.full(weights.size, _unit(quartile, tail[last]))
+    typical = np.full(weights.size, unit_of(quartile, tail[last]))
     # If most of a class lies far out, that is how the class is recognised.
     for code in np.unique(codes[far][codes[far] >= 0]):
         own = codes == code
@@ -81,7 +64,7 @@ def excess_of(distances: Array, weights: Array, codes: Array) -> Array | None:
     beyond = weights[outer][::-1].cumsum()[::-1]
     shares = beyond[distances[outer].searchsorted(distances[far] * (0.5 + 1e-9))]
     excess = np.zeros(distances.size)
-    excess[far] = np.minimum(shares, _FEW) * (distances[far] / typical[far]) ** 2
+    excess[far] = np.minimum(shares, FEW) * (distances[far] / typical[far]) ** 2
     return excess if excess.max() > 1 else None
 
 
@@ -131,7 +114,7 @@ def excess_in_one_unit(
     counted = (weights > 0) & (distances > 0)
     if not counted.any():
         return None
-    typical = weighted_quantile(distances[counted], weights[counted], _TYPICAL)
+    typical = weighted_quantile(distances[counted], weights[counted], TYPICAL)
     return excess_of(_divide(distances, typical), weights, codes)
 
 
@@ -146,7 +129,10 @@ def excess_in_any_units(
 
     The weights must be positive. With `streaming`, more rows are to come.
     """
-    found = list(_columns_with_gaps(X, weights, moments))
+    found = []
+    for deviations, unit in columns_with_gaps(X, weights, moments):
+        sizes = _divide(deviations, unit)
+        found.append((np.flatnonzero(sizes > 1), sizes[sizes > 1]))
     if not found:
         return None
     # A far value spoils only its own column. Where columns outnumber rows, a row is
@@ -189,97 +175,6 @@ def distances_from(moments: ColumnMoments, X: Rows) -> Array:
     return _divide(np.maximum(distances, others.max(axis=1, initial=0.0)), 1.0)
 
 
-@compiled()
-def _before_gap(rising: Array, first: int) -> int:
-    """Return the place, from `first` on, just below the first wide gap; else -1."""
-    for k in range(first, rising.size - 1):
-        if rising[k + 1] > _GAP * rising[k]:
-            return k
-    return -1
-
-
-@compiled()
-def _unit(typical: float, end_of_tail: float) -> float:
-    """Return a unit of distance in which the tail below the gap is never far."""
-    return max(typical, end_of_tail / _NEAR)
-
-
 def _divide(distances: Array, unit: float) -> Array:
     """Divide, with a bound that keeps the squares finite."""
     return np.minimum(distances, 1e100 * unit) / unit
-
-
-def _columns_with_gaps(
-    X: Rows, weights: Array, moments: ColumnMoments
-) -> Iterator[tuple[Array, Array]]:
-    """For each column with values apart, yield the rows past one unit, and how far."""
-    variance = moments.variance
-    # The farthest of many columns is typically this many times as far as one of them.
-    reach = float(np.log(max(int(np.count_nonzero(variance)), 3))) ** 0.5
-    total = weights.sum()
-    for j, rows, values in _long_tailed_columns(X, weights, moments, reach):
-        # Zeros that are not stored stand as one value.
-        ordered = np.sort(
-            values if values.size == weights.size else np.append(values, 0)
-        )
-        median = bisect_quantile(ordered, values, weights[rows], total, 0.5)
-        unit = reach * _unit_below_gap(ordered, median)
-        if unit**2 < variance[j]:
-            column = np.zeros(weights.size)
-            column[rows] = values
-            distances = _divide(np.abs(column - median), unit)
-            yield np.flatnonzero(distances > 1), distances[distances > 1]
-
-
-@compiled()
-def _unit_below_gap(ordered: Array, median: float) -> float:
-    """Return the unit of a sorted column, or infinity if no values lie apart.
-
-    Going by distinct values measures a word or a category that is nearly always zero by
-    its entries.
-    """
-    deviations, n = np.empty(ordered.size), 0
-    left, right = 0, ordered.size - 1
-    # Merging the two ends lists the deviations from the largest down.
-    while ordered[left] < ordered[right]:
-        below, above = median - ordered[left], ordered[right] - median
-        if below > above:
-            deviations[n], left = below, left + 1
-            n += ordered[left] > ordered[left - 1]
-        else:
-            deviations[n], right = above, right - 1
-            n += ordered[right] < ordered[right + 1]
-    rising = deviations[:n][::-1]
-    # Codes and slips are a few distinct values: the top three, or the top 3%. More
-    # are a second cluster, which new rows will have too and the model must learn.
-    last = _before_gap(rising, max(min(int(0.97 * n) - 1, n - 4), 0))
-    if last < 0:
-        return np.inf
-    return _unit(rising[int(_TYPICAL * last + 0.5)], rising[last])
-
-
-def _long_tailed_columns(
-    X: Rows, weights: Array, moments: ColumnMoments, reach: float
-) -> Iterator[tuple[int, Array | slice, Array]]:
-    """Yield each column that may hold far values: its stored rows and values."""
-    variance = moments.variance
-    suspect = (moments.deviations / moments.total) ** 2 < _LONG_TAILED * variance
-    if isinstance(X, np.ndarray):
-        columns = np.flatnonzero(suspect)
-        # Columns are copied several at a time, since each copy reads through all of X.
-        for part in np.split(columns, range(16, columns.size, 16)):
-            for j, values in zip(part, in_float64(X[:, part].T), strict=True):
-                yield j, slice(None), values
-        return
-    # In a mostly zero column no deviation is less than the smallest entry. That clears
-    # nearly every word of a text without a sort.
-    has_small = np.zeros(X.shape[1], bool)
-    at = np.flatnonzero(np.abs(X.data) < np.sqrt(variance.max()) / reach)
-    columns = X.indices[at]
-    has_small[columns[(reach * X.data[at]) ** 2 < variance[columns]]] = True
-    suspect &= has_small | ~mostly_zero(X, weights)
-    columns = np.flatnonzero(suspect)
-    by_column = X[:, columns].tocsc()
-    for k, ends in enumerate(pairwise(by_column.indptr)):
-        stored = slice(*ends)
-        yield columns[k], by_column.indices[stored], by_column.data[stored]
