@@ -54,7 +54,8 @@ class FisherDiscriminant(
         How far to blend the within-class scatter toward its diagonal. ``"auto"``
         estimates the best amount, and corrects the probabilities for overfitting. None
         does so by degrees below twelve distinct rows a feature. Both ignore directions
-        that hold only rounding error. 0 is the textbook rule. Units never matter.
+        that hold only rounding error. 0 is the textbook rule. Units never matter, but
+        that on tf-idf rows an automatic blend is toward a multiple of the identity.
     unbiased : bool, default=False
         Whether to divide the scatter by N - n_classes, and not by N.
     covariance_estimator : estimator, default=None

@@ -38,9 +38,10 @@ class LeastSquaresDiscriminant(MultiLabelMixin, ClosedForm, LinearMixin):
     alpha : float, "auto" or None, default=None
         The ridge penalty on ``coef_``; the intercept is never penalised. None is no
         penalty from twelve distinct rows a feature on, and with fewer an estimated one
-        that is blind to units. 0 is the textbook rule: of equally good solutions, the
-        shortest on rescaled features. ``"auto"`` minimises the leave-one-out squared
-        error, which takes a second pass and so rules out ``partial_fit`` and Dask.
+        that is blind to units; on tf-idf rows, the weight of one row. 0 is the textbook
+        rule: of equally good solutions, the shortest on rescaled features. ``"auto"``
+        minimises the leave-one-out squared error, which takes a second pass and so
+        rules out ``partial_fit`` and Dask.
     targets : {"ones", "fisher"}, default="ones"
         ``"ones"`` aims at +1 and -1. ``"fisher"`` aims at N / N_i with the same
         signs, which gives Fisher's direction with the ``"mean"`` threshold.

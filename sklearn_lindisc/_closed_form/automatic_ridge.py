@@ -3,9 +3,14 @@
 Both add a ridge times a diagonal target to the scatter. The ridge is the most probable
 one, given its generalised cross-validation score (Golub, Heath and Wahba, 1979) and a
 broad prior, which steadies the choice where the rows are very few.
+
+Normalised text is the exception. Rescaling its columns would undo the equal lengths of
+its rows, and cost about a point of accuracy. With one unit for all words, a ridge that
+weighs as much as one row is as accurate as an estimated one, and needs no search.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -17,6 +22,7 @@ from .shrinkage import (
     category_steps,
     diagonal_target,
     oracle_shrinkage,
+    range_ratios,
     rarity,
     ridge_of,
 )
@@ -28,6 +34,8 @@ _RIDGES = np.geomspace(1e-6, 1e3, 73)
 _PRIOR_WIDTH = 1.5
 # The squared range of an ordinary feature is well below this many times its variance.
 _ORDINARY_RANGE = 200.0
+# The mean squared length of normalised rows, of which a fifth may be empty.
+_NORMALISED = 0.8, 1.001
 # Beyond this many rows and `MAX_DENSE_FEATURES`, a decomposition takes over a second.
 _MAX_DECOMPOSED_ROWS = 1024
 
@@ -42,6 +50,7 @@ class Regularisation:
     n_parameters: float = 0.0
     # The scaled features' coordinates, if choosing the ridge has already found them.
     subspace: Subspace | None = None
+    is_text: bool = False
 
 
 def choose_ridge(
@@ -57,13 +66,29 @@ def choose_ridge(
     """
     n, p = float(moments.sample_sizes.sum()), int(varying(moments).sum())
     c = int(np.count_nonzero(moments.counts))
+    textbook = Regularisation(textbook_target, 0.0)
     if c < 2 or not p or not (always or _need(n, p)):
-        return Regularisation(textbook_target, 0.0)
-    choose = partial(_most_probable, n=n, p=p, c=c, light=light)
-    target = diagonal_target(moments)
-    if n < PLENTY * p:
+        return textbook
+    target, is_few = diagonal_target(moments), n < PLENTY * p
+    if is_few and _is_normalised_text(moments):
+        target = varying(moments) * (level := target.sum() / p)
+        ridge = moments.total / n / level
+        if light:
+            return Regularisation(target, ridge * (always or _need(n, p)))
+        amounts = _by_spectrum(moments, target, lambda *_: ridge, always)
+        return replace(amounts, is_text=True) if amounts else textbook
+    if is_few:
         target = target * rarity(moments, _ORDINARY_RANGE)
-    scale = inverse_lengths(moments, target)
+    choose = partial(_most_probable, n=n, p=p, c=c, light=light)
+    return _by_spectrum(moments, target, choose, always) or textbook
+
+
+def _by_spectrum(
+    moments: ClassMeans, target: Array, choose: Callable[..., float], always: bool
+) -> Regularisation | None:
+    """Choose a ridge, and count its parameters; or None, if the rank needs none."""
+    n, p = float(moments.sample_sizes.sum()), int(varying(moments).sum())
+    c, scale = np.count_nonzero(moments.counts), inverse_lengths(moments, target)
     if p > MAX_DENSE_FEATURES and n > _MAX_DECOMPOSED_ROWS:
         before = np.inf
         for spectrum in estimated_spectra(moments, scale):
@@ -78,7 +103,7 @@ def choose_ridge(
     # Dependent columns add nothing to estimate, so what counts is the rank.
     rank, need = total.rank, 1.0 if always else _need(n, total.rank)
     if not (need and rank):
-        return Regularisation(textbook_target, 0.0)
+        return None
     spectrum = exact_spectrum(subspace, total, moments.counts)
     # The prior gives the textbook rule a cost of its own, which falls with more rows.
     # Without it, no ridge would be small enough for a signal in the finest directions.
@@ -96,6 +121,15 @@ def choose_ridge(
             target = np.maximum(target, shortfall / ridge)
             return Regularisation(target, ridge, n_parameters)
     return Regularisation(target, ridge, n_parameters, subspace)
+
+
+def _is_normalised_text(moments: ClassMeans) -> bool:
+    """Whether the rows have a length of 1, and most of their features are rare."""
+    squares = moments.total_squares / moments.total + moments.mean**2
+    if not _NORMALISED[0] < squares[varying(moments)].sum() < _NORMALISED[1]:
+        return False
+    ratios = range_ratios(moments)
+    return ratios is not None and (ratios > _ORDINARY_RANGE).mean() > 0.5
 
 
 def _need(n: float, p: int) -> float:

@@ -89,7 +89,8 @@ def calibrate(
     offsets[seen] = slope * _noise_at_most(optimism, centres, sizes) / (4 * (sizes + 3))
     scale = inverse_lengths(moments, amounts.target)
     p = np.count_nonzero(scale)
-    if p <= MAX_DENSE_FEATURES or not (rows := moments.long_rows(scale)):
+    is_long = p > MAX_DENSE_FEATURES or amounts.is_text
+    if not (is_long and (rows := moments.long_rows(scale))):
         return Calibration(float(moments.total / slope), offsets)
     # Text is far from Gaussian, so the rows themselves set how sure the scores are.
     codes, shares = (seen.cumsum() - 1)[rows[0]], rows[1] / moments.total

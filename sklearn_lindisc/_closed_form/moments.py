@@ -142,7 +142,7 @@ class Moments(ClassMeans):
     roots: list[Array]
     per_class: bool
     hashes: list[Array] | None = None  # see `distinct_rows`; format 1 has none
-    members: list[Array] | None = None  # the class and weight of long rows
+    members: list[Array] | None = None  # the class and weight of rows that are kept
     is_single: bool = False  # whether the values seem to have been stored in float32
 
     @classmethod
@@ -177,7 +177,7 @@ class Moments(ClassMeans):
         if sizes.any() and (per_class or sum(map(len, hashes)) < PLENTY * d):
             extremes = column_extremes(X, weights)
         long_rows = None
-        if not per_class and n <= d > MAX_DENSE_FEATURES:
+        if not per_class and n <= d:
             long_rows = [codes[weights > 0], weights[weights > 0]]
         return cls(
             counts,

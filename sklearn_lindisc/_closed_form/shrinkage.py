@@ -70,13 +70,21 @@ def rarity(moments: ClassMeans, ordinary: float = 0.0) -> Array:
     features. The factor is the squared range over the variance, plus an `ordinary`
     amount below which features are treated alike. It is blind to units.
     """
-    factors, varies = np.ones(moments.origin.size), varying(moments)
-    if varies.any() and (extremes := moments.column_extremes()) is not None:
-        deviations = np.sqrt(moments.total_squares[varies]) / np.sqrt(moments.total)
-        ratios = (np.ptp(extremes, axis=0)[varies] / deviations) ** 2 + ordinary
+    factors = np.ones(moments.origin.size)
+    if (ratios := range_ratios(moments)) is not None:
+        ratios += ordinary
         # Scaled so that variances divided by them keep their sum.
-        factors[varies] = ratios * np.mean(1 / ratios)
+        factors[varying(moments)] = ratios * np.mean(1 / ratios)
     return factors
+
+
+def range_ratios(moments: ClassMeans) -> Array | None:
+    """Return the squared range over the variance of each feature that varies."""
+    varies = varying(moments)
+    if not varies.any() or (extremes := moments.column_extremes()) is None:
+        return None
+    deviations = np.sqrt(moments.total_squares[varies]) / np.sqrt(moments.total)
+    return (np.ptp(extremes, axis=0)[varies] / deviations) ** 2
 
 
 def category_steps(moments: ClassMeans) -> Array:

@@ -8,9 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.preprocessing import normalize
+from support import texts
 
-from sklearn_lindisc import FisherDiscriminant, stats
+from sklearn_lindisc import FisherDiscriminant, LeastSquaresDiscriminant, stats
+from sklearn_lindisc._base.training_set import TrainingSet
 from sklearn_lindisc._closed_form import automatic_ridge, calibration
 
 
@@ -142,3 +145,51 @@ def test_a_class_of_one_repeated_title_does_not_claim_the_rows_of_others():
     X[y == 0] = 0.3 * np.eye(900)[0]
     model = FisherDiscriminant().fit(X[:300], y[:300])
     assert model.score(X[300:], y[300:]) > 0.7
+
+
+def has_the_plain_ridge(X, y):
+    expected = RidgeClassifier(solver="cholesky").fit(X.toarray(), y).coef_
+    return np.allclose(LeastSquaresDiscriminant().fit(X, y).coef_, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("squared_length", "expected"),
+    [(0.79, False), (0.81, True), (1.0005, True), (1.002, False)],
+)
+def test_rows_of_length_one_get_a_ridge_of_one(squared_length, expected):
+    X, y = texts(n=500, d=3000)
+    assert has_the_plain_ridge(X * squared_length**0.5, y) == expected
+
+
+@pytest.mark.parametrize(("n", "expected"), [(195, False), (205, True)])
+def test_but_only_if_most_features_are_rare(n, expected):
+    X, y = documents(n, 3000)
+    X = sparse.hstack([X, sparse.eye_array(n).tocsr()[:, np.arange(3000) % n]])
+    assert has_the_plain_ridge(normalize(X.tocsr()), y) == expected
+
+
+@pytest.mark.parametrize("d", [2040, 2500])
+@pytest.mark.parametrize("kind", [FisherDiscriminant, LeastSquaresDiscriminant])
+def test_normalised_text_gives_one_model_however_it_is_held(kind, d):
+    (X, y), streamed = texts(n=400, d=d, n_classes=5), kind()
+    assert automatic_ridge._is_normalised_text(
+        streamed._moments_of(TrainingSet.of(X, y))
+    )
+    expected = kind().fit(X, y).decision_function(X)
+    for rows in np.array_split(np.arange(400), 3):
+        streamed.partial_fit(X[rows], y[rows], classes=np.arange(5))
+    assert_allclose(streamed.decision_function(X), expected, atol=1e-5)
+    for weights in np.full(400, 1e-3), np.full(400, 3):
+        weighted = kind().fit(X, y, weights)
+        assert_allclose(weighted.decision_function(X), expected, atol=1e-5)
+    padded = np.c_[X.toarray(), np.ones(400), np.zeros(400)]
+    actual = kind().fit(padded, y).decision_function(padded)
+    assert_allclose(actual, expected, atol=1e-5)
+
+
+def test_fisher_is_not_too_sure_of_normalised_text_with_few_words():
+    X, y = texts(n=3000, d=2040)
+    y[::5] = 0
+    probabilities = FisherDiscriminant().fit(X[:400], y[:400]).predict_proba(X[400:])
+    right = probabilities.argmax(axis=1) == y[400:]
+    assert probabilities.max(axis=1).mean() == pytest.approx(right.mean(), abs=0.05)
