@@ -29,6 +29,8 @@ _SMALL = 256
 _FACTORABLE = 4096
 # Beyond this many columns at once, the work on their small matrices outweighs the gain.
 _COLUMNS = 32
+# With fewer products in a step, threads would spend their time waiting for the GIL.
+_THREADED = 2**18
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,8 @@ def solve_for_classes(
             )
         return done
 
-    with thread_budget() as n_threads:
+    is_small = moments.X.nnz * classes.size < _THREADED
+    with thread_budget(1 if is_small else None) as n_threads:
         n_groups = n_threads * -(-classes.size // (n_threads * _COLUMNS))
         width = -(-classes.size // n_groups) if dual else 1
         # Four columns at once take as long as four single ones.

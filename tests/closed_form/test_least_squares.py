@@ -6,6 +6,8 @@ from scipy import sparse
 from sklearn.linear_model import RidgeClassifier
 from support import LINE, SIDES, blobs, scores, seeds
 
+from sklearn_lindisc._closed_form import conjugate_gradients
+from sklearn_lindisc._utils import threads
 from sklearn_lindisc.fisher import FisherDiscriminant
 from sklearn_lindisc.least_squares import LeastSquaresDiscriminant
 
@@ -114,3 +116,17 @@ def test_auto_cannot_stream_and_leaves_nothing_stale():
     with pytest.raises(ValueError, match="alpha='auto' needs all rows"):
         model.partial_fit(LINE, SIDES)
     assert not hasattr(model.set_params(alpha=1).fit(LINE, SIDES), "loo_errors_")
+
+
+@pytest.mark.parametrize(("n", "expected"), [(7200, {1}), (7400, {2})])
+def test_iteration_takes_threads_only_for_many_entries(monkeypatch, n, expected):
+    def iterate(*arguments):
+        sizes.add(threads._budget.get().team.size)
+        return original(*arguments)
+
+    sizes, original = set(), conjugate_gradients._iterate_together
+    monkeypatch.setattr(threads, "allowed_threads", lambda: 2)
+    monkeypatch.setattr(conjugate_gradients, "_iterate_together", iterate)
+    X = sparse.random_array((n, 72_000), density=1 / 6000, rng=0, format="csr")
+    LeastSquaresDiscriminant(1.0).fit(X, np.arange(n) % 4)
+    assert sizes == expected
