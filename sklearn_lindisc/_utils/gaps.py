@@ -28,6 +28,9 @@ _LONG_TAILED = 0.5
 # The ratio between successive values that parts codes from a skewed column's tail. In a
 # Gaussian column that is about where rows begin to be far anyway.
 _GAP = 3.0
+# Listing reads through all of X, so it takes this many entries at a time, or else this
+# many full columns.
+_LISTED_ENTRIES, _LISTED_COLUMNS = 2**22, 16
 
 
 @compiled()
@@ -64,8 +67,8 @@ def columns_with_gaps(
     columns = suspect.nonzero()[0]
     # The usual value stands as one entry, if some row has it.
     sizes = np.minimum(counts[columns] + 1, n).astype(np.intp)
-    # Columns are copied several at a time, since each copy reads through all of X.
-    cuts = np.diff(sizes.cumsum() // max(16 * n, 2**22)).nonzero()[0] + 1
+    most = max(_LISTED_ENTRIES, _LISTED_COLUMNS * n)
+    cuts = np.diff(sizes.cumsum() // most).nonzero()[0] + 1
     for first, last in pairwise([0, *cuts, columns.size]):
         part, ends = columns[first:last], np.append(0, sizes[first:last].cumsum())
         values, rows = usual[part].repeat(sizes[first:last]), np.full(ends[-1], n)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris
-from support import scores
+from support import blobs, scores
 
 from sklearn_lindisc import (
     BatchPerceptron,
@@ -27,6 +27,7 @@ from sklearn_lindisc import (
     WidrowHoff,
     check_separability,
 )
+from sklearn_lindisc._utils import gaps
 from sklearn_lindisc._utils.column_statistics import weighted_quantile
 from sklearn_lindisc._utils.dependent_columns import without_rounded_columns
 from sklearn_lindisc._utils.far_rows import damped_weights
@@ -412,3 +413,12 @@ def test_a_weighted_quantile_is_that_of_the_repeated_values(shape, share):
         times[0] += 1
         expected = np.quantile(values.repeat(times, 0), share, 0, method="inverted_cdf")
         assert np.array_equal(weighted_quantile(values, 1.0 * times, share), expected)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("most", [1, 2**22])
+def test_a_code_is_found_in_each_of_many_columns(monkeypatch, store, most):
+    monkeypatch.setattr(gaps, "_LISTED_ENTRIES", most)
+    X, y = blobs(n=2000, d=50)
+    X[range(50), range(50)] = -9999
+    assert_array_equal(damped_weights(store(X), np.ones(2000), y), np.arange(2000) > 49)
