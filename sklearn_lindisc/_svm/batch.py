@@ -126,8 +126,9 @@ def solve_batch(dual: BatchDual, C: Array, memory: float) -> Solutions:
     """Return each problem's solution as far as it got; STALLED if it is not exact."""
     rough = SMALL_TOLERANCE * dual.score_sizes
     steps, exact = dual.screen(rough), exact_violation(dual)
-    n_iter, finished, hopeful = np.abs(steps), np.zeros(steps.size, bool), steps >= 0
-    hopeful, verdict = hopeful & ~dual.at_ceiling(), None
+    n_iter, finished = np.abs(steps), np.zeros(steps.size, bool)
+    hopeful, solutions = (steps >= 0) & ~dual.at_ceiling(), None
+    status = np.full(steps.size, Status.OPTIMAL.value)
 
     def choose(state: Array, rows: Array, sizes: Array) -> tuple[Array, Array]:
         kept = sizes <= _MOST_IN_DOUBT
@@ -144,14 +145,13 @@ def solve_batch(dual: BatchDual, C: Array, memory: float) -> Solutions:
         hopeful = sizes > 0
         n_iter += hopeful * taken
         dual.refresh()
-        verdict = verify(dual)
-        finished |= hopeful & (verdict.violation <= exact * ACCEPTED**count)
+        solutions = summarise(dual, verify(dual), status, n_iter, C)
+        small = solutions.violation <= ACCEPTED * exact
+        finished |= hopeful & small & (solutions.gap <= EXACT_GAP)
         if not (hopeful := hopeful & ~finished).any():
             break
-    status = np.full(steps.size, Status.OPTIMAL.value)
-    solutions = summarise(dual, verdict or verify(dual), status, n_iter, C)
-    status[~(finished & (solutions.gap <= EXACT_GAP))] = Status.STALLED.value
-    return solutions
+    status[~finished] = Status.STALLED.value
+    return solutions or summarise(dual, verify(dual), status, n_iter, C)
 
 
 @compiled()

@@ -15,6 +15,7 @@ from .._separability.convex_hulls import hulls_touch
 from .._utils.arrays import Array, Rows, dense, squared_norms, with_values
 from .._utils.threads import raise_if_cancelled
 from .newton_step import newton_step
+from .route import STIFF
 from .scale import KernelScale
 from .verification import Stop
 
@@ -39,7 +40,8 @@ class NewtonResult:
 
 def first_sigma(widths: Array, scale: KernelScale) -> float:
     """Return the sigma at which a row that crosses the margin crosses its whole box."""
-    return min(widths.mean() / 2, 1e3 / scale.variance)
+    # A huge or endless box says nothing of the multipliers' size.
+    return min(widths.mean() / 2, STIFF / scale.variance)
 
 
 def screen_by_newton(
@@ -74,12 +76,20 @@ def screen_by_newton(
             shares = np.maximum(least_shares, np.abs(v) / (np.abs(v).max() or 1.0))
             rates = sigma * shares
             t = v + rates * (signs - X @ w - (b or 0.0))
-        step = newton_step(X, t, rates, state[2:], w, b is not None)
+        bounds = state[2:]
+        # A larger sigma throws many free rows onto their bounds, and they return only
+        # a few at a step. So the first step assumes that they have stayed free.
+        if guess := restart and n_steps > 1:
+            free = (low < v) & (v < high)
+            bounds = np.where(free, [[-np.inf], [np.inf]], bounds)
+        step = newton_step(X, t, rates, bounds, w, b is not None)
         b = None if b is None else b + step.intercept
         held = np.minimum(np.maximum(t, low), high)
         # How far the rows are from their margins.
         error = np.abs((held - v) / rates).max()
         restart = step.exact or step.moved <= max(0.1 * error, 1e-15)
+        if guess:
+            restart &= bool((held == t)[free].all())
         if restart:
             v[:] = held
             converged = error <= tol / 4

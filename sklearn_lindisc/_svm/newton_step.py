@@ -135,7 +135,7 @@ def _direction(
 def _scatter(X: Rows) -> Array:
     m, d = X.shape
     # Threads pay once the product takes a few milliseconds.
-    if m * d * d < 2e8 or not isinstance(X, np.ndarray):
+    if m * d * d < 5e7 or not isinstance(X, np.ndarray):
         return dense(X.T @ X)
     return sum_over_tiles(lambda rows: (X[rows].T @ X[rows],), m, m, threaded=True)[0]
 
@@ -151,7 +151,7 @@ def _few_rows(X: Rows, sigma: float) -> bool:
 
 def _by_woodbury(Z: Array, sigma: float, rhs: Array) -> Array:
     """Solve (Z.T @ Z + 1 / sigma) @ dw = rhs in the space of Z's rows."""
-    gram, dw = Z @ Z.T, np.zeros(rhs.size)
+    gram, dw = _scatter(Z.T), np.zeros(rhs.size)
     solve = cholesky_solver(gram, 1 / sigma, 8 * EPS * gram.diagonal())
     # The formula loses the digits of sigma times a product, which repeating restores.
     for _ in range(3):

@@ -16,7 +16,16 @@ from scipy import sparse
 from .._utils.arrays import Array
 from .._utils.threads import raise_if_cancelled
 from .hessian import Hessian
-from .qp_loops import centre_start, move_to_bounds, scale_programme
+from .qp_loops import (
+    barrier_diagonal,
+    centre_start,
+    eliminate_bounds,
+    move_to_bounds,
+    recover_bounds,
+    scale_programme,
+    times_bounds,
+    times_sums,
+)
 
 # From a start close to the solution, the method takes three to eight iterations. Its
 # progress is checked after this many.
@@ -30,10 +39,14 @@ _FROM_INSIDE = 100
 _ROOM = 0.2
 # Screening never gets a violation this low, so it marks a round that must finish.
 _POLISHING = 1e-6
+# Rows that are both on a bound and on the margin converge slowly, so they are allowed
+# this many times the tolerance.
+_ON_BOUNDS = 10
 # Where the solution is not unique, steps along the flat directions would be rounding
 # error divided by zero. Damping stops a residual this far below the tolerance from
 # carrying a multiplier across its box.
 _DAMPING = 0.1
+_view = np.frombuffer
 
 
 class QPSolution(NamedTuple):
@@ -152,7 +165,11 @@ class _Programme:
         # an iteration is dear, and it is better to go on afterwards where needed.
         blocks = self.sizes.size
         least = 1e-4 * blocks**0.5 / min(n / blocks, 100)
-        goal = min(tol * least / max(self.stiffness.max(), 1.0), t * t / 10)
+        allowed = _ON_BOUNDS * tol
+        # The residuals fall in step with mu, from t when it is t * t.
+        goal = min(
+            allowed * least / max(self.stiffness.max(), 1.0), t * min(t / 10, tol)
+        )
         result = self._from_close(goal)
         if result is None:
             # Where K is all but singular, the multipliers may have a long way to go.
@@ -166,9 +183,9 @@ class _Programme:
             slacks, duals = _pair(result["s"]), _pair(result["z"])
             error = np.minimum(slacks * self.stiffness, duals).max()
             error = max(error, result["dual infeasibility"] / n**0.5)
-            if not tol / 3 < error < last / 2:
+            if not allowed / 3 < error < last / 2:
                 break
-            last, goal = error, result["gap"] / (2 * n) * (tol / 5 / error) ** 2
+            last, goal = error, result["gap"] / (2 * n) * (allowed / 5 / error) ** 2
             result = self._run(result, goal, _FROM_INSIDE // 4)
         return result
 
@@ -200,15 +217,21 @@ class _Programme:
     def _run(self, start: dict[str, Any], mu: float, limit: int) -> dict[str, Any]:
         """Iterate from the `start` until mu has fallen to this."""
         K, sizes, ratio = self.K, self.sizes, self.ratio
-        n, starts = ratio.size, sizes.cumsum() - sizes
+        n = ratio.size
+
+        def times_hessian(
+            x: Array, y: Array, alpha: float, beta: float, _: bool
+        ) -> None:
+            y *= beta
+            if x.any():
+                y += alpha * ratio * K.times(x)
+
         result = _cvxopt().solvers.coneqp(
-            _operator(lambda x: ratio * K.times(x) if x.any() else x),
+            _operator(times_hessian),
             self.linear,
-            _operator(lambda x: np.concatenate([-x, x]), lambda z: z[n:] - z[:n]),
+            _operator(times_bounds),
             self.bounds,
-            A=_operator(
-                lambda x: np.add.reduceat(x, starts), lambda y: y.repeat(sizes)
-            ),
+            A=_operator(functools.partial(times_sums, sizes)),
             b=_cvxopt().matrix(0.0, (sizes.size, 1)),
             initvals=start,
             kktsolver=self._kktsolver,
@@ -227,24 +250,15 @@ class _Programme:
     def _kktsolver(self, scaling: dict[str, Any]) -> Callable[[Any, Any, Any], None]:
         raise_if_cancelled()
         di, ratio = _pair(scaling["di"]), self.ratio
-        weight = di * di
-        solve = self.solver((weight[0] + weight[1] + _DAMPING * self.tol) / ratio)
+        solve = self.solver(barrier_diagonal(di, _DAMPING * self.tol, ratio))
 
         def step(bx: Any, by: Any, bz: Any) -> None:
-            x, y, z = _view(bx), _view(by), _pair(bz)
-            pull = weight * z
-            scaled, y[:] = solve(x + pull[1] - pull[0])
-            np.divide(scaled, ratio, out=x)
-            z[0] += x
-            z[1] -= x
-            z *= di
-            np.negative(z, out=z)
+            x, y, z = _view(bx), _view(by), _view(bz)
+            eliminate_bounds(di, z, x)
+            scaled, y[:] = solve(x)
+            recover_bounds(di, scaled, ratio, x, z)
 
         return step
-
-
-def _view(vector: Any) -> Array:
-    return np.frombuffer(vector)
 
 
 def _pair(vector: Any) -> Array:
@@ -252,18 +266,15 @@ def _pair(vector: Any) -> Array:
     return np.frombuffer(vector).reshape(2, -1)
 
 
-def _operator(
-    forward: Callable[[Array], Array], backward: Callable[[Array], Array] | None = None
-) -> Callable[..., None]:
-    """Wrap a linear map, and its transpose, in cvxopt's calling convention."""
+def _operator(product: Callable[..., None]) -> Callable[..., None]:
+    """Wrap `product(x, y, alpha, beta, transposed)` in cvxopt's calling convention.
+
+    It sets y to alpha times the product of a matrix with x, plus beta times y.
+    """
 
     def apply(
         u: Any, v: Any, alpha: float = 1.0, beta: float = 0.0, trans: str = "N"
     ) -> None:
-        term = (backward if backward and trans == "T" else forward)(_view(u))
-        target = _view(v)
-        if beta != 1.0:
-            target *= beta
-        target += term if alpha == 1.0 else alpha * term
+        product(_view(u), _view(v), alpha, beta, trans == "T")
 
     return apply

@@ -1,5 +1,6 @@
 """From a point of the SVM dual to the interior of cvxopt's programme, and back.
 
+Its iterations' passes over the rows are here too.
 Arrays with two lines have one for the lower and one for the upper bounds. A bound's
 *dual* is its Lagrange multiplier; `dual` defines the other symbols.
 """
@@ -101,3 +102,61 @@ def move_to_bounds(
             v[i] -= excess
             change[i] -= excess
         start += size
+
+
+@compiled()
+def times_bounds(
+    x: Array, y: Array, alpha: float, beta: float, transposed: bool
+) -> None:
+    """Be the matrix of the bounds, -I above I, for `qp._operator`."""
+    n = min(x.size, y.size)
+    for i in range(n):
+        if transposed:
+            y[i] = beta * y[i] + alpha * (x[n + i] - x[i])
+        else:
+            y[i], y[n + i] = beta * y[i] - alpha * x[i], beta * y[n + i] + alpha * x[i]
+
+
+@compiled()
+def times_sums(
+    sizes: Array, x: Array, y: Array, alpha: float, beta: float, transposed: bool
+) -> None:
+    """Be the matrix that sums each block's rows, for `qp._operator`."""
+    start = 0
+    for k, size in enumerate(sizes):
+        total = 0.0
+        for i in range(start, start + size):
+            if transposed:
+                y[i] = beta * y[i] + alpha * x[k]
+            else:
+                total += x[i]
+        if not transposed:
+            y[k] = beta * y[k] + alpha * total
+        start += size
+
+
+@compiled()
+def barrier_diagonal(scaling: Array, damping: float, ratio: Array) -> Array:
+    """Return what the bounds add to K, given the root of each dual over its slack."""
+    extra = np.empty(ratio.size)
+    for i in range(ratio.size):
+        extra[i] = (scaling[0, i] ** 2 + scaling[1, i] ** 2 + damping) / ratio[i]
+    return extra
+
+
+@compiled()
+def eliminate_bounds(scaling: Array, z: Array, x: Array) -> None:
+    """Fold the bounds' part z of the KKT system's right-hand side into the rows', x."""
+    for i in range(x.size):
+        x[i] += scaling[1, i] ** 2 * z[x.size + i] - scaling[0, i] ** 2 * z[i]
+
+
+@compiled()
+def recover_bounds(
+    scaling: Array, solved: Array, ratio: Array, x: Array, z: Array
+) -> None:
+    """Write the KKT system's solution over x and z, given that of K's system."""
+    for i in range(x.size):
+        x[i] = solved[i] / ratio[i]
+        z[i] = -scaling[0, i] * (x[i] + z[i])
+        z[x.size + i] = scaling[1, i] * (x[i] - z[x.size + i])

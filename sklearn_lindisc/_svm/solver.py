@@ -36,6 +36,9 @@ from .verification import (
 _HOPELESS = 1e-2
 # Beyond this value of C times K, float64 cannot check the gap of Newton's solution.
 _NEWTON_CEILING = 1e26
+# Newton's method on a factor needs no stages up to this one, where the factor's
+# rounding begins to show in the scores.
+_FACTOR_CEILING = 1e9
 # Rounds raise the objective, and a few suffice; this only guarantees an end.
 _MAX_ROUNDS = 200
 # On a small problem, an iteration of cvxopt's costs as much as a thousand SMO steps,
@@ -133,7 +136,8 @@ class DualSolver:
         self.n_iter, self.stop, self.C, self.hard = 0, stop, C, bool(np.isinf(C))
         self.screening.plan(largest)
         # The bounds are raised in stages, as long as some multiplier reaches them.
-        ceiling = STIFF / variance
+        factored = self.screening.factor is not None and not self.hard
+        ceiling = (_FACTOR_CEILING if factored else STIFF) / variance
         while True:
             if self._by_weights:
                 ceiling = np.inf if self.hard else _NEWTON_CEILING / variance
