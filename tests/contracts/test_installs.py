@@ -2,6 +2,7 @@
 
 import pickle
 
+import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,6 +10,7 @@ from scipy import sparse
 from support import blobs, public_estimators, run_python, scores
 
 from sklearn_lindisc import SupportVectorMachine
+from sklearn_lindisc._utils.callee_pipeline import CalleePipeline
 
 # One small loop stands for all, since compiling a whole fit takes seconds.
 RANK = """if True:
@@ -27,6 +29,17 @@ def test_import_and_closed_forms_never_load_the_compiler():
         print([name for name in ("numba", "dask", "matplotlib") if name in sys.modules])
     """
     assert run_python(code).strip() == b"[]"
+
+
+def test_a_callee_leaves_no_slow_code_for_its_callers_to_find():
+    def double(x):
+        return 2 * x
+
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    callee = numba.njit(double, pipeline_class=CalleePipeline, **options)
+    assert numba.njit(lambda x: callee(x) + 1)(3) == 7
+    (result,) = callee.overloads.values()
+    assert not result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
 
 def test_an_install_with_nowhere_to_cache():
