@@ -1,7 +1,9 @@
 """The support vector machine against SVC, intelex and LIBSVM."""
 
+import statistics
 import time
 from dataclasses import replace
+from functools import partial
 from itertools import starmap
 
 import numpy as np
@@ -9,6 +11,8 @@ from scipy import sparse
 from sklearn.svm import LinearSVC
 
 from sklearn_lindisc import SupportVectorMachine
+from sklearn_lindisc._kernels.functions import DotKernel
+from sklearn_lindisc._utils.threads import thread_budget
 
 from .datasets import KEEL, gaussians, load, split, whole
 from .harness import (
@@ -104,7 +108,17 @@ def keel():
 
 
 def threads():
-    """The kernel fits at C=1 and 100 that take over 30 ms on one thread."""
+    """The kernel fits at C=1 and 100 that take over 30 ms on one thread.
+
+    Cores that share hardware give less than 2x at best, so the gain of a kernel product
+    alone is measured between the fits.
+    """
+    points, kernel, limits = load("letter").X[:6000], DotKernel("rbf", 0.05), []
+    points = kernel.points(points)
+
+    def product(n_jobs):
+        with thread_budget(n_jobs):
+            kernel.product(points, points, np.ones(len(points)))
 
     def rows():
         clean, tables = TWO_CLASS + MANY_CLASS, TWO_CLASS_TABLES + MANY_CLASS_TABLES
@@ -115,6 +129,8 @@ def threads():
                     for label, n_jobs in ((OURS, 2), ("one thread", 1))
                 }
                 times, _ = race(fitting(name, models, load(name)).calls)
+                alone, _ = race({k: partial(product, k) for k in (1, 2)}, rounds=1)
+                limits.append(alone[1] / alone[2])
                 if times["one thread"] > 0.03:
                     yield (
                         f"{name}, {kernel}, C={C}",
@@ -124,6 +140,7 @@ def threads():
                     )
 
     ratios_table("SVM fit, two threads against one", rows())
+    print(f"A kernel product alone gains {statistics.geometric_mean(limits):.2f}x.")
 
 
 def linear_two_class():

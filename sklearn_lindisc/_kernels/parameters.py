@@ -122,5 +122,6 @@ def dominant_column(moments: ColumnMoments) -> int | None:
     variance = moments.variance
     variance = variance * (np.sqrt(variance) > 4 * EPS * np.abs(moments.mean))
     top = int(variance.argmax())
-    rest = np.delete(variance, top).sum()
-    return top if 0 < rest <= _UNSEEN * variance.sum() else None
+    largest, variance[top] = variance[top], 0.0
+    rest = variance.sum()
+    return top if 0 < rest <= _UNSEEN * (largest + rest) else None

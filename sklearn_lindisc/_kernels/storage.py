@@ -32,7 +32,7 @@ def sparse_if_faster(X: Rows) -> tuple[Rows, Array] | None:
     """
     if not isinstance(X, np.ndarray) or _suits_dense(X.shape[1], 0):
         return None
-    usual, sample = sample_medians(X), sample_rows(X)
+    usual = sample_medians(sample := sample_rows(X))
     if _suits_dense(X.shape[1], np.count_nonzero(sample != usual) / len(sample)):
         return None
     rows, columns = np.divmod(np.flatnonzero(usual != X), X.shape[1])

@@ -223,7 +223,7 @@ class _Programme:
             x: Array, y: Array, alpha: float, beta: float, _: bool
         ) -> None:
             y *= beta
-            if x.any():
+            if np.count_nonzero(x):  # it is zero at the start
                 y += alpha * ratio * K.times(x)
 
         result = _cvxopt().solvers.coneqp(

@@ -30,10 +30,9 @@ class KernelSource(NamedTuple):
         assert link is not None
         order = kernel.partners(np.arange(points.shape[1])[None])[0]
         diagonal = kernel.diagonal(points).astype(np.float32)
-        terms = list_terms(points.astype(np.float32), 1)
-        lines = points.T[order]
+        terms = list_terms(single := points.astype(np.float32), 1)
         partners = np.empty((order.size + 1, len(points)), np.float32)
-        partners[0], partners[1:] = terms.usual @ lines, lines
+        partners[0], partners[1:] = points @ terms.usual[order], single.T[order]
         return cls(points, order, link, diagonal, terms, partners)
 
     @classmethod

@@ -44,7 +44,6 @@ class Screening:
     ) -> None:
         self.dual, self.shortcut = dual, shortcut
         self.reused, self.for_qp = method == "path", method == "auto"
-        self.used = method != "qp"
         self.stalled: list[Screen] = []
         self.smo: SMO | None = None
 
@@ -67,10 +66,21 @@ class Screening:
                 self.screens.remove(screen)
         self.largest = largest
         self.factor: Array | None = None
-        if self.screens[0] is Screen.LOW_RANK_NEWTON and self.used:
-            self.factor = self._find_factor()
-            if self.factor is None:
-                self.stalled.append(self.screens.pop(0))
+        self.sought = False
+
+    def find_factor(self) -> bool:
+        """Say whether the screen that is due works on a factor, and has found one."""
+        if self.screens[0] is not Screen.LOW_RANK_NEWTON:
+            return False
+        dual, n = self.dual, self.dual.v.size
+        if not self.sought:
+            # The factor's error in a score is about its own times a multiplier.
+            allowed = min(1e-3 / self.largest, 1e-6 * dual.scale.variance)
+            accuracy = np.maximum(allowed, 1e3 * EPS * dual.lengths**2)
+            max_rank = min(n // 2, MOST_FACTORED, int(dual.memory / (16 * n)))
+            self.factor = low_rank_factor(dual.kernel, dual.points, accuracy, max_rank)
+            self.sought = True
+        return self.factor is not None
 
     def begin_stage(self) -> None:
         """Forget Newton's penalty, which suited the bounds as they were."""
@@ -173,20 +183,11 @@ class Screening:
             dual.start_from(dual.v)
         return _outcome(result.converged), result.n_steps
 
-    def _find_factor(self) -> Array | None:
-        dual, n = self.dual, self.dual.v.size
-        # The factor's error in a score is about its own times a multiplier.
-        allowed = min(1e-3 / self.largest, 1e-6 * dual.scale.variance)
-        accuracy = np.maximum(allowed, 1e3 * EPS * dual.lengths**2)
-        max_rank = min(n // 2, MOST_FACTORED, int(dual.memory / (16 * n)))
-        return low_rank_factor(dual.kernel, dual.points, accuracy, max_rank)
-
     def _by_low_rank_newton(self, tol: float, *limits: Any) -> tuple[Status, int]:
         dual = self.dual
-        if self.factor is None:
-            self.factor = self._find_factor()
-        if self.factor is None:
+        if not self.find_factor():
             return Status.STALLED, 0
+        assert self.factor is not None
         # With these targets in place of the signs, the factor gives exact residuals
         # here. Its error then comes only from the way that is left to go.
         dual.refresh()

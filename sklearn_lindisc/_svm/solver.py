@@ -136,7 +136,9 @@ class DualSolver:
         self.n_iter, self.stop, self.C, self.hard = 0, stop, C, bool(np.isinf(C))
         self.screening.plan(largest)
         # The bounds are raised in stages, as long as some multiplier reaches them.
-        factored = self.screening.factor is not None and not self.hard
+        factored = (
+            self.method != "qp" and not self.hard and self.screening.find_factor()
+        )
         ceiling = (_FACTOR_CEILING if factored else STIFF) / variance
         while True:
             if self._by_weights:

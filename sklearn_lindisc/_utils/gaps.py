@@ -1,6 +1,6 @@
 """Finding the columns in which a few values lie beyond a gap, for `far_rows`.
 
-That takes a sort, so most columns are first cleared by their extremes. Of the others,
+That takes a sort, so most columns are first cleared by their moments. Of the others,
 only the entries that differ from a *usual* value are sorted: zero if the rows are
 sparse, and else a value near the median.
 """
@@ -64,7 +64,8 @@ def columns_with_gaps(
     # Where the usual value is the median, no unit is below the least deviation from
     # it. That clears one-hot columns, and nearly every word of a text.
     suspect &= (shares >= (0.5 - 1e-9) * total) | (least < np.sqrt(variance) / reach)
-    columns = suspect.nonzero()[0]
+    if not (columns := suspect.nonzero()[0]).size:
+        return
     # The usual value stands as one entry, if some row has it.
     sizes = np.minimum(counts[columns] + 1, n).astype(np.intp)
     most = max(_LISTED_ENTRIES, _LISTED_COLUMNS * n)

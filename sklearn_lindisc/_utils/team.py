@@ -13,7 +13,7 @@ from .locking import locked
 from .parts import new_board, watch
 
 # The microseconds of compiled loops that repay waking a thread, and starting one.
-_WAKING, STARTING = 100, 3000
+_WAKING, STARTING = 40, 1000
 NO_HELPERS = new_board(0)
 
 

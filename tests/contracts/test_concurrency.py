@@ -1,6 +1,5 @@
 """Threads, processes, interrupts and unusual installs."""
 
-import gc
 import multiprocessing
 import signal
 import threading
@@ -101,13 +100,10 @@ class Interrupter(FitCallback):
 
 
 @pytest.fixture
-def ctrl_c():
+def ctrl_c(no_garbage_collection):
     # A test run started in the background ignores the signal.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    # Python drops an interrupt that arrives in a callback of the garbage collector.
-    gc.disable()
     yield Interrupter()
-    gc.enable()
     signal.signal(signal.SIGINT, handler)
 
 

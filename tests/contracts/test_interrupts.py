@@ -1,6 +1,5 @@
 """Ctrl-C at each place in the threads' code at which Python can deliver it."""
 
-import gc
 import itertools
 import sys
 import threading
@@ -56,14 +55,7 @@ def interrupt(place, outcome):
     outcome.append(threads._budget.get())
 
 
-@pytest.fixture(autouse=True)
-def no_garbage_collection():
-    # Python drops an interrupt that arrives in a finaliser.
-    gc.disable()
-    yield
-    gc.enable()
-
-
+@pytest.mark.usefixtures("no_garbage_collection")
 def test_no_thread_hangs_and_blas_gets_its_threads_back(monkeypatch):
     blas = SimpleNamespace(num_threads=2)
     blas.set_num_threads = lambda n: setattr(blas, "num_threads", n)

@@ -82,7 +82,7 @@ def test_watching_ends_at_news_or_after_a_while():
 
 @pytest.mark.parametrize(
     ("loops", "n_started"),
-    [([2900], 0), ([3100], 1), ([26] * 120, 1), ([24] * 999, 0), ([1e9], 3)],
+    [([900], 0), ([1100], 1), ([11] * 100, 1), ([9] * 999, 0), ([1e9], 3)],
 )
 def test_threads_start_as_the_work_adds_up(four_threads, loops, n_started):
     before = threading.active_count()

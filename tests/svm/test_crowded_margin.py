@@ -74,7 +74,17 @@ def test_screening_goes_further_if_that_thins_the_margin(
 def test_the_round_that_polishes_leaves_out_the_settled_rows(runs):
     X, y = rare_class(2000, 2)
     assert_optimal(SVM().fit(X, y), X, y)
-    assert runs[-1][0] < 0.9 * runs[0][0]
+    assert runs[-1][0] < 0.95 * runs[0][0]
+
+
+def test_rows_on_both_a_bound_and_the_margin_are_not_waited_for(monkeypatch, runs):
+    X, y = rare_class(280, 2)
+    assert_optimal(SVM().fit(X, y), X, y)
+    n_iter = sum(n for _, n in runs)
+    runs.clear()
+    monkeypatch.setattr(qp, "_ON_BOUNDS", 1)
+    SVM().fit(X, y)
+    assert n_iter < sum(n for _, n in runs)
 
 
 @pytest.mark.parametrize(

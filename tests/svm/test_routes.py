@@ -18,12 +18,14 @@ from sklearn_lindisc._svm import (
     batch,
     block_diagonal,
     hessian,
+    newton,
     newton_step,
     screening,
     smo,
 )
 from sklearn_lindisc._svm.batching import choose_batches
 from sklearn_lindisc._svm.coordinate_descent import Pace
+from sklearn_lindisc._svm.dual import SingleDual
 from sklearn_lindisc._svm.route import Form, Screen, choose_algebra, choose_screens
 from sklearn_lindisc._utils.cholesky import factor_in_place
 
@@ -96,7 +98,7 @@ def test_the_choice_of_batches(counts, width, linked, n_batched, tabled):
     assert any(batch.tabled for batch in batches) == tabled
 
 
-@pytest.mark.parametrize(("size", "expected"), [(444, 1), (445, 2)])
+@pytest.mark.parametrize(("size", "expected"), [(888, 1), (889, 2)])
 def test_a_batch_has_a_limited_number_of_rows(size, expected):
     batches = choose_batches(
         split_sides("ovo", 10), np.full(10, size), 10, True, MEMORY
@@ -177,6 +179,35 @@ def test_pairs_keep_to_a_batch_until_they_reach_a_large_bound(
     X, y = blobs(n=200, d=d, n_classes=n_classes, distance=2.0)
     assert SVM(**params).fit(X, y).duality_gap_.max() < 1e-8
     assert ran & {"batch", "smo"} == expected
+
+
+@pytest.mark.parametrize(
+    ("d", "C", "n_stages"), [(2, 1e8, 1), (2, 1e10, 2), (20, 1e8, 1)]
+)
+def test_newton_on_a_factor_goes_to_a_large_bound_at_once(monkeypatch, d, C, n_stages):
+    stages = []
+    bound = SingleDual.bound
+    monkeypatch.setattr(
+        SingleDual,
+        "bound",
+        lambda self, upper, ceiling: (
+            stages.append(ceiling) or bound(self, upper, ceiling)
+        ),
+    )
+    X, y = blobs(n=1200, d=d, distance=0.5)
+    assert SVM(C).fit(X, y).duality_gap_[0] < 1e-3
+    assert len(stages) == n_stages
+    assert (stages[0] > 1e8) == (d < 20)
+
+
+def test_a_stage_of_newtons_on_which_no_row_changes_sides_takes_one_step(monkeypatch):
+    sigmas, step = [], newton.newton_step
+    monkeypatch.setattr(
+        newton, "newton_step", lambda *args: sigmas.append(args[2].max()) or step(*args)
+    )
+    X, y = blobs(n=1200, d=2, distance=0.5)
+    SVM(1e6).fit(X, y)
+    assert sigmas[-1] > sigmas[-2]
 
 
 @pytest.mark.parametrize(
