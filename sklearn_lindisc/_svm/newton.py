@@ -13,6 +13,7 @@ from scipy import sparse
 
 from .._separability.convex_hulls import hulls_touch
 from .._utils.arrays import Array, Rows, dense, squared_norms, with_values
+from .._utils.jit import compiled
 from .._utils.threads import raise_if_cancelled
 from .newton_step import newton_step
 from .route import STIFF
@@ -68,30 +69,21 @@ def screen_by_newton(
         # Far rows must not make the classes' distance look like rounding error.
         damped = sparse.diags_array(np.sqrt(least_shares)) @ X
         column_sizes = dense(abs(damped).max(axis=0)).ravel()
+    (rates, t), bounds = np.empty((2, v.size)), np.empty((2, v.size))
     n_steps, converged, unbounded, restart = 0, False, False, True
     while n_steps < max_steps and not (converged or unbounded):
         raise_if_cancelled()
         n_steps += 1
         if restart:
-            shares = np.maximum(least_shares, np.abs(v) / (np.abs(v).max() or 1.0))
-            rates = sigma * shares
-            t = v + rates * (signs - X @ w - (b or 0.0))
-        bounds = state[2:]
-        # A larger sigma throws many free rows onto their bounds, and they return only
-        # a few at a step. So the first step assumes that they have stayed free.
-        if guess := restart and n_steps > 1:
-            free = (low < v) & (v < high)
-            bounds = np.where(free, [[-np.inf], [np.inf]], bounds)
-        step = newton_step(X, t, rates, bounds, w, b is not None)
+            r[:] = signs - X @ w
+            _begin_stage(state, b or 0.0, sigma, least_shares, rates, t, bounds)
+        assumed = bounds if restart and n_steps > 1 else state[2:]
+        step = newton_step(X, t, rates, assumed, w, b is not None)
         b = None if b is None else b + step.intercept
-        held = np.minimum(np.maximum(t, low), high)
-        # How far the rows are from their margins.
-        error = np.abs((held - v) / rates).max()
-        restart = step.exact or step.moved <= max(0.1 * error, 1e-15)
-        if guess:
-            restart &= bool((held == t)[free].all())
+        error, misled = _review(state, rates, t, assumed)
+        restart = not misled and (step.exact or step.moved <= max(0.1 * error, 1e-15))
         if restart:
-            v[:] = held
+            np.clip(t, low, high, out=v)
             converged = error <= tol / 4
             unbounded = hard and hulls_touch(X, v, column_sizes)
             if stop(error):
@@ -100,6 +92,48 @@ def screen_by_newton(
                 sigma *= 5
     r[:] = signs - X @ w
     return NewtonResult(Hyperplane(w, b, sigma), n_steps, converged, unbounded)
+
+
+@compiled()
+def _begin_stage(
+    state: Array,
+    b: float,
+    sigma: float,
+    least_shares: Array,
+    rates: Array,
+    t: Array,
+    bounds: Array,
+) -> None:
+    """Fill in the last three arguments, for `newton_step`.
+
+    A larger sigma throws many free rows onto their bounds, and they return only a few
+    at a step. So a stage's first step has `bounds` in which they stay free.
+    """
+    r, v, low, high = state[0], state[1], state[2], state[3]
+    largest = 0.0
+    for i in range(v.size):
+        largest = max(largest, abs(v[i]))
+    for i in range(v.size):
+        rates[i] = sigma * max(least_shares[i], abs(v[i]) / (largest or 1.0))
+        t[i] = v[i] + rates[i] * (r[i] - b)
+        free = (low[i] < v[i]) & (v[i] < high[i])
+        bounds[0, i], bounds[1, i] = (
+            -np.inf if free else low[i],
+            np.inf if free else high[i],
+        )
+
+
+@compiled()
+def _review(state: Array, rates: Array, t: Array, assumed: Array) -> tuple[float, bool]:
+    """Return how far rows are from their margins, and if the `assumed` bounds fail."""
+    v, low, high = state[1], state[2], state[3]
+    error, misled = np.int64(0), False
+    for i in range(v.size):
+        held = min(max(t[i], low[i]), high[i])
+        # Sizes sort as their bits do, and only maxima of integers vectorise.
+        error = max(error, np.float64(abs(held - v[i]) / rates[i]).view(np.int64))
+        misled |= held != min(max(t[i], assumed[0, i]), assumed[1, i])
+    return float(np.int64(error).view(np.float64)), misled
 
 
 def lone_row_shares(X: Rows, scale: KernelScale) -> Array:

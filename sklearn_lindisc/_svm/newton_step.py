@@ -51,20 +51,17 @@ def _narrow_step(
     X: Array, t: Array, rates: Array, bounds: Array, w: Array, has_intercept: bool
 ) -> Any:
     n, d = X.shape
-    weights, inside = np.empty((2, n)), np.empty(n + 1, np.intp)
+    held, inside = np.empty(n), np.empty(n + 1, np.intp)
     m, total, excess, sigma = 0, 0.0, 0.0, 0.0
     for i in range(n):
-        held = min(max(t[i], bounds[0, i]), bounds[1, i])
-        weights[0, i], weights[1, i] = held, rates[i] if held == t[i] else 0.0
-        inside[m] = i
-        m += held == t[i]
-        total, excess, sigma = (
-            total + weights[1, i],
-            excess + held,
-            max(sigma, rates[i]),
-        )
-    sums = np.dot(weights, X)
-    dw, mean = sums[0], sums[1]
+        held[i], inside[m] = min(max(t[i], bounds[0, i]), bounds[1, i]), i
+        m += held[i] == t[i]
+        excess, sigma = excess + held[i], max(sigma, rates[i])
+    dw, mean = np.dot(held, X), np.zeros(d)
+    for i in inside[:m]:
+        total += rates[i]
+        for j in range(d):
+            mean[j] += rates[i] * X[i, j]
     for j in range(d):
         # Eliminating the intercept centres the rows.
         mean[j] = mean[j] / total if m and has_intercept else 0.0
