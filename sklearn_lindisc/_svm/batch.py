@@ -150,8 +150,9 @@ def solve_batch(dual: BatchDual, C: Array, memory: float) -> Solutions:
         finished |= hopeful & small & (solutions.gap <= EXACT_GAP)
         if not (hopeful := hopeful & ~finished).any():
             break
-    status[~finished] = Status.STALLED.value
-    return solutions or summarise(dual, verify(dual), status, n_iter, C)
+    solutions = solutions or summarise(dual, verify(dual), status, n_iter, C)
+    solutions.status[~finished] = Status.STALLED.value
+    return solutions
 
 
 @compiled()

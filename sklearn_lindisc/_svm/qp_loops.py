@@ -1,6 +1,5 @@
-"""From a point of the SVM dual to the interior of cvxopt's programme, and back.
+"""Passes over the rows of cvxopt's programme: into it, in its iterations, and back.
 
-Its iterations' passes over the rows are here too.
 Arrays with two lines have one for the lower and one for the upper bounds. A bound's
 *dual* is its Lagrange multiplier; `dual` defines the other symbols.
 """

@@ -13,10 +13,9 @@ from sklearn_lindisc import SupportVectorMachine
 from sklearn_lindisc._utils.callee_pipeline import CalleePipeline
 
 # One small loop stands for all, since compiling a whole fit takes seconds.
-RANK = """if True:
-    import numpy as np
-    from sklearn_lindisc._utils.row_ranking import rank_rows
-    print(rank_rows(np.array([[2.0], [0], [1]])))
+LOOP = """if True:
+    from sklearn_lindisc._utils.gaps import unit_of
+    print(unit_of(3.0, 1.0))
 """
 
 
@@ -51,7 +50,7 @@ def test_an_install_with_nowhere_to_cache():
 
         # File modes would not stop the root user, so numba's own probe is failed.
         numba.core.caching._CacheLocator.ensure_cache_path = refuse\n"""
-    assert run_python(code + RANK).strip() == b"[2 0 1]"
+    assert run_python(code + LOOP).strip() == b"3.0"
 
 
 def test_a_full_disk(tmp_path):
@@ -62,16 +61,16 @@ def test_a_full_disk(tmp_path):
             raise OSError(28, "No space left on device")
 
         numba.core.caching.IndexDataCacheFile._open_for_write = full\n"""
-    assert run_python(code + RANK, NUMBA_CACHE_DIR=str(tmp_path)).strip() == b"[2 0 1]"
+    assert run_python(code + LOOP, NUMBA_CACHE_DIR=str(tmp_path)).strip() == b"3.0"
 
 
 @pytest.mark.parametrize(("pattern", "kept"), [("*.nbi", 0), ("*.nbc", 1000)])
 def test_a_truncated_cache_file_is_survived_and_replaced(tmp_path, pattern, kept):
-    run_python(RANK, NUMBA_CACHE_DIR=str(tmp_path))
+    run_python(LOOP, NUMBA_CACHE_DIR=str(tmp_path))
     (path,) = tmp_path.rglob(pattern)
     path.write_bytes(path.read_bytes()[:kept])
     for _ in range(2):
-        assert run_python(RANK, NUMBA_CACHE_DIR=str(tmp_path)).strip() == b"[2 0 1]"
+        assert run_python(LOOP, NUMBA_CACHE_DIR=str(tmp_path)).strip() == b"3.0"
     assert path.stat().st_size > kept
 
 
