@@ -5,6 +5,8 @@ GIL. Here compiled loops go from one problem to the next, and all share one prog
 The steps are those of `solver`, which takes over any problem that is not finished.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -24,18 +26,11 @@ from .hessian import Hessian
 from .row_cache import KernelSource
 from .scale import KernelScale
 from .smo_loops import screen_problems
-from .solver import (
-    ACCEPTED,
-    SMALL_TOLERANCE,
-    exact_violation,
-    solve_rows_in_doubt,
-)
-from .verification import EXACT_GAP, Solutions, Status, summarise, verify
+from .solver import SMALL_TOLERANCE, exact_violation, solve_rows_in_doubt
+from .verification import Solutions, Status, summarise, verify
 
 # With more rows in doubt, a problem may be better off with another kind of Hessian.
 _MOST_IN_DOUBT = 1000
-# The second round is for the few solutions that are degenerate.
-_ROUNDS = 2
 
 
 class BatchDual(Dual):
@@ -59,6 +54,24 @@ class BatchDual(Dual):
         self.error_factors = error_factors
         # Screening takes about this long, and so does computing all the residuals.
         self._microseconds = float(self.sizes @ (self.sizes + 300)) / 3e3
+
+    @contextmanager
+    def part(self, chosen: Array) -> Iterator["BatchDual"]:
+        """Yield the marked problems as a batch, and keep the point that it reaches."""
+        rows = chosen.repeat(self.sizes).nonzero()[0]
+        part = BatchDual(
+            self.source,
+            self.members[rows],
+            self.signs[rows],
+            np.concatenate([[0], self.sizes[chosen].cumsum()]),
+            self.scale,
+            self.error_factors.take(rows, 1),
+            self.features,
+        )
+        part.upper, part.score_sizes = self.upper[rows], self.score_sizes[chosen]
+        part.state[:] = self.state[:, rows]
+        yield part
+        self.state[:, rows] = part.state
 
     def screen(self, tols: Array) -> Array:
         """Screen each problem by SMO. Return its steps, negated if it stalled."""
@@ -124,35 +137,40 @@ def screen_batch(dual: BatchDual, C: Array, tol: float) -> Solutions:
 
 def solve_batch(dual: BatchDual, C: Array, memory: float) -> Solutions:
     """Return each problem's solution as far as it got; STALLED if it is not exact."""
-    rough = SMALL_TOLERANCE * dual.score_sizes
-    steps, exact = dual.screen(rough), exact_violation(dual)
-    n_iter, finished = np.abs(steps), np.zeros(steps.size, bool)
-    hopeful, solutions = (steps >= 0) & ~dual.at_ceiling(), None
-    status = np.full(steps.size, Status.OPTIMAL.value)
+    steps = dual.screen(SMALL_TOLERANCE * dual.score_sizes)
+    hopeful = (steps >= 0) & ~dual.at_ceiling()
+    solutions, again = _solve_round(dual, hopeful, C, memory, thorough=False)
+    solutions.n_iter[:] += np.abs(steps)
+    # The second round is for the few solutions that are degenerate.
+    if again.any():
+        with dual.part(again) as part:
+            later, _ = _solve_round(part, True, C[again], memory, thorough=True)
+        solutions.update(again, later)
+    return solutions
+
+
+def _solve_round(
+    dual: BatchDual, hopeful: Array | bool, C: Array, memory: float, thorough: bool
+) -> tuple[Solutions, Array]:
+    """Solve and verify. Also mark the problems that cvxopt took but did not finish."""
 
     def choose(state: Array, rows: Array, sizes: Array) -> tuple[Array, Array]:
         kept = sizes <= _MOST_IN_DOUBT
         kept &= (12 * sizes**2 * kept).cumsum() <= memory
         return rows[kept.repeat(sizes)], sizes * kept
 
-    for count in range(_ROUNDS):
-        margins = DOUBT * rough * hopeful
-        _, sizes, taken = solve_rows_in_doubt(
-            dual, margins, choose, exact, thorough=count > 0
-        )
-        if not taken:
-            break
-        hopeful = sizes > 0
-        n_iter += hopeful * taken
+    margins = DOUBT * SMALL_TOLERANCE * dual.score_sizes * hopeful
+    exact = exact_violation(dual)
+    _, sizes, n_iter = solve_rows_in_doubt(
+        dual, margins, choose, exact, thorough=thorough
+    )
+    if (taken := (sizes > 0) & (n_iter > 0)).any():
         dual.refresh()
-        solutions = summarise(dual, verify(dual), status, n_iter, C)
-        small = solutions.violation <= ACCEPTED * exact
-        finished |= hopeful & small & (solutions.gap <= EXACT_GAP)
-        if not (hopeful := hopeful & ~finished).any():
-            break
-    solutions = solutions or summarise(dual, verify(dual), status, n_iter, C)
-    solutions.status[~finished] = Status.STALLED.value
-    return solutions
+    status = np.full(C.size, Status.OPTIMAL.value)
+    solutions = summarise(dual, verify(dual), status, taken * n_iter, C)
+    finished = taken & solutions.are_exact(exact)
+    status[~finished] = Status.STALLED.value
+    return solutions, taken & ~finished
 
 
 @compiled()
@@ -170,10 +188,11 @@ def _take(source: Any, members: Array, as_partners: bool) -> Array:
 
 
 @compiled()
-def _flat(points: Array) -> FlatRows:
-    starts = np.empty(len(points) + 1, np.uint64)
-    for i in range(starts.size):
-        starts[i] = i * points.shape[1]
+def _flat(points: Array, rows: Array) -> FlatRows:
+    """Return some points where they lie. Only as a list must they be consecutive."""
+    starts = np.empty(rows.size + 1, np.uint64)
+    for i, row in enumerate(rows):
+        starts[i], starts[i + 1] = row * points.shape[1], (row + 1) * points.shape[1]
     return points.reshape(-1), starts, np.empty(0, np.uint32)
 
 
@@ -208,7 +227,7 @@ def _residuals(
                     for f in range(weights.size):
                         weights[0, f] += v[j] * partners[j, f]
                 partners, v[0] = weights, 1.0
-            rows_of = _flat(_take(source, own, False)), _flat(partners)
+            rows_of = _flat(table, own), _flat(partners, np.arange(len(partners)))
             coef, sums = v[: len(partners)].reshape(-1, 1), scores.reshape(-1, 1)
             d = partners.shape[1]
             add_products(board, rows_of[0], rows_of[1], d, link, coef, sums)

@@ -20,7 +20,7 @@ _MOST_TABLED, _MOST_TABLED_IF_LONG = 256, 100
 _GROUP_ROWS = 768
 # Threads share a batch's compiled loops, and each batch costs a millisecond in cvxopt.
 # So they are as large as keeps their vectors in that cache too.
-_BATCH_ROWS = 80_000
+_BATCH_ROWS = 40_000
 
 
 class Batch(NamedTuple):

@@ -20,8 +20,7 @@ from .kernel_dual import KernelDual
 from .kernel_order import order_by_kernel
 from .linear_dual import LinearDual
 from .scale import KernelScale
-from .solver import ACCEPTED
-from .verification import EXACT, Solutions, Status
+from .verification import ACCEPTED, EXACT, Solutions, Status
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from .qp import solve_qp
 from .route import SMALL, STIFF, max_qp_rows
 from .screening import Screening
 from .verification import (
+    ACCEPTED,
     EXACT,
-    EXACT_GAP,
     Solutions,
     Status,
     Stop,
@@ -44,9 +44,6 @@ _MAX_ROUNDS = 200
 # On a small problem, an iteration of cvxopt's costs as much as a thousand SMO steps,
 # so screening goes further.
 SMALL_TOLERANCE = 1e-5
-# cvxopt aims at `EXACT`. Where thousands of rows all but lie on the margin, it may end
-# this many times higher, and another round would cost much and gain little.
-ACCEPTED = 100
 _FINISHED = Status.OPTIMAL, Status.STALLED
 
 
@@ -245,8 +242,7 @@ class DualSolver:
             return Status.IMPRECISE
         if not violation or (not self.exactly and violation <= self.rough):
             return Status.OPTIMAL
-        small = violation <= ACCEPTED * self.exact
-        if small and self._summary(verdict, Status.OPTIMAL).gap[0] <= EXACT_GAP:
+        if self._summary(verdict, Status.OPTIMAL).are_exact(self.exact)[0]:
             return Status.OPTIMAL
         return Status.STOPPED if self._must_stop() else None
 

@@ -251,11 +251,8 @@ class _BatchSolver(_Solver):
             solutions = solve_batch(dual, C, request.memory / 2)
         left = (solutions.status != Status.OPTIMAL.value).nonzero()[0]
         if left.size:
-            n_iter = solutions.n_iter[left]
             redone = map_threads(partial(self._finish, C=C), left.tolist())
-            for whole, part in zip(solutions, Solutions.join(redone), strict=True):
-                whole[left] = part
-            solutions.n_iter[left] += n_iter
+            solutions.update(left, Solutions.join(redone))
         return solutions
 
     def _finish(self, k: int, C: Array) -> Solutions:

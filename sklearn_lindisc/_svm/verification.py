@@ -17,6 +17,9 @@ from .dual import Dual
 
 # The violation at which a solution counts as exact, in units of the margin.
 EXACT = 1e-10
+# cvxopt aims at that. Where thousands of rows all but lie on the margin, it may end
+# this many times higher, and another round would cost much and gain little.
+ACCEPTED = 100
 # Heavy rows turn even that into a large gap, so the gap must be below this too.
 EXACT_GAP = 1e-9
 
@@ -72,6 +75,16 @@ class Solutions(NamedTuple):
 
     def take(self, problems: Any) -> "Solutions":
         return Solutions(*(field[problems] for field in self))
+
+    def update(self, problems: Array, later: "Solutions") -> None:
+        """Replace the solutions of some problems by those that went on from them."""
+        later.n_iter[:] += self.n_iter[problems]
+        for field, part in zip(self, later, strict=True):
+            field[problems] = part
+
+    def are_exact(self, aim: Array | float) -> Array:
+        """Mark the problems that are solved, if cvxopt aimed at this violation."""
+        return (self.violation <= ACCEPTED * aim) & (self.gap <= EXACT_GAP)
 
 
 def verify(dual: Dual) -> Verdict:

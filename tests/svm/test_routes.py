@@ -98,7 +98,7 @@ def test_the_choice_of_batches(counts, width, linked, n_batched, tabled):
     assert any(batch.tabled for batch in batches) == tabled
 
 
-@pytest.mark.parametrize(("size", "expected"), [(888, 1), (889, 2)])
+@pytest.mark.parametrize(("size", "expected"), [(444, 1), (445, 2)])
 def test_a_batch_has_a_limited_number_of_rows(size, expected):
     batches = choose_batches(
         split_sides("ovo", 10), np.full(10, size), 10, True, MEMORY
