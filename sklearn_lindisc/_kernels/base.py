@@ -163,9 +163,9 @@ class KernelMachine(Discriminant):
         rows = super()._tile_rows(X)
         if self._expansion is None:
             return rows
-        # Enough rows for BLAS, and few enough to give every thread several tiles.
+        # Enough rows for BLAS, and to repay a call for each class, which holds the GIL.
         n_vectors = max(len(self._expansion.coef), 1)
-        return min(max(rows, 256), max(2**19 // n_vectors, 320))
+        return min(max(rows, 256), max(2**21 // n_vectors, 320))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -32,7 +32,7 @@ from .terms import has_fewer_terms
 # With terms larger than this, the error of an exponent would exceed 1e-10.
 CANCELLATION = 5e5
 # Beyond this many columns of coefficients, BLAS multiplies a block by them faster.
-_MOST_SUMS = 4
+_MOST_SUMS = 10
 
 
 class Kernel(ABC):

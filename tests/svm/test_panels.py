@@ -70,7 +70,7 @@ def test_a_long_product_returns_to_python_between_strips(
     assert asked.call_count == 2 * n_strips
 
 
-@pytest.mark.parametrize(("n_sums", "by_panels"), [(4, True), (5, False)])
+@pytest.mark.parametrize(("n_sums", "by_panels"), [(10, True), (11, False)])
 def test_blas_keeps_products_with_many_columns(monkeypatch, n_sums, by_panels):
     spy = Mock(wraps=products.linked_product)
     monkeypatch.setattr(functions, "linked_product", spy)
