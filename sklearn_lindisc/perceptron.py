@@ -66,7 +66,7 @@ class FixedIncrementPerceptron(CorrectingRule, StreamingMixin, AmbiguityMixin):
     separated_ : bool
         Whether these weights classify every training row correctly, with no tie.
     stop_reason_ : str
-        "separated", "separable" (the default passes ran out, and the weights were moved
+        "separated", "separable" (the rule was slow, so its averaged weights were moved
         toward a plane known to separate), "far_rows" (only rows that were set aside as
         far are wrong), "overlap", "max_iter", "callback" or "partial_fit". Like the
         next three, it is a list with an entry per problem if there are more than two
@@ -188,7 +188,7 @@ class BatchPerceptron(CorrectingRule, AmbiguityMixin):
     separated_ : bool
         Whether these weights classify every training row correctly, with no tie.
     stop_reason_ : str
-        "separated", "separable" (the default passes ran out, and the weights were moved
+        "separated", "separable" (the rule was slow, so its averaged weights were moved
         toward a plane known to separate), "far_rows" (only rows that were set aside as
         far are wrong), "overlap", "max_iter" or "callback". Like the next three, it is
         a list with an entry per problem if there are more than two classes.
@@ -306,7 +306,7 @@ class LinearMachine(CorrectingRule, StreamingMixin):
     separated_ : bool
         Whether these weights classify every training row correctly, with no tie.
     stop_reason_ : str
-        "separated", "separable" (the default passes ran out, and the weights were moved
+        "separated", "separable" (the rule was slow, so its averaged weights were moved
         toward a plane known to separate two classes), "far_rows" (only rows that were
         set aside as far are wrong), "overlap", "max_iter", "callback" or "partial_fit".
     n_iter_ : int

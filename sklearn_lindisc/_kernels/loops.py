@@ -8,7 +8,7 @@ from .._utils.parts import count_shares, run_in_parts
 from .._utils.threads import helpers
 
 
-@compiled(reorder=True)
+@compiled(reorder=True, inline=True)
 def dot(a: Array, b: Array) -> float:
     """Return the inner product of a with as much of b, without the cost of BLAS."""
     total = a.dtype.type(0)

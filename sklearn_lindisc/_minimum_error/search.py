@@ -10,9 +10,10 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar, nnls
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_expit
 
+from .._separability.nonnegative import shortest_mixture
 from .._utils.arrays import Array, Rows, dense, squared_norms
 from .._utils.robust_scaling import with_constant
 from .._utils.threads import TILE, map_threads, raise_if_cancelled, tiles
@@ -238,8 +239,7 @@ def widen_margin(problem: ErrorCountProblem, plane: Array, share: float = 0.5) -
 def _shortest(G: Array, h: Array) -> Array:
     """Return the shortest a with G @ a >= h, by least-distance programming."""
     factor = np.linalg.qr(G.T, mode="r") if G.shape[1] > len(G) else G.T
-    target = np.append(np.zeros(len(factor)), 1.0)
-    tight = nnls(np.vstack([factor, h]), target, maxiter=100 * len(G))[0] > 0
+    tight = shortest_mixture(factor.T, h) > 0
     # The residual would give a too, but loses all its digits on a thin margin.
     return np.linalg.lstsq(G[tight], h[tight])[0]
 

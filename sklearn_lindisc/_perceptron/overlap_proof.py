@@ -15,7 +15,7 @@ from .._separability.ho_kashyap import ho_kashyap_steps
 from .._separability.least_squares import MAX_FACTORED
 from .._utils.arrays import Array, Rows, dense
 from .._utils.column_statistics import column_extremes
-from .._utils.dependent_columns import without_rounded_columns
+from .._utils.dependent_columns import SUSPICIOUS_WEIGHT, without_rounded_columns
 from .._utils.row_ranking import rank_rows
 from .._utils.scaling import rescale
 from .learner import Learner
@@ -23,7 +23,7 @@ from .learner import Learner
 # The fewest rows that are worth adding to a search.
 _FEW = 100
 # Up to so many rows or columns, `nearest_points` is faster than Ho-Kashyap.
-_DIRECT = 100
+_DIRECT = 128
 _MAX_STEPS, _USUAL_STEPS = 60, 4
 # Costs are counted in multiplications. This is Python's overhead on a solver's step.
 _OVERHEAD = 5e5
@@ -50,7 +50,7 @@ class OverlapProver:
         work = self._learner.visits_by(n_passes) * k * (width + 32)
         self._allowed = work / 2 + extra_steps * _OVERHEAD
         self._n_attempts += 1
-        if self._spent > self._allowed or (k <= 2 and self._separable):
+        if self._spent > self._allowed or self.has_plane():
             return False
         size = 3 * X.shape[1] + 20
         recent = self._learner.recent(4 * size * k * self._n_attempts)
@@ -83,23 +83,26 @@ class OverlapProver:
         )
         return self._decide(Z, signs, k)[0] == "overlapping"
 
+    def has_plane(self) -> bool:
+        """Say whether there are two classes, and a plane is known to part them."""
+        return self._problem.owners.size <= 2 and bool(self._separable)
+
     def separating(self, weights: Array) -> Array | None:
-        """Move weights just far enough to separate two classes, if a plane is known."""
-        problem, k = self._problem, self._problem.owners.size
-        if k > 2 or not self._separable:
-            return None
+        """Move weights just far enough toward the known plane, unless that is noise."""
+        problem = self._problem
         positive = problem.owners.min()
         signs, plane = np.where(problem.labels == positive, 1.0, -1.0), self._plane
         # A plane that separates only by fitting rounding noise would fail on new rows.
-        rows = np.unique(problem.order)
-        X = self._X[rows]
-        if (
-            reduced := without_rounded_columns(X, problem.labels[rows] == positive)
-        ) is not X:
-            self._allowed = np.inf
-            verdict, plane = self._decide(reduced, signs[rows])
-            if verdict != "separable":
-                return None
+        spread = (self._X @ plane[:-1])[problem.order].std()
+        if np.linalg.norm(plane[:-1]) > SUSPICIOUS_WEIGHT * spread:
+            rows = np.unique(problem.order)
+            X = self._X[rows]
+            reduced = without_rounded_columns(X, signs[rows] > 0)
+            if reduced is not X:
+                self._allowed = np.inf
+                verdict, plane = self._decide(reduced, signs[rows])
+                if verdict != "separable":
+                    return None
         sides = np.where(problem.owners == positive, 1.0, -1.0)
         target = np.outer(sides, plane)
         target[:, -1] += target[:, :-1] @ problem.rows.centre

@@ -18,6 +18,9 @@ PassCallback = Callable[[], bool] | None
 
 # An average needs about this many visits, or this many passes over a small set.
 _ENOUGH_VISITS, _ENOUGH_PASSES = 8000, 32
+# A narrow gap can take a rule any number of passes. If a separating plane is known, it
+# gets this share of them: enough for a small set to be separated by the rule alone.
+_PATIENCE = 1 / 16
 
 
 def train_perceptron(
@@ -29,8 +32,8 @@ def train_perceptron(
 ) -> tuple[str, Array]:
     """Train a perceptron; return the reason for stopping, and the weights to keep.
 
-    With `rescue`, a rule that runs out of passes may use a separating hyperplane, if
-    the search for a proof of overlap came across one.
+    With `rescue`, a slow rule may use a separating hyperplane, if the search for a
+    proof of overlap came across one.
     """
     prover = OverlapProver(learner)
     for stopped in doubling_passes(learner, max_iter, on_pass):
@@ -48,11 +51,13 @@ def train_perceptron(
             extra_steps = 2000 if flat else 400 if last else 16 * _stalled(curve, tol)
             if prover.attempt(max_iter if flat else done, extra_steps):
                 return "overlap", learner.average()
+        if rescue and done >= _PATIENCE * max_iter and prover.has_plane():
+            if (weights := prover.separating(learner.average())) is not None:
+                return "separable", weights
+            rescue = False
         if late and learner.rule.margin_is_temporary:
             # By now the margin has shaped the weights, and would only delay the end.
             learner.drop_margin()
-    if rescue and (weights := prover.separating(learner.average())) is not None:
-        return "separable", weights
     return "max_iter", learner.best_guess()
 
 

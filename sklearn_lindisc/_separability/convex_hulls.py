@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy.optimize import nnls
 
 from .._utils.arrays import Array, Rows, dense, without_empty_columns
 from .._utils.scaling import rescale
+from .nonnegative import shortest_mixture
 
 # Two mixtures coincide if, in every column, they differ by at most this share of its
 # scale. The solvers' own rounding errors reach a hundredth of it.
@@ -54,19 +54,16 @@ def common_point_among(X: Rows, signs: Array, rows: Array) -> Array | None:
     if not 0 < rows.size <= _MOST_MIXED:
         return None
     mapped = rescale(dense(without_empty_columns(X[rows])[0]), np.ones(rows.size))[0]
-    weights = _shortest_mixture(mapped, signs[rows])[0]
+    weights = _mix_classes(mapped, signs[rows])[0]
     return common_point(X, signs, np.bincount(rows, weights, signs.size))
 
 
-def _shortest_mixture(X: Array, signs: Array) -> tuple[Array, Array]:
+def _mix_classes(X: Array, signs: Array) -> tuple[Array, Array]:
     """Return the weights that mix the rows s (x, 1) nearest to zero, and the result."""
-    A = np.vstack([X.T * signs, signs, np.ones(signs.size)])
-    try:
-        weights = nnls(A, np.append(np.zeros(len(A) - 1), 1.0))[0]
-    except RuntimeError:  # rounding has made it cycle
-        weights = np.zeros(signs.size)
+    Z = np.column_stack([X * signs[:, None], signs])
+    weights = shortest_mixture(Z, np.ones(signs.size))
     # What is left of a zero after rounding must not count as support.
-    return weights * (weights > 1e-13), A[:-1] @ weights
+    return weights * (weights > 1e-13), weights @ Z
 
 
 def nearest_points(X: Array, signs: Array) -> tuple[str, Array]:
@@ -76,7 +73,7 @@ def nearest_points(X: Array, signs: Array) -> tuple[str, Array]:
     few hundred rows, non-negative least squares (Lawson and Hanson, 1974) finds it.
     """
     mean = X.mean(axis=0)
-    weights, plane = _shortest_mixture(X - mean, signs)
+    weights, plane = _mix_classes(X - mean, signs)
     plane[-1] -= plane[:-1] @ mean
     if common_point(X, signs, weights) is not None:
         return "overlapping", plane

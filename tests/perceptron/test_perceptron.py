@@ -148,6 +148,14 @@ def test_by_default_a_gap_too_narrow_for_the_rule_is_still_found(kind):
     assert_allclose(other.decision_function(X), dense.decision_function(X), atol=1e-4)
 
 
+@pytest.mark.parametrize(("n", "reason"), [(200, "separated"), (569, "separable")])
+def test_a_known_plane_ends_only_a_long_run(n, reason):
+    X, y = load_breast_cancer(return_X_y=True)
+    rule = FixedIncrementPerceptron().fit(X[:n], y[:n])
+    assert (rule.stop_reason_, rule.separated_) == (reason, True)
+    assert rule.n_iter_ < 2**20 // n // 4
+
+
 @every_perceptron
 def test_a_row_with_two_labels_proves_overlap_in_any_number_of_columns(kind):
     X = sparse.random_array((1500, 5000), density=0.01, format="csr", rng=0)
