@@ -4,9 +4,13 @@ import time
 import warnings
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+from sklearn.datasets import make_classification
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, RidgeClassifierCV
+from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler, scale
 from sklearn.svm import SVC, LinearSVC
@@ -16,16 +20,42 @@ from sklearn_lindisc.kernel_fisher import KernelFisherDiscriminant
 from sklearn_lindisc.minimum_error import MinimumErrorDiscriminant
 from sklearn_lindisc.piecewise import PiecewiseLinearDiscriminant
 
-from .datasets import gaussians, load, split, whole
+from .datasets import KEEL, gaussians, load, split, whole
 from .harness import OURS, duration, fitting, peak_memory, predicting, race, table
 from .peers import svm_peers
+
+
+def _annealed_errors(X, y, n_starts=20):
+    """Return the fewest errors met as a sigmoid loss sharpens, from many starts."""
+    Z = np.c_[X, np.ones(len(X))] * (2.0 * y - 1)[:, None]
+    logistic = LogisticRegression(C=1e4, max_iter=5000).fit(X, y)
+    first = np.append(logistic.coef_, logistic.intercept_)
+    rng, fewest = np.random.default_rng(0), len(X)
+
+    def loss(plane, sharpness):
+        length = np.linalg.norm(plane)
+        margins = Z @ plane / length
+        wrong = expit(-sharpness * margins)
+        slopes = -sharpness * wrong * (1 - wrong) / length
+        return wrong.sum(), slopes @ Z - slopes @ margins * plane / length
+
+    for spread in np.linspace(0, 1, n_starts):
+        plane = first / np.linalg.norm(first)
+        plane += spread * rng.standard_normal(plane.size) / plane.size**0.5
+        for sharpness in 2.0 ** np.arange(1, 11):
+            plane = minimize(loss, plane, (sharpness,), "L-BFGS-B", jac=True).x
+            fewest = min(fewest, np.count_nonzero(Z @ plane <= 0))
+    return fewest
 
 
 def minimum_error():
     """No peer minimises the count, so the comparison is of errors and not of time."""
     print("\n### Minimum error: training errors on the whole set\n")
-    print("| data | ours | time | logistic | hinge |\n|---|---|---|---|---|")
-    for name in ("pima", "spam", "ionosphere", "vehicle-2", "letter-2"):
+    print("| data | ours | time | logistic | hinge | annealed sigmoid, 20 starts |")
+    print("|---" * 6 + "|")
+    names = ["pima", "spam", "ionosphere", "vehicle-2", "letter-2"]
+    names += ["australian", "banana", "bupa", "german", "magic", "phoneme", "ring"]
+    for name in names:
         X, y = whole(name)
         X = scale(X)
         times, models = race(
@@ -38,7 +68,33 @@ def minimum_error():
         with warnings.catch_warnings(action="ignore"):
             models = [models[OURS], *(peer.fit(X, y) for peer in peers)]
         ours, *others = (str((model.predict(X) != y).sum()) for model in models)
+        others.append(str(_annealed_errors(X, y)))
         print("|", " | ".join([name, ours, duration(times[OURS]), *others]), "|")
+    X, y = make_classification(2000, n_informative=10, n_classes=10, random_state=0)
+    times, _ = race({OURS: lambda: MinimumErrorDiscriminant().fit(X, y)}, 2)
+    print(f"\nTen generated classes, 2,000 x 20, take {duration(times[OURS])}.")
+
+
+def piecewise_accuracy():
+    """Five folds. A small set is shuffled and split again, up to ten times."""
+    models = {
+        "piecewise": PiecewiseLinearDiscriminant(),
+        "n_pieces=1": PiecewiseLinearDiscriminant(n_pieces=1),
+        "logistic": LogisticRegression(max_iter=1000),
+        "RBF SVC": SVC(),
+    }
+    print("\n### Piecewise linear: cross-validated accuracy on KEEL's sets\n")
+    print(f"| set | {' | '.join(models)} |\n" + "|---" * (len(models) + 1) + "|")
+    rows = {}
+    for name in KEEL:
+        X, y = whole(name)
+        n_repeats = min(1 + 2000 // len(y), 10)
+        folds = RepeatedStratifiedKFold(n_repeats=n_repeats, random_state=0)
+        pipelines = (make_pipeline(StandardScaler(), m) for m in models.values())
+        rows[name] = [cross_val_score(p, X, y, cv=folds).mean() for p in pipelines]
+    rows["mean"] = np.mean(list(rows.values()), axis=0)
+    for name, row in rows.items():
+        print(f"| {name} | " + " | ".join(f"{x:.3f}" for x in row) + " |")
 
 
 def _against_svms(data):
@@ -158,6 +214,7 @@ def large_kernel_fisher():
 SUITES = [
     minimum_error,
     piecewise,
+    piecewise_accuracy,
     pieces_predict,
     generalized,
     kernel_fisher,

@@ -14,6 +14,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._kernels.loops import dot
 from .._utils.arrays import Array
 from .._utils.jit import compiled
 from .._utils.threads import raise_if_cancelled
@@ -159,6 +160,22 @@ def _choose(
 
 
 @compiled(reorder=True)
+def _combine(factors: Array, lines: Array, out: Array) -> None:
+    """Write factors @ lines. Four lines at a time make fewer visits to `out`."""
+    d = factors.size
+    for i in range(out.size):
+        out[i] = 0.0
+    for k in range(d % 4):
+        for i in range(out.size):
+            out[i] += factors[k] * lines[k, i]
+    for k in range(d % 4, d, 4):
+        a, b, c, e = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
+        A, B, C, E = lines[k], lines[k + 1], lines[k + 2], lines[k + 3]
+        for i in range(out.size):
+            out[i] += a * A[i] + b * B[i] + c * C[i] + e * E[i]
+
+
+@compiled(reorder=True)
 def _steps(
     tableau: Array,
     slack: Array,
@@ -170,15 +187,19 @@ def _steps(
 ) -> None:
     """Advance `basis`, and leave the best one met in `lowest`.
 
-    `tableau[j, i]` is the change in row i's slack per unit of slack in `basis[j]`.
+    `tableau[j, i]` is the change in row i's slack per unit of slack in the j-th row of
+    the first basis. Reading it takes half as long as rewriting it, so a step changes
+    only `mixture`, which turns it into the tableau of the present basis.
     """
     d, n = tableau.shape
-    work = np.empty(n)
+    work, line, mixture = np.empty(n), np.empty(n), np.eye(d)
     values, rows = np.empty((2, _REACH)), np.empty((2, _REACH), np.int64)
     level = least = 0.0
     for step in range(len(draws)):
         j = int(draws[step, 0] * d)
-        line = tableau[j]
+        _combine(mixture[j], tableau, line)
+        for k in range(d):
+            line[basis[k]] = k == j
         for i in range(n):
             work[i] = -line[i] / slack[i] if slack[i] != 0 else 0.0
         _find_neighbours(work, values, rows)
@@ -186,16 +207,19 @@ def _steps(
         # A smaller pivot would leave the basis all but singular.
         if row < 0 or abs(line[row]) < 1e-7:
             continue
-        scale, move = 1 / line[row], slack[row]
+        scale = 1 / line[row]
+        move = slack[row] * scale
         for i in range(n):
-            work[i] = line[i] * scale
-            slack[i] -= move * work[i]
-        work[row], slack[row] = 1.0, 0.0
+            slack[i] -= move * line[i]
+        slack[row], released = 0.0, mixture[j]
+        for m in range(d):
+            released[m] *= scale
+            work[m] = tableau[m, row]
         for k in range(d):
-            other = tableau[k]
-            keep, factor = (0.0, -1.0) if k == j else (1.0, other[row])
-            for i in range(n):
-                other[i] = keep * other[i] - factor * work[i]
+            other = mixture[k]
+            factor = 0.0 if k == j else dot(other, work)
+            for m in range(d):
+                other[m] -= factor * released[m]
         basis[j] = row
         level += change
         if level < least:
