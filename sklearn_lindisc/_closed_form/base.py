@@ -16,7 +16,7 @@ from .._base.feature_validation import check_finite, check_rows
 from .._base.streaming import StreamingMixin
 from .._base.training_set import TrainingSet
 from .._utils.arrays import Array, Rows
-from .._utils.threads import TILE, thread_budget
+from .._utils.threads import TILE, expect_work, thread_budget
 from .._utils.user_warnings import warn
 from .dask_moments import measure_partitions
 from .moments import MAX_DENSE_FEATURES, ClassMeans, Moments, check_roots
@@ -219,6 +219,7 @@ class ClosedForm(StreamingMixin):
             return self._deferred or {}
         self._require_weight()
         with thread_budget(self.n_jobs):
+            expect_work(self.n_features_in_**3)
             moments: ClassMeans
             if self._moments is None and self._backlog[-1]["stays"]:
                 moments = SparseMoments.of(*self._backlog_rows())

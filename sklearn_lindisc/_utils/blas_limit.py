@@ -44,26 +44,54 @@ def allowed_threads() -> int:
 
 
 def hold(holder: object) -> None:
-    """Hold BLAS to one thread. With OpenMP builds, that binds only the caller."""
+    """Hold BLAS to one thread, for a call or for one of its own threads.
+
+    With OpenMP builds, that binds only the thread that asks.
+    """
     if holder not in _held:
         locked(_lock, _lower, holder)
 
 
 def release(holder: object) -> None:
-    """Undo `hold`, however far it got. If interrupted, this can be called again."""
+    """Undo `hold`, or leave that to the last call that holds the process's limit.
+
+    If either is interrupted, this can be called again.
+    """
     if holder in _held:
         locked(_lock, _restore, holder)
+
+
+@functools.cache
+def _empty_limit() -> Any:
+    return ThreadpoolController().select(user_api=[]).limit()
+
+
+def _set(library: Any, limit: int) -> None:
+    # threadpoolctl lets only the first thread that sets OpenBLAS's limit change it,
+    # until that thread leaves a `limit` block.
+    with _empty_limit():
+        library.set_num_threads(limit)
 
 
 def _lower(holder: object) -> None:
     found = [(library, limit) for library, limit in _limits() if limit > 1]
     for library, _ in _held.setdefault(holder, found):
-        library.set_num_threads(1)
+        _set(library, 1)
 
 
 def _restore(holder: object) -> None:
+    # Calls from the user's other threads may rely on a limit that they found lowered.
+    # If several ran BLAS's threads at once, they would be up to forty times slower.
+    calls = [
+        limits
+        for other, limits in _held.items()
+        if other is not holder and not isinstance(other, threading.Thread)
+    ]
     for library, limit in _held.get(holder, ()):
-        library.set_num_threads(limit)
+        if calls and getattr(library, "threading_layer", "") == "pthreads":
+            calls[-1].append((library, limit))
+        else:
+            _set(library, limit)
     _held.pop(holder, None)
 
 

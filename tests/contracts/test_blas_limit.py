@@ -82,6 +82,45 @@ def test_fits_on_four_threads_leave_it_as_it_was(n):
     assert limits() == before
 
 
+def test_one_threads_call_does_not_keep_another_from_holding_it():
+    def call():
+        with thread_budget():
+            expect_work(10**6)
+            return limits()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert [call(), pool.submit(call).result(), call()] == [{1}] * 3
+
+
+def test_of_two_calls_the_last_to_end_restores_it():
+    holding, done = threading.Event(), threading.Event()
+
+    def later():
+        with thread_budget():
+            expect_work(10**6)
+            holding.set()
+            done.wait(10)
+            return limits()
+
+    with ThreadPoolExecutor(1) as pool:
+        with thread_budget():
+            expect_work(10**6)
+            seen = pool.submit(later)
+            holding.wait(10)
+        done.set()
+    assert seen.result() == {1}
+    assert 2 in limits()
+
+
+@pytest.mark.parametrize(("d", "held"), [(64, False), (65, True)])
+def test_a_stream_holds_it_when_it_is_solved(monkeypatch, d, held):
+    model, holders = FisherDiscriminant(), []
+    model.partial_fit(*blobs(n=100, d=d), classes=[0, 1])
+    monkeypatch.setattr(blas_limit, "hold", holders.append)
+    assert model.coef_.shape == (1, d)
+    assert bool(holders) == held
+
+
 def test_a_fit_on_dasks_threads_leaves_it_as_it_was():
     X, y = blobs(n=600, d=300)
     before = limits()

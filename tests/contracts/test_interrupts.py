@@ -57,7 +57,7 @@ def interrupt(place, outcome):
 
 @pytest.mark.usefixtures("no_garbage_collection")
 def test_no_thread_hangs_and_blas_gets_its_threads_back(monkeypatch):
-    blas = SimpleNamespace(num_threads=2)
+    blas = SimpleNamespace(num_threads=2, threading_layer="pthreads")
     blas.set_num_threads = lambda n: setattr(blas, "num_threads", n)
     monkeypatch.setattr(
         blas_limit, "_blas", lambda: SimpleNamespace(lib_controllers=[blas])
