@@ -1,6 +1,7 @@
 """Each switch between routes, on both of its sides; every route ends exact."""
 
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -198,6 +199,15 @@ def test_newton_on_a_factor_goes_to_a_large_bound_at_once(monkeypatch, d, C, n_s
     assert SVM(C).fit(X, y).duality_gap_[0] < 1e-3
     assert len(stages) == n_stages
     assert (stages[0] > 1e8) == (d < 20)
+
+
+@pytest.mark.parametrize(("n", "shared"), [(4999, False), (5000, True)])
+def test_threads_share_only_a_large_scatter_of_newtons(monkeypatch, n, shared):
+    spy = Mock(wraps=newton_step.sum_over_tiles)
+    monkeypatch.setattr(newton_step, "sum_over_tiles", spy)
+    X = np.random.default_rng(0).random((n, 100))
+    assert_allclose(newton_step._scatter(X), X.T @ X)
+    assert spy.called == shared
 
 
 def test_a_stage_of_newtons_on_which_no_row_changes_sides_takes_one_step(monkeypatch):
