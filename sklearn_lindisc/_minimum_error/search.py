@@ -238,8 +238,8 @@ def widen_margin(problem: ErrorCountProblem, plane: Array, share: float = 0.5) -
 
 def _shortest(G: Array, h: Array) -> Array:
     """Return the shortest a with G @ a >= h, by least-distance programming."""
-    factor = np.linalg.qr(G.T, mode="r") if G.shape[1] > len(G) else G.T
-    tight = shortest_mixture(factor.T, h) > 0
+    rows = np.transpose(np.linalg.qr(G.T, mode="r")) if G.shape[1] > len(G) else G
+    tight = shortest_mixture(rows, h) > 0
     # The residual would give a too, but loses all its digits on a thin margin.
     return np.linalg.lstsq(G[tight], h[tight])[0]
 
